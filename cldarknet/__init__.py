@@ -1,0 +1,35 @@
+"""Darknet/YOLO object detection on any OpenCL device."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cldarknet.errors import CldarknetError
+
+if TYPE_CHECKING:
+    from cldarknet.detect.detections import Detections
+    from cldarknet.detect.detector import Detector
+    from cldarknet.network.gemm import gemm
+    from cldarknet.network.network import Network
+    from cldarknet.runtime.devices import devices
+
+__version__ = "0.1.0"
+__all__ = ["CldarknetError", "Detections", "Detector", "Network", "devices", "gemm"]
+
+# Loaded on first use, so that `import cldarknet` is quick and touches no driver.
+_MODULES = {
+    "Detections": "detect.detections",
+    "Detector": "detect.detector",
+    "Network": "network.network",
+    "devices": "runtime.devices",
+    "gemm": "network.gemm",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from cldarknet.cli import main
+
+main(prog_name="cldarknet")

@@ -1,0 +1,31 @@
+"""The one error that users see, and helpers for wording it."""
+
+import difflib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+StrPath = str | os.PathLike[str]
+
+
+class CldarknetError(Exception):
+    """A problem that the user can mend. Its message names the cause and what to do next."""
+
+
+@contextmanager
+def file_errors(action: str, path: StrPath) -> Iterator[None]:
+    """Report an operating system error as "cannot <action> <path>: <reason>"."""
+    try:
+        yield
+    except OSError as error:
+        raise CldarknetError(f"cannot {action} {path}: {error.strerror or error}") from error
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Return a sentence, led by a space, that offers the nearest known word; or nothing."""
+    nearest = difflib.get_close_matches(word, sorted(known), n=1, cutoff=0.5)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

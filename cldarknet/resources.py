@@ -1,0 +1,11 @@
+"""Where the kernels, cfgs and sample photo lie."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+# The wheel holds these folders inside the package; a checkout holds them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "cl").is_dir() else _PACKAGE.parent
+
+KERNELS = _ROOT / "cl"
+CFGS = _ROOT / "cfg"
+SAMPLE_PHOTO = _ROOT / "samples" / "astronaut.jpg"
