@@ -1,0 +1,143 @@
+"""The .weights file: a short header, then bare float32 arrays in layer order.
+
+The file holds no names, shapes or checksum. Its size is the only sign that it belongs to a
+cfg, so the size must match to the byte.
+"""
+
+import math
+import re
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.errors import CldarknetError, StrPath, file_errors
+from cldarknet.formats.files import replacing
+
+Version = tuple[int, int, int]
+
+_VERSION = struct.Struct("<iii")
+_IMPOSTORS = {
+    rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "a web page. Download the file again",
+    rb"(?s)PK\x03\x04.*data\.pkl|\x80[\x02-\x05]": "a PyTorch file",
+    rb"PK\x03\x04|\x1f\x8b": "an archive. Unpack it first",
+    rb"\x08[\x01-\x20][\x12\x1a\x28\x3a\x42]": "an ONNX file",
+    rb"\x89HDF": "a Keras (HDF5) file",
+    rb'(?s).{4}\0{4}\{"': "a safetensors file",
+    rb"\xff\xd8\xff|\x89PNG": "a picture",
+    rb"(?s)[^\0]*\[net(work)?\]": "a cfg file",
+    rb"[^\0]{20}": "text, or some other kind of file",
+}
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    """One array that a layer expects in the file."""
+
+    layer: int
+    kind: str  # the layer's section name
+    name: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __str__(self) -> str:
+        return f"the {self.name} of layer {self.layer} [{self.kind}]"
+
+
+@dataclass(frozen=True)
+class Weights:
+    arrays: Mapping[ArraySpec, NDArray[np.float32]]  # in file order
+    seen: int = 0  # pictures trained on
+    version: Version = (0, 2, 5)
+
+
+def read_weights(path: StrPath, specs: Sequence[ArraySpec]) -> Weights:
+    """Read exactly the arrays in `specs`, or say why the file does not hold them."""
+    with file_errors("read", path), Path(path).open("rb") as file:
+        start = file.read(512)
+        _check_kind(path, start)
+        version: Version = _VERSION.unpack_from(start)
+        counter = _seen_field(version)
+        header_size = _VERSION.size + counter.size
+        _check_size(path, Path(path).stat().st_size, header_size, specs)
+        file.seek(header_size)
+        arrays = {spec: np.fromfile(file, "<f4", spec.size) for spec in specs}
+    for spec, values in arrays.items():
+        _check_values(path, spec, values)
+        flipped = _is_transposed(spec, version)
+        arrays[spec] = values.reshape(spec.shape[::-1]).T if flipped else values.reshape(spec.shape)
+    return Weights(arrays, counter.unpack_from(start, _VERSION.size)[0], version)
+
+
+def write_weights(path: StrPath, weights: Weights) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(_VERSION.pack(*weights.version))
+        file.write(_seen_field(weights.version).pack(weights.seen))
+        for spec, values in weights.arrays.items():
+            stored = values.T if _is_transposed(spec, weights.version) else values
+            file.write(stored.astype("<f4").tobytes())
+
+
+def _seen_field(version: Version) -> struct.Struct:
+    major, minor, _ = version
+    wide = major * 10 + minor >= 2 and major < 1000 and minor < 1000
+    return struct.Struct("<Q" if wide else "<I")
+
+
+def _is_transposed(spec: ArraySpec, version: Version) -> bool:
+    """The oldest files, whose "version" is really a learning rate, hold [inputs][outputs]."""
+    return max(version[:2]) > 1000 and (spec.kind, spec.name) == ("connected", "weights")
+
+
+def _check_kind(path: StrPath, start: bytes) -> None:
+    if not start:
+        raise CldarknetError(f"{path} is empty, so its download or copy failed. Fetch it again.")
+    for pattern, what in _IMPOSTORS.items():
+        if re.match(pattern, start):
+            raise CldarknetError(f"{path} is not a Darknet .weights file: it is {what}.")
+    if len(start) < 16:
+        raise CldarknetError(f"{path} has {len(start)} bytes, too few for a .weights header.")
+
+
+def _check_size(path: StrPath, actual: int, header_size: int, specs: Sequence[ArraySpec]) -> None:
+    expected = header_size + 4 * sum(spec.size for spec in specs)
+    sizes = f"{path} has {actual:,} bytes, but the cfg needs {expected:,}"
+    check_cfg = "use the cfg that it was trained with (check classes and filters)"
+    if actual > expected:
+        raise CldarknetError(
+            f"{sizes}: {actual - expected:,} are left after the last layer. Please {check_cfg}."
+        )
+    position = header_size
+    for previous, spec in zip([None, *specs], specs, strict=False):
+        if position == actual and previous and previous.layer != spec.layer:
+            raise CldarknetError(
+                f"{sizes}: it ends before layer {spec.layer}, as a backbone file does. "
+                "That is a start for training; inference needs the weights of every layer."
+            )
+        position += 4 * spec.size
+        if position > actual:
+            raise CldarknetError(
+                f"{sizes}: the data runs out in {spec}. "
+                f"If the file was cut off, fetch it again; otherwise {check_cfg}."
+            )
+    if actual < expected:
+        raise CldarknetError(f"{sizes}: it ends inside its header.")
+
+
+def _check_values(path: StrPath, spec: ArraySpec, values: NDArray[np.float32]) -> None:
+    if not np.isfinite(values).all():
+        raise CldarknetError(
+            f"{path}: there is NaN or infinity in {spec}. "
+            "Training diverged or the file is damaged; try an earlier checkpoint."
+        )
+    if spec.name == "rolling_variance" and values.min() < 0:
+        raise CldarknetError(
+            f"{path}: {spec} is negative. The file is damaged or belongs to another cfg."
+        )
