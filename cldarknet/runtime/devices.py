@@ -1,0 +1,100 @@
+"""Listing devices, and choosing one that really works."""
+
+import logging
+import os
+import threading
+from functools import cache
+
+import numpy as np
+import pyopencl as cl
+
+from cldarknet.errors import CldarknetError
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.drivers import installation_advice
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Launch, Plan, Queue
+
+log = logging.getLogger(__name__)
+
+DeviceSpec = Device | int | str | None
+
+_KINDS = ("gpu", "accelerator", "cpu")
+_listing = threading.Lock()
+
+
+def devices() -> list[Device]:
+    """Return every OpenCL device on this machine, working or not."""
+    with _listing:
+        return list(_find_devices())
+
+
+def select_device(spec: DeviceSpec = None) -> Device:
+    """Return the fastest working device that matches a number, a kind or part of a name."""
+    if spec is None:
+        spec = os.environ.get("CLDARKNET_DEVICE", "")
+    if not devices():
+        raise CldarknetError(f"no OpenCL device was found.\n{installation_advice()}")
+    matches = [spec] if isinstance(spec, Device) else _matching(str(spec).strip().lower())
+    failures: list[str] = []
+    for device in sorted(matches, key=_expected_speed, reverse=True):
+        if (failure := self_test(device)) is None:
+            for earlier in failures:
+                log.warning(f"{earlier}\nUsing {device} instead.")
+            return device
+        failures.append(f"{device} failed its self-test: {failure}")
+    raise CldarknetError("\n".join([*failures, installation_advice()]))
+
+
+@cache
+def self_test(device: Device) -> str | None:
+    """Return what went wrong in a tiny kernel, or None. Broken drivers list their devices too."""
+    numbers = np.arange(64, dtype=np.float32)
+    result = np.empty_like(numbers)
+    try:
+        queue = Queue(device)
+        buffer = queue.constant(numbers)
+        program = Program.of("self_test.cl")
+        Plan(queue, [Launch(program, "square_plus", (numbers.size,), 1, (buffer, 0.5))]).run()
+        buffer.read(result)
+    except CldarknetError as error:
+        return str(error)
+    return None if np.array_equal(result, numbers**2 + 0.5) else "a kernel gave a wrong result."
+
+
+@cache
+def _find_devices() -> list[Device]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # the loader's way of saying that there is none
+        return []
+    found: list[Device] = []
+    for platform in platforms:
+        try:
+            for handle in platform.get_devices():
+                found.append(Device(len(found), handle))
+        except cl.Error:  # a driver without its hardware
+            continue
+    return found
+
+
+def _matching(spec: str) -> list[Device]:
+    if spec in _KINDS:
+        matches = [device for device in devices() if device.kind == spec]
+    elif spec.isdecimal() and len(spec) < 3:  # longer numbers are models, as in "4090"
+        matches = [device for device in devices() if device.index == int(spec)]
+    else:
+        spec = "portable computing language" if spec == "pocl" else spec
+        matches = [device for device in devices() if spec in str(device).lower()]
+    if not matches:
+        listing = "".join(f"\n  {device.index}: {device}, {device.kind}" for device in devices())
+        advice = f"\n{installation_advice()}" if spec in _KINDS else ""
+        raise CldarknetError(f"no OpenCL device matches '{spec}'. There are:{listing}{advice}")
+    return matches
+
+
+def _expected_speed(device: Device) -> tuple[int, ...]:
+    """Discrete GPUs, integrated GPUs, accelerators, CPUs; a maker's own driver before a generic."""
+    emulated = "emulation" in device.platform.lower()
+    generic = device.platform in ("Portable Computing Language", "Clover", "OpenCLOn12")
+    rank = -len(_KINDS) if emulated else -_KINDS.index(device.kind)
+    return rank, not device.shares_host_memory, not generic, device.compute_units

@@ -1,0 +1,61 @@
+"""Making OpenCL drivers visible, and telling users how to get one."""
+
+import os
+import platform
+import tempfile
+from importlib import metadata
+
+import platformdirs
+
+_INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
+
+
+def prepare_environment() -> None:
+    _expose_cpu_extra()
+    _avoid_unwritable_cache()
+
+
+def _expose_cpu_extra() -> None:
+    """Name Intel's runtime to the loader: the .icd files in its wheel hold a wrong path."""
+    try:
+        files = metadata.files("intel-opencl-rt") or []
+    except metadata.PackageNotFoundError:
+        return
+    known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
+    found = [os.path.realpath(str(file.locate())) for file in files if file.name in _INTEL_LIBRARIES]
+    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys(known + found)))
+
+
+def _avoid_unwritable_cache() -> None:
+    """With a read-only home, as services and containers have, pyopencl and PoCL cannot build."""
+    try:
+        cache = platformdirs.user_cache_dir("pyopencl", "pyopencl", ensure_exists=True)
+        tempfile.TemporaryFile(dir=cache).close()
+    except OSError:
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+        if "POCL_CACHE_DIR" not in os.environ:
+            os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="cldarknet-")
+
+
+def installation_advice() -> str:
+    """What to install on this system to get a working OpenCL device."""
+    system, x86 = platform.system(), platform.machine().lower() in ("x86_64", "amd64")
+    cpu_extra = "To use the CPU, install cldarknet's `cpu` extra: pip install \".[cpu]\" in its folder."
+    if system == "Darwin":
+        return (
+            "macOS includes OpenCL for its GPUs, but not inside virtual machines or containers.\n"
+            "To use the CPU, install PoCL and pyopencl from conda-forge."
+        )
+    if system == "Windows":
+        gpu = "For a GPU, install its maker's current graphics driver, which includes OpenCL."
+        return f"{cpu_extra}\n{gpu}" if x86 else gpu
+    pocl = "PoCL (Debian, Ubuntu: apt install pocl-opencl-icd; Fedora: dnf install pocl)"
+    return "\n".join(
+        [
+            f"{cpu_extra} Or install {pocl}." if x86 else f"To use the CPU, install {pocl}.",
+            "For a GPU, install its OpenCL driver: intel-opencl-icd, rocm-opencl-runtime (AMD),",
+            "NVIDIA's driver, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi, iris or panfrost.",
+            "pyopencl has its own driver loader. If `clinfo` lists more devices than it does,",
+            "set OCL_ICD_VENDORS to the folder that holds their .icd files.",
+        ]
+    )

@@ -1,0 +1,171 @@
+"""A command queue, its buffers, and plans: launches that are bound once and then replayed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from cldarknet.errors import CldarknetError, megabytes
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.program import Program
+
+# Kernels index floats with `int`.
+_ADDRESSABLE = 4 * (2**31 - 1)
+
+
+class Queue:
+    """An in-order queue on one device. Its owner keeps it to one thread at a time."""
+
+    def __init__(self, device: Device, profiling: bool = False) -> None:
+        self.device = device
+        self.max_buffer = min(device.max_buffer, _ADDRESSABLE)
+        self.allocated = 0  # bytes in this queue's buffers
+        self.revision = 0  # rises when a buffer moves, so that plans bind to it again
+        properties = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
+        with device.errors():
+            self.handle = cl.CommandQueue(device.context, properties=properties)
+
+    def constant(self, values: NDArray[Any]) -> "Buffer":
+        buffer = Buffer(self, values.nbytes)
+        buffer.write(values)
+        return buffer
+
+    def finish(self) -> None:
+        with self.device.errors():
+            self.handle.finish()
+
+
+class Buffer:
+    """Device memory that can grow. It is allocated when first used; growing drops its contents."""
+
+    def __init__(self, queue: Queue, size: int = 4) -> None:
+        self.size = 0
+        self._queue = queue
+        self._handle: cl.Buffer | None = None
+        self.reserve(size)
+
+    def reserve(self, size: int) -> "Buffer":
+        queue = self._queue
+        if size <= self.size:
+            return self
+        if size > queue.max_buffer:
+            raise CldarknetError(
+                f"this needs one buffer of {megabytes(size)}, but {queue.device} allows "
+                f"{megabytes(queue.max_buffer)}. Try a smaller size or another device."
+            )
+        queue.allocated += size - self.size
+        queue.revision += self._handle is not None
+        self.size, self._handle = size, None
+        return self
+
+    @property
+    def handle(self) -> cl.Buffer:
+        if self._handle is None:
+            self._handle = cl.Buffer(self._queue.device.context, cl.mem_flags.READ_WRITE, self.size)
+        return self._handle
+
+    def write(self, values: NDArray[Any], wait: bool = True) -> cl.Event:
+        """Without `wait`, keep `values` unchanged and the event alive until the copy is done."""
+        with self._queue.device.errors():
+            source = np.ascontiguousarray(values)
+            return cl.enqueue_copy(self._queue.handle, self.handle, source, is_blocking=wait)
+
+    def read(self, into: NDArray[Any]) -> None:
+        """Wait for the queue, then fill `into` from the start of the buffer."""
+        with self._queue.device.errors():
+            cl.enqueue_copy(self._queue.handle, into, self.handle)
+
+
+class Upload:
+    """A buffer that is filled through pinned host memory, which a GPU reads several times faster."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.buffer = Buffer(queue)
+        self._queue = queue
+        self._host = np.empty(0, np.uint8)
+        self._size = 0
+        self._copy: cl.Event | None = None
+
+    def stage(self, size: int) -> NDArray[np.uint8]:
+        """Return `size` bytes of host memory to fill before `send`."""
+        self._copy = None  # pyopencl waits for a copy when its event is dropped
+        if size > self._host.size:
+            self.buffer.reserve(size)
+            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR
+            with self._queue.device.errors():
+                pinned = cl.Buffer(self._queue.device.context, flags, size)
+                self._host, _ = cl.enqueue_map_buffer(
+                    self._queue.handle, pinned, cl.map_flags.WRITE, 0, (size,), np.uint8
+                )
+        self._size = size
+        return self._host[:size]
+
+    def send(self) -> None:
+        self._copy = self.buffer.write(self._host[: self._size], wait=False)
+
+
+# `bytes` is a struct passed by value, and None a null pointer.
+Argument = Buffer | int | float | bytes | None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel call. Groups lie along the first dimension, which is rounded up to fill them."""
+
+    program: Program
+    kernel: str
+    items: tuple[int, ...]
+    group: int  # shrinks to the kernel's limit; a kernel that depends on it asks `can_launch` first
+    arguments: tuple[Argument, ...]
+
+
+class Plan:
+    """Launches whose arguments are already set, so that running them is one driver call each."""
+
+    def __init__(self, queue: Queue, launches: Sequence[Launch]) -> None:
+        self.launches = launches  # a kernel does not keep its buffers alive; these do
+        self._queue = queue
+        self._revision: int | None = None
+        self._calls = [self._call(launch) for launch in launches]
+
+    def run(self) -> None:
+        """Enqueue every launch without waiting."""
+        queue, enqueue = self._queue.handle, cl.enqueue_nd_range_kernel
+        with self._queue.device.errors():
+            self._bind()
+            for kernel, items, group in self._calls:
+                enqueue(queue, kernel, items, group)
+
+    def profile(self) -> list[float]:
+        """Run on a profiling queue, and return each launch's seconds on the device."""
+        with self._queue.device.errors():
+            self._bind()
+            events = [cl.enqueue_nd_range_kernel(self._queue.handle, *call) for call in self._calls]
+            self._queue.handle.finish()
+            return [(event.profile.end - event.profile.start) * 1e-9 for event in events]
+
+    def _call(self, launch: Launch) -> tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]:
+        device = self._queue.device
+        kernel = device.kernel(launch.program, launch.kernel)
+        group = min(launch.group, device.group_limit(kernel))
+        first, *rest = launch.items
+        return kernel, (first + -first % group, *rest), (group, *[1] * len(rest))
+
+    def _bind(self) -> None:
+        if self._revision == self._queue.revision:
+            return
+        for launch, (kernel, _, _) in zip(self.launches, self._calls, strict=True):
+            for position, argument in enumerate(launch.arguments):
+                kernel.set_arg(position, _native(argument))
+        self._revision = self._queue.revision
+
+
+def _native(argument: Argument) -> Any:
+    if isinstance(argument, Buffer):
+        return argument.handle
+    if isinstance(argument, int):
+        return np.int32(argument)
+    return np.float32(argument) if isinstance(argument, float) else argument
