@@ -1,0 +1,1 @@
+"""What to compute, as plain data, and the passes that rewrite it."""

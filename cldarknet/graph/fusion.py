@@ -1,0 +1,96 @@
+"""Passes for inference that move work into a convolution: each is a function from graph to graph."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cldarknet.graph.operations import (
+    BATCH_NORM_EPSILON,
+    Activate,
+    Add,
+    BatchNorm,
+    Convolution,
+    Graph,
+    Operation,
+)
+from cldarknet.graph.tensors import Floats, Parameter, Tensor
+
+Pass = Callable[[Graph], Graph]
+
+
+def drop_unused(graph: Graph) -> Graph:
+    needed, kept = set(graph.outputs), []
+    for operation in reversed(graph.operations):
+        if operation.output in needed:
+            needed.update(operation.inputs)
+            kept.append(operation)
+    return replace(graph, operations=tuple(reversed(kept)))
+
+
+def scale_and_shift(norm: BatchNorm) -> tuple[Floats, Floats]:
+    """Batch norm with its rolling statistics, as scale * x + shift for each channel."""
+    scale = norm.scales.values / np.sqrt(norm.rolling_variance.values + BATCH_NORM_EPSILON)
+    return scale, norm.biases.values - scale * norm.rolling_mean.values
+
+
+def fold_batch_norm(graph: Graph) -> Graph:
+    def fold(conv: Convolution, norm: Operation) -> Convolution | None:
+        if not isinstance(norm, BatchNorm) or conv.activation != "linear" or conv.has_shortcut:
+            return None
+        scale, shift = scale_and_shift(norm)
+        weights = conv.weights.values * scale[:, None, None, None]
+        biases = shift + scale * conv.biases.values if conv.biases else shift
+        return replace(conv, weights=Parameter(weights), biases=Parameter(biases))
+
+    return _absorb(graph, fold)
+
+
+def fuse_activations(graph: Graph) -> Graph:
+    def fuse(conv: Convolution, after: Operation) -> Convolution | None:
+        if not isinstance(after, Activate):
+            return None
+        if conv.has_shortcut:
+            free = conv.shortcut_activation == "linear"
+            return replace(conv, shortcut_activation=after.activation) if free else None
+        return replace(conv, activation=after.activation) if conv.activation == "linear" else None
+
+    return _absorb(graph, fuse)
+
+
+def fuse_shortcuts(graph: Graph) -> Graph:
+    def fuse(conv: Convolution, add: Operation) -> Convolution | None:
+        if not isinstance(add, Add) or add.factors or conv.has_shortcut:
+            return None
+        source = add.inputs[1]
+        same_shape = source.shape == conv.output.shape
+        return replace(conv, inputs=(*conv.inputs, source)) if same_shape else None
+
+    return _absorb(graph, fuse)
+
+
+# Activations are fused twice: before a shortcut and, as in ResNet, after it.
+INFERENCE_PASSES: tuple[Pass, ...] = (
+    drop_unused,
+    fold_batch_norm,
+    fuse_activations,
+    fuse_shortcuts,
+    fuse_activations,
+)
+
+
+def _absorb(graph: Graph, merge: Callable[[Convolution, Operation], Convolution | None]) -> Graph:
+    """Offer `merge` each convolution together with its only reader, and keep what it returns."""
+    readers = Counter(tensor for operation in graph.operations for tensor in operation.inputs)
+    readers.update(graph.outputs)
+    by_output: dict[Tensor, Operation] = {}
+    for operation in graph.operations:
+        x = operation.inputs[0] if operation.inputs else None
+        producer = by_output.get(x) if x and readers[x] == 1 else None
+        if isinstance(producer, Convolution) and (merged := merge(producer, operation)):
+            # The merged one runs in the reader's turn, when a shortcut's source is sure to exist.
+            del by_output[producer.output]
+            operation = replace(merged, output=operation.output)
+        by_output[operation.output] = operation
+    return replace(graph, operations=tuple(by_output.values()))

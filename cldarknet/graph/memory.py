@@ -1,0 +1,104 @@
+"""Where each tensor lives: routes become views, and buffers are reused by lifetime."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cldarknet.graph.operations import Concat, Copy, Graph, Operation, Slice
+from cldarknet.graph.tensors import ALIGNMENT, Tensor
+
+# A view's parent, and the channel of the parent at which the view starts.
+Views = dict[Tensor, tuple[Tensor, int]]
+
+
+@dataclass(frozen=True)
+class Home:
+    """A tensor's place: pixel p starts at `offset + p * pixel_stride` in a buffer."""
+
+    buffer: int
+    offset: int
+    pixel_stride: int
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A graph made ready for kernels. It has no Slice or Concat, and holds for any batch size."""
+
+    operations: Sequence[Operation]
+    homes: Mapping[Tensor, Home]
+    buffer_sizes: Sequence[int]  # values for each picture
+
+
+def schedule(graph: Graph, views: bool = True, reuse: bool = True) -> Schedule:
+    operations, parents = place_routes(graph, views)
+
+    def owner(tensor: Tensor) -> tuple[Tensor, int]:
+        offset = 0
+        while tensor in parents:
+            tensor, start = parents[tensor]
+            offset += start
+        return tensor, offset
+
+    uses = [[graph.input], *([*op.inputs, op.output] for op in operations), graph.outputs]
+    lives: dict[Tensor, tuple[int, int]] = {}
+    for step, tensors in enumerate(uses):
+        for root, _ in map(owner, tensors):
+            first, _ = lives.get(root, (step, step))
+            lives[root] = (first, step) if reuse else (0, len(uses))
+
+    buffers = share_buffers(lives)
+    number = {root: index for index, tenants in enumerate(buffers) for root in tenants}
+    homes = {}
+    for tensor in (tensor for tensors in uses for tensor in tensors):
+        root, offset = owner(tensor)
+        homes[tensor] = Home(number[root], offset, root.shape.padded_channels)
+    return Schedule(operations, homes, [_stored_size(tenants[0]) for tenants in buffers])
+
+
+def place_routes(graph: Graph, use_views: bool) -> tuple[list[Operation], Views]:
+    """Let producers write straight into their part of a route. Copy only where they cannot."""
+    operations: list[Operation] = []
+    views: Views = {}
+    for operation in graph.operations:
+        if not isinstance(operation, Slice | Concat):
+            operations.append(operation)
+            continue
+        for part, whole, start in _parts(operation):
+            count = part.shape.channels
+            # Kernels read and write whole vectors, so a view's padding must be its parent's too.
+            ends_well = count % ALIGNMENT == 0 or start + count == whole.shape.channels
+            if use_views and start % ALIGNMENT == 0 and ends_well and part not in views:
+                views[part] = (whole, start)
+            elif isinstance(operation, Slice):
+                operations.append(Copy((whole,), part, start, 0, count))
+            else:
+                operations.append(Copy((part,), whole, 0, start, count))
+    return operations, views
+
+
+def share_buffers(lives: Mapping[Tensor, tuple[int, int]]) -> list[list[Tensor]]:
+    """Group tensors whose lives, as first and last step, do not overlap. The largest leads."""
+    buffers: list[list[Tensor]] = []
+    for tensor in sorted(lives, key=_stored_size, reverse=True):
+        first, last = lives[tensor]
+        for tenants in buffers:
+            if all(lives[other][1] < first or last < lives[other][0] for other in tenants):
+                tenants.append(tensor)
+                break
+        else:
+            buffers.append([tensor])
+    return buffers
+
+
+def _parts(route: Slice | Concat) -> Iterator[tuple[Tensor, Tensor, int]]:
+    """Yield (part, whole, the channel of the whole at which the part starts)."""
+    if isinstance(route, Slice):
+        yield route.output, route.inputs[0], route.start
+        return
+    start = 0
+    for part in route.inputs:
+        yield part, route.output, start
+        start += part.shape.channels
+
+
+def _stored_size(tensor: Tensor) -> int:
+    return tensor.shape.pixels * tensor.shape.padded_channels

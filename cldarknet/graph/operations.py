@@ -1,0 +1,184 @@
+"""The few operations that every layer is lowered to."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cldarknet.graph.tensors import Parameter, Tensor
+
+BATCH_NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class Window:
+    """A sliding window. Each pair is (rows, columns); `padding` is what lies before the map."""
+
+    size: tuple[int, int]
+    stride: tuple[int, int] = (1, 1)
+    padding: tuple[int, int] = (0, 0)
+    dilation: int = 1
+
+    @property
+    def taps(self) -> int:
+        return self.size[0] * self.size[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Operation):
+    """activation(x * weights + biases); with a second input, shortcut_activation(that + it)."""
+
+    weights: Parameter  # [filters][channels / groups][rows][columns]
+    biases: Parameter | None
+    window: Window
+    groups: int = 1
+    activation: str = "linear"
+    shortcut_activation: str = "linear"
+
+    @property
+    def has_shortcut(self) -> bool:
+        return len(self.inputs) == 2
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.weights.values.size * self.output.shape.pixels
+
+
+@dataclass(frozen=True, eq=False)
+class LocallyConnected(Operation):
+    """A convolution with its own weights at each output position."""
+
+    weights: Parameter  # [position][filters][channels][rows][columns]
+    biases: Parameter  # [filters][position]
+    window: Window
+
+
+@dataclass(frozen=True, eq=False)
+class BatchNorm(Operation):
+    biases: Parameter
+    scales: Parameter
+    rolling_mean: Parameter
+    rolling_variance: Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Activate(Operation):
+    activation: str
+
+
+@dataclass(frozen=True, eq=False)
+class NormalizeChannels(Operation):
+    """The activations that divide by a sum over each pixel's channels."""
+
+    method: Literal["relu", "softmax", "softmax_maxval"]
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Operation):
+    """The maximum, mean or sum of the window's cells that lie inside the map, times `scale`."""
+
+    method: Literal["max", "mean", "sum"]
+    window: Window
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class DepthMax(Operation):
+    """Output channel g of n is the maximum of input channels g, g + n, g + 2n..."""
+
+
+@dataclass(frozen=True, eq=False)
+class Upsample(Operation):
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reorg(Operation):
+    """Space to depth, its reverse, or YOLOv2's scrambled variant."""
+
+    method: Literal["space_to_depth", "depth_to_space", "scramble"]
+    stride: int
+
+
+@dataclass(frozen=True, eq=False)
+class Crop(Operation):
+    """scale * x + shift over the centre of the map."""
+
+    scale: float
+    shift: float
+
+
+@dataclass(frozen=True, eq=False)
+class Add(Operation):
+    """x + source where they overlap, else x. The maps' sizes may differ by a whole factor."""
+
+    factors: Parameter | None = None  # [2][channels]: for x, and for the source
+
+
+@dataclass(frozen=True, eq=False)
+class Multiply(Operation):
+    """x * factor, where the factor has x's shape, or one pixel, or one channel."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Operation):
+    value: Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Operation):
+    """A softmax in each of `groups` equal runs of the input, flattened in CHW order."""
+
+    groups: int
+    temperature: float
+
+
+@dataclass(frozen=True, eq=False)
+class Slice(Operation):
+    """A run of the input's channels. `place_routes` replaces it by a view or a Copy."""
+
+    start: int
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(Operation):
+    """The inputs' channels, one after another. `place_routes` replaces it by views or Copies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Operation):
+    """Fills only `count` of its output's channels, so several copies can share an output."""
+
+    source_start: int
+    target_start: int
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Head(Operation):
+    """Turns raw values into a detector's output. Boxes are decoded straight from its input."""
+
+    kind: Literal["yolo", "gaussian", "region", "grid"]  # grid is YOLOv1's [detection]
+    classes: int
+    grid: tuple[int, int]  # rows, columns
+    anchors: tuple[tuple[float, float], ...]  # (width, height) in fractions of the network's input
+    scale_x_y: float = 1.0
+    activated: bool = False  # the layer before has applied the logistic function
+    squared_sizes: bool = False  # a box's size is the square of its entry, not the exponential
+    softmax: bool = False
+    centre_shift: float = 0.0  # box sizes from the predicted point to the centre
+
+    @property
+    def boxes(self) -> int:
+        return self.grid[0] * self.grid[1] * len(self.anchors)
+
+
+@dataclass(frozen=True)
+class Graph:
+    input: Tensor
+    operations: tuple[Operation, ...]  # in running order
+    outputs: tuple[Tensor, ...]
