@@ -1,0 +1,58 @@
+// Darknet's activations, on vectors. Python names one with a constant: activate(leaky, x).
+
+#define activate(name, x) JOIN(activate_, name)(x)
+
+INLINE floatv activate_linear(const floatv x) { return x; }
+INLINE floatv activate_leaky(const floatv x) { return x > 0.0f ? x : 0.1f * x; }
+INLINE floatv activate_relu(const floatv x) { return x > 0.0f ? x : 0.0f; }
+INLINE floatv activate_relu6(const floatv x) { return clamp(x, 0.0f, 6.0f); }
+INLINE floatv activate_relie(const floatv x) { return x > 0.0f ? x : 0.01f * x; }
+INLINE floatv activate_ramp(const floatv x) { return activate_relu(x) + 0.1f * x; }
+INLINE floatv activate_hardtan(const floatv x) { return clamp(x, -1.0f, 1.0f); }
+INLINE floatv activate_tanh(const floatv x) { return tanh(x); }
+INLINE floatv activate_elu(const floatv x) { return x >= 0.0f ? x : expm1(x); }
+
+// Exponents are capped here and in mish: not every device divides by a huge number correctly.
+INLINE floatv activate_logistic(const floatv x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
+INLINE floatv activate_loggy(const floatv x) { return 2.0f * activate_logistic(x) - 1.0f; }
+INLINE floatv activate_swish(const floatv x) { return x * activate_logistic(x); }
+
+// x tanh(log(1 + e^x)), rewritten to need one exp and one division: several times faster.
+INLINE floatv activate_mish(const floatv x)
+{
+    const floatv e = exp(min(x, 20.0f)), n = e * (e + 2.0f);
+    return x * (n / (n + 2.0f));
+}
+
+INLINE floatv activate_hard_mish(const floatv x)
+{
+    return x > 0.0f ? x : x > -2.0f ? 0.5f * x * x + x : 0.0f;
+}
+
+INLINE floatv activate_selu(const floatv x)
+{
+    return 1.0507f * (x >= 0.0f ? x : 1.6732f * expm1(x));
+}
+
+INLINE floatv activate_gelu(const floatv x)
+{
+    return 0.5f * x * (1.0f + tanh(0.797885f * x + 0.035677f * x * x * x));
+}
+
+INLINE floatv activate_lhtan(const floatv x)
+{
+    const floatv inside = clamp(x, 0.0f, 1.0f);
+    return inside + 0.001f * (x - inside);
+}
+
+INLINE floatv activate_plse(const floatv x)
+{
+    const floatv inside = clamp(x, -4.0f, 4.0f);
+    return 0.125f * inside + 0.5f + 0.01f * (x - inside);
+}
+
+INLINE floatv activate_stair(const floatv x)
+{
+    const floatv whole = floor(x), steps = floor(0.5f * x);
+    return whole == 2.0f * steps ? steps : steps + x - whole;
+}

@@ -1,0 +1,96 @@
+// Operations that move single values between channels, so vectors cannot help.
+// One work-item writes one value, padding included.
+
+#include "tensor.cl"
+
+INLINE int index_in_planes(const Layout t, const Site site)
+{
+    return (site.channel * t.height + site.row) * t.width + site.column;
+}
+
+// Writes a padding value if the site is one, and says whether the work-item is then finished.
+INLINE bool is_beyond(global stored *y, const Layout out, const Site site)
+{
+    if (site.picture < out.batch && site.channel >= out.channels)
+        y[address(out, site.pixel, site.channel)] = 0.0f;
+    return site.picture >= out.batch || site.channel >= out.channels;
+}
+
+// From NCHW. A `picture_stride` of 0 gives every picture the same values.
+kernel void from_planes(global stored *y, const Layout out,
+                        global const float *planes, const int picture_stride)
+{
+    const Site site = my_site(out, 1);
+    if (is_beyond(y, out, site))
+        return;
+    const int index = site.picture * picture_stride + index_in_planes(out, site);
+    y[address(out, site.pixel, site.channel)] = planes[index];
+}
+
+// To NCHW.
+kernel void to_planes(global const stored *x, const Layout in, global float *planes)
+{
+    const int item = get_global_id(0), size = in.channels * in.height * in.width;
+    if (item < in.batch * size)
+        planes[item] = x[address_in_planes(in, item / size, item % size)];
+}
+
+// A part of a route that does not fall on whole vectors. `written` counts the channels to copy
+// and, if they are the route's last, its padding.
+kernel void copy_channels(global const stored *x, const Layout in, global stored *y,
+                          const Layout out, const int source_start, const int target_start,
+                          const int written)
+{
+    const int item = get_global_id(0), channel = item % written;
+    const Site site = site_of(out, item / written, target_start + channel);
+    if (is_beyond(y, out, site))
+        return;
+    y[address(out, site.pixel, site.channel)] = x[address(in, site.pixel, source_start + channel)];
+}
+
+// [maxpool] with maxpool_depth=1.
+kernel void depth_max(global const stored *x, const Layout in, global stored *y, const Layout out)
+{
+    const Site site = my_site(out, 1);
+    if (is_beyond(y, out, site))
+        return;
+    float largest = -FLT_MAX;
+    for (int channel = site.channel; channel < in.channels; channel += out.channels)
+        largest = max(largest, x[address(in, site.pixel, channel)]);
+    y[address(out, site.pixel, site.channel)] = largest;
+}
+
+// [reorg3d]: y[(dy * stride + dx) * channels + c][i][j] = x[c][i * stride + dy][j * stride + dx].
+// Returns where in x, as CHW, a value of y comes from.
+INLINE int space_to_depth_source(const int channels, const int height, const int width,
+                                 const int stride, const int y_index)
+{
+    const int columns = width / stride, rows = height / stride;
+    const int j = y_index % columns, i = y_index / columns % rows;
+    const int c = y_index / (columns * rows) % channels, cell = y_index / (columns * rows * channels);
+    return (c * height + i * stride + cell / stride) * width + j * stride + cell % stride;
+}
+
+// YOLOv2's [reorg] is the same formula applied to an input that is misread as having fewer channels
+// and a larger map (`misread` is then the stride). Its trained weights depend on that scramble.
+kernel void space_to_depth(global const stored *x, const Layout in, global stored *y,
+                           const Layout out, const int stride, const int misread)
+{
+    const Site site = my_site(out, 1);
+    if (is_beyond(y, out, site))
+        return;
+    const int source = space_to_depth_source(in.channels / (misread * misread), in.height * misread,
+                                             in.width * misread, stride, index_in_planes(out, site));
+    y[address(out, site.pixel, site.channel)] = x[address_in_planes(in, site.picture, source)];
+}
+
+kernel void depth_to_space(global const stored *x, const Layout in, global stored *y,
+                           const Layout out, const int stride)
+{
+    const Site site = my_site(out, 1);
+    if (is_beyond(y, out, site))
+        return;
+    const int cell = site.row % stride * stride + site.column % stride;
+    const int pixel = pixel_at(in, site.picture, site.row / stride, site.column / stride);
+    y[address(out, site.pixel, site.channel)] = x[address(in, pixel, cell * out.channels + site.channel)];
+}

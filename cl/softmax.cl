@@ -1,0 +1,50 @@
+// Operations that divide by a sum. One work-item computes one whole sum and all that it divides.
+
+#include "tensor.cl"
+
+// [softmax], in each of `groups` equal runs of a picture's values in CHW order. The output is 1x1.
+kernel void softmax(global const stored *x, const Layout in, global stored *y, const Layout out,
+                    const int groups, const float temperature)
+{
+    const int item = get_global_id(0), picture = item / groups, length = out.channels / groups;
+    const int first = item % groups * length, end = first + length;
+    if (picture >= out.batch)
+        return;
+
+    float largest = -FLT_MAX, sum = 0.0f;
+    for (int i = first; i < end; i++)
+        largest = max(largest, x[address_in_planes(in, picture, i)]);
+    for (int i = first; i < end; i++)
+        sum += exp((x[address_in_planes(in, picture, i)] - largest) / temperature);
+    for (int i = first; i < end; i++)
+        y[address(out, picture, i)] =
+            exp((x[address_in_planes(in, picture, i)] - largest) / temperature) / sum;
+
+    if (end == out.channels)
+        for (int i = end; i < padded_channels(out); i++)
+            y[address(out, picture, i)] = 0.0f;
+}
+
+INLINE float weight_of(const float value, const bool exponential, const float largest)
+{
+    return exponential ? exp(value - largest) : max(value, 0.0f);
+}
+
+// The normalize_channels activations, over the channels of each pixel.
+kernel void normalize_channels(global const stored *x, const Layout in, global stored *y,
+                               const Layout out, const int exponential, const int subtract_largest)
+{
+    const int pixel = get_global_id(0);
+    if (pixel >= pixel_count(out))
+        return;
+    x += address(in, pixel, 0);
+    y += address(out, pixel, 0);
+
+    float largest = subtract_largest ? -FLT_MAX : 0.0f, sum = 1e-4f;
+    for (int c = 0; subtract_largest && c < out.channels; c++)
+        largest = max(largest, x[c]);
+    for (int c = 0; c < out.channels; c++)
+        sum += weight_of(x[c], exponential, largest);
+    for (int c = 0; c < padded_channels(out); c++)
+        y[c] = c < out.channels ? weight_of(x[c], exponential, largest) / sum : 0.0f;
+}
