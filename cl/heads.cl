@@ -16,7 +16,7 @@
 // SOFTMAX_CLASSES       or a softmax does
 // SQUARED_SIZES         a size is anchor * entry^2
 // EXPONENTIAL_SIZES     a size is anchor * e^entry. With neither, it is anchor * entry.
-// STOP_AT_OBJECTNESS    no score exceeds its box's objectness
+// STOP_AT_OBJECTNESS    a box whose objectness is not above the threshold is passed over
 
 #include "tensor.cl"
 #include "pictures.cl"

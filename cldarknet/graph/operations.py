@@ -171,6 +171,7 @@ class Head(Operation):
     squared_sizes: bool = False  # a box's size is the square of its entry, not the exponential
     softmax: bool = False
     centre_shift: float = 0.0  # box sizes from the predicted point to the centre
+    nms_beta: float | None = None  # NMS compares by DIoU with this exponent; without it, by IoU
 
     @property
     def boxes(self) -> int:

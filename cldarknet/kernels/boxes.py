@@ -1,0 +1,145 @@
+"""From the heads' raw inputs to final boxes: decoding and NMS, both on the device."""
+
+import struct
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.graph.operations import Head
+from cldarknet.graph.tensors import ALIGNMENT
+from cldarknet.kernels.target import Target
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Buffer, Launch, Plan
+
+# Candidate in cl/pictures.cl. `xywh` is centre and size, in fractions of the picture.
+CANDIDATE = np.dtype(
+    [("xywh", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("box", "i4"), ("picture", "i4")]
+)
+Candidates = NDArray[Any]
+
+_FIRST_CAPACITY = 4096  # candidates for each picture; it grows when one has more
+_FIRST_READ = 128  # results for each picture that come back without a second copy
+
+
+class BoxFinder:
+    """The last stage of detection, with buffers that grow to hold every candidate."""
+
+    def __init__(self, target: Target, heads: Sequence[Head], pictures: Buffer) -> None:
+        self._target, self._heads, self._pictures = target, heads, pictures
+        self._classes = heads[0].classes
+        self._capacity = _FIRST_CAPACITY
+        self._counters, self._candidates = Buffer(target.queue), Buffer(target.queue)
+        self._members, self._results = Buffer(target.queue), Buffer(target.queue)
+        self._plans: dict[int, Plan] = {}
+
+    def find(self, target: Target) -> Candidates:
+        """Wait for the network, and return what NMS keeps: by picture, then best first."""
+        batch = target.views[self._heads[0].inputs[0]].batch
+        while True:
+            if batch not in self._plans:
+                launches = [self._clear(batch), *self._decode(target), self._suppress(batch)]
+                self._plans[batch] = Plan(target.queue, launches)
+            self._plans[batch].run()
+            kept, needed_capacity = self._read(batch)
+            if not needed_capacity:
+                return kept
+            self._grow(needed_capacity)
+
+    def merge(self, candidates: Candidates) -> Candidates:
+        """Run NMS on one picture's candidates from the host, with the last pictures' threshold."""
+        if not len(candidates):
+            return candidates
+        self._grow(len(candidates))
+        queue = self._target.queue
+        Plan(queue, [self._clear(1)]).run()
+        per_class = np.bincount(candidates["class_id"], minlength=self._classes)
+        self._counters.write(np.array([len(candidates), *per_class], np.int32))
+        self._candidates.write(candidates)
+        Plan(queue, [self._suppress(1)]).run()
+        return self._read(1)[0]
+
+    def _grow(self, needed: int) -> None:
+        if needed > self._capacity:
+            self._capacity = needed + needed // 4
+            self._plans.clear()
+
+    def _read(self, batch: int) -> tuple[Candidates, int]:
+        records = np.empty(1 + min(_FIRST_READ, self._capacity) * batch, CANDIDATE)
+        self._results.read(records)
+        count, needed_capacity = struct.unpack_from("2i", records[:1].tobytes())
+        if 1 + count > len(records):
+            records = np.empty(1 + count, CANDIDATE)
+            self._results.read(records)
+        kept = records[1 : 1 + count]
+        order = np.lexsort((kept["class_id"], kept["box"], -kept["score"], kept["picture"]))
+        return kept[order], needed_capacity
+
+    def _clear(self, batch: int) -> Launch:
+        """The first launch of the stage. It also makes room for the others."""
+        counters, places = batch * (1 + self._classes), batch * self._capacity
+        self._counters.reserve(4 * counters)
+        self._members.reserve(4 * places)
+        self._candidates.reserve(CANDIDATE.itemsize * places)
+        self._results.reserve(CANDIDATE.itemsize * (1 + places))
+        arguments = self._counters, counters, self._results
+        group = self._target.profile.group
+        return Launch(self._nms_program()[0], "clear_counters", (counters,), group, arguments)
+
+    def _decode(self, target: Target) -> list[Launch]:
+        launches, first_box = [], 0
+        for head in self._heads:
+            x = target.views[head.inputs[0]]
+            anchors = target.constant(head, partial(np.array, head.anchors, np.float32))
+            inputs = *x.arguments, _head_record(head), anchors, first_box, self._pictures
+            arguments = *inputs, self._counters, self._candidates, self._capacity
+            items, group = (x.batch * head.boxes,), target.profile.group
+            launches.append(Launch(_head_program(head), "decode_head", items, group, arguments))
+            first_box += head.boxes
+        return launches
+
+    def _suppress(self, batch: int) -> Launch:
+        program, group = self._nms_program()
+        beta = self._heads[-1].nms_beta
+        inputs = self._pictures, self._counters, self._candidates, self._capacity
+        arguments = *inputs, self._members, self._results, beta is not None, beta or 0.0
+        return Launch(program, "suppress", (self._classes * group, batch), group, arguments)
+
+    def _nms_program(self) -> tuple[Program, int]:
+        group = self._target.profile.nms_group
+        while True:
+            program = Program.of("nms.cl", WIDTH=ALIGNMENT, GROUP_ITEMS=group)
+            if group == 1 or self._target.queue.device.can_launch(program, "suppress", group):
+                return program, group
+            group //= 2
+
+
+def activate_head(head: Head, target: Target) -> Launch:
+    x, y = target.views[head.inputs[0]], target.views[head.output]
+    arguments = *x.arguments, *y.arguments, _head_record(head)
+    items = (x.batch * head.boxes,)
+    return Launch(_head_program(head), "activate_head", items, target.profile.group, arguments)
+
+
+def _head_record(head: Head) -> bytes:
+    counts = head.classes, *head.grid, len(head.anchors)
+    return struct.pack("4i2f", *counts, head.scale_x_y, head.centre_shift)
+
+
+def _head_program(head: Head) -> Program:
+    is_grid = head.kind == "grid"
+    logistic_classes = head.kind in ("yolo", "gaussian") and not head.activated
+    return Program.of(
+        "heads.cl",
+        WIDTH=ALIGNMENT,
+        IS_GRID=is_grid,
+        IS_GAUSSIAN=head.kind == "gaussian",
+        LOGISTIC_BOXES=not is_grid and not head.activated,
+        LOGISTIC_CLASSES=logistic_classes,
+        SOFTMAX_CLASSES=head.softmax,
+        SQUARED_SIZES=head.squared_sizes,
+        EXPONENTIAL_SIZES=not is_grid and not head.squared_sizes,
+        STOP_AT_OBJECTNESS=not is_grid,
+    )

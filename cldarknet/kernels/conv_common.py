@@ -1,0 +1,83 @@
+"""What every convolution family shares: the counterpart of cl/convolution.cl."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cldarknet.graph.operations import Convolution
+from cldarknet.graph.tensors import ALIGNMENT, Floats
+from cldarknet.kernels.target import Target, padded
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Argument, Buffer
+
+
+@dataclass(frozen=True)
+class Product:
+    """A convolution as `groups` matrix products, each [pixels][terms] by [terms][filters]."""
+
+    groups: int
+    pixels: int
+    taps: int
+    channels: int  # in one group, padded
+    filters: int  # likewise
+
+    @property
+    def terms(self) -> int:
+        return self.taps * self.channels
+
+
+def product_of(conv: Convolution, target: Target) -> Product:
+    """Groups that do not fill whole vectors are merged until they do."""
+    x, y = conv.inputs[0].shape, conv.output.shape
+    groups = max(
+        count
+        for count in range(1, conv.groups + 1)
+        if conv.groups % count == 0
+        and (count == 1 or x.channels // count % ALIGNMENT == y.channels // count % ALIGNMENT == 0)
+    )
+    pixels = target.views[conv.output].pixels
+    channels, filters = x.padded_channels // groups, y.padded_channels // groups
+    return Product(groups, pixels, conv.window.taps, channels, filters)
+
+
+def weight_matrices(conv: Convolution, product: Product) -> Floats:
+    """The weights as [group][term][filter]. Merged groups lie along a diagonal of zeros."""
+    weights = conv.weights.values
+    merged = conv.groups // product.groups
+    filters, channels = weights.shape[0] // conv.groups, weights.shape[1]
+    by_group = weights.reshape(product.groups, merged, filters, channels, product.taps)
+    matrices = np.zeros((product.groups, product.taps, product.channels, product.filters), "f4")
+    for part in range(merged):
+        rows = slice(part * channels, (part + 1) * channels)
+        columns = slice(part * filters, (part + 1) * filters)
+        matrices[:, :, rows, columns] = by_group[:, part].transpose(0, 3, 2, 1)
+    return matrices.reshape(product.groups, product.terms, product.filters)
+
+
+def convolution_program(file: str, conv: Convolution, **constants: int) -> Program:
+    window = conv.window
+    return Program.of(
+        file,
+        SIZE_Y=window.size[0],
+        SIZE_X=window.size[1],
+        STRIDE_Y=window.stride[0],
+        STRIDE_X=window.stride[1],
+        PADDING_Y=window.padding[0],
+        PADDING_X=window.padding[1],
+        DILATION=window.dilation,
+        ACTIVATION=conv.activation,
+        HAS_SHORTCUT=conv.has_shortcut,
+        SHORTCUT_ACTIVATION=conv.shortcut_activation,
+        **constants,
+    )
+
+
+def convolution_arguments(
+    conv: Convolution, target: Target, weights: Buffer
+) -> tuple[Argument, ...]:
+    x, y = target.views[conv.inputs[0]], target.views[conv.output]
+    no_shortcut = (None, y.arguments[1])
+    shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else no_shortcut
+    values = conv.biases.values if conv.biases else np.zeros(0, np.float32)
+    biases = target.constant((conv, "biases"), lambda: padded(values, y.shape.padded_channels))
+    return *x.arguments, *y.arguments, *shortcut, weights, biases

@@ -1,0 +1,188 @@
+"""From an operation to the launches that compute it."""
+
+import struct
+from collections.abc import Sequence
+from functools import singledispatch
+
+import numpy as np
+
+from cldarknet.graph import operations as ops
+from cldarknet.graph.fusion import scale_and_shift
+from cldarknet.graph.tensors import ALIGNMENT, Floats
+from cldarknet.kernels.boxes import activate_head
+from cldarknet.kernels.conv_blocked import blocked_launch
+from cldarknet.kernels.conv_direct import direct_launch, suits_direct
+from cldarknet.kernels.conv_tiled import choose_tile, tiled_launches
+from cldarknet.kernels.target import Target, View, padded
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Argument, Buffer, Launch
+
+
+@singledispatch
+def launches_for(operation: ops.Operation, target: Target) -> list[Launch]:
+    raise TypeError(f"no kernel computes {type(operation).__name__}")
+
+
+@launches_for.register
+def _convolution(conv: ops.Convolution, target: Target) -> list[Launch]:
+    if suits_direct(conv):
+        return [direct_launch(conv, target)]
+    if choice := choose_tile(conv, target):
+        return tiled_launches(conv, target, *choice)
+    return [blocked_launch(conv, target)]
+
+
+@launches_for.register
+def _locally_connected(op: ops.LocallyConnected, target: Target) -> list[Launch]:
+    filters, window = op.output.shape.padded_channels, op.window
+    weights = target.constant(
+        (op, "weights"), lambda: padded(op.weights.values.transpose(0, 3, 4, 2, 1), filters)
+    )
+    biases = target.constant((op, "biases"), lambda: padded(op.biases.values.T, filters))
+    extra = weights, biases, window.size[0], window.stride[0], window.padding[0]
+    return _per_vector(target, "locally_connected.cl", "locally_connected", op, *extra)
+
+
+@launches_for.register
+def _batch_norm(op: ops.BatchNorm, target: Target) -> list[Launch]:
+    factors = _factors(op, target, np.stack(scale_and_shift(op)))
+    return _elementwise(target, "scale_and_shift", op, factors)
+
+
+@launches_for.register
+def _activate(op: ops.Activate, target: Target) -> list[Launch]:
+    return _elementwise(target, "apply_activation", op, activation=op.activation)
+
+
+@launches_for.register
+def _add(op: ops.Add, target: Target) -> list[Launch]:
+    values = op.factors.values if op.factors else np.ones((2, op.output.shape.channels), "f4")
+    return _elementwise(target, "add_source", op, _factors(op, target, values))
+
+
+@launches_for.register
+def _multiply(op: ops.Multiply, target: Target) -> list[Launch]:
+    return _elementwise(target, "multiply", op)
+
+
+@launches_for.register
+def _pool(op: ops.Pool, target: Target) -> list[Launch]:
+    window = struct.pack("6i", *op.window.size, *op.window.stride, *op.window.padding)
+    if op.method == "max":
+        return _per_vector(target, "resample.cl", "pool_max", op, window)
+    return _per_vector(target, "resample.cl", "pool_sum", op, window, op.scale, op.method == "mean")
+
+
+@launches_for.register
+def _upsample(op: ops.Upsample, target: Target) -> list[Launch]:
+    stride = op.output.shape.width // op.inputs[0].shape.width
+    return _per_vector(target, "resample.cl", "upsample", op, stride, op.scale)
+
+
+@launches_for.register
+def _crop(op: ops.Crop, target: Target) -> list[Launch]:
+    return _per_vector(target, "resample.cl", "crop_centre", op, op.scale, op.shift)
+
+
+@launches_for.register
+def _copy(op: ops.Copy, target: Target) -> list[Launch]:
+    x, y = _views(op, target)
+    if op.source_start % ALIGNMENT == op.target_start % ALIGNMENT == op.count % ALIGNMENT == 0:
+        parts = x.channels(op.source_start, op.count), y.channels(op.target_start, op.count)
+        width = target.width(op.count)
+        program, items = Program.of("resample.cl", WIDTH=width), parts[1].values // width
+        return [_launch(target, program, "crop_centre", items, parts, 1.0, 0.0)]
+    is_last = op.target_start + op.count == y.shape.channels
+    written = y.shape.padded_channels - op.target_start if is_last else op.count
+    extra = op.source_start, op.target_start, written
+    return [_launch(target, _REARRANGE, "copy_channels", y.pixels * written, (x, y), *extra)]
+
+
+@launches_for.register
+def _depth_max(op: ops.DepthMax, target: Target) -> list[Launch]:
+    return _per_value(target, "depth_max", op)
+
+
+@launches_for.register
+def _reorg(op: ops.Reorg, target: Target) -> list[Launch]:
+    if op.method == "depth_to_space":
+        return _per_value(target, "depth_to_space", op, op.stride)
+    misread = op.stride if op.method == "scramble" else 1
+    return _per_value(target, "space_to_depth", op, op.stride, misread)
+
+
+@launches_for.register
+def _constant(op: ops.Constant, target: Target) -> list[Launch]:
+    return _per_value(target, "from_planes", op, target.constant(op, lambda: op.value.values), 0)
+
+
+@launches_for.register
+def _softmax(op: ops.Softmax, target: Target) -> list[Launch]:
+    x, y = _views(op, target)
+    items = y.batch * op.groups
+    return [_launch(target, _SOFTMAX, "softmax", items, (x, y), op.groups, op.temperature)]
+
+
+@launches_for.register
+def _normalize_channels(op: ops.NormalizeChannels, target: Target) -> list[Launch]:
+    x, y = _views(op, target)
+    extra = op.method != "relu", op.method == "softmax_maxval"
+    return [_launch(target, _SOFTMAX, "normalize_channels", y.pixels, (x, y), *extra)]
+
+
+@launches_for.register
+def _head(head: ops.Head, target: Target) -> list[Launch]:
+    return [activate_head(head, target)]
+
+
+def from_planes(planes: Buffer, y: View, target: Target) -> Launch:
+    """Fill a tensor from a buffer of NCHW floats."""
+    return _launch(target, _REARRANGE, "from_planes", y.values, [y], planes, y.shape.size)
+
+
+def to_planes(x: View, planes: Buffer, target: Target) -> Launch:
+    return _launch(target, _REARRANGE, "to_planes", x.batch * x.shape.size, [x], planes)
+
+
+_REARRANGE = Program.of("rearrange.cl", WIDTH=ALIGNMENT)
+_SOFTMAX = Program.of("softmax.cl", WIDTH=ALIGNMENT)
+
+
+def _views(op: ops.Operation, target: Target) -> list[View]:
+    return [target.views[tensor] for tensor in (*op.inputs, op.output)]
+
+
+def _factors(op: ops.Operation, target: Target, values: Floats) -> Buffer:
+    return target.constant(op, lambda: padded(values, op.output.shape.padded_channels))
+
+
+def _launch(
+    target: Target,
+    program: Program,
+    kernel: str,
+    items: int,
+    views: Sequence[View],
+    *extra: Argument,
+) -> Launch:
+    arguments = (*(argument for view in views for argument in view.arguments), *extra)
+    return Launch(program, kernel, (items,), target.profile.group, arguments)
+
+
+def _per_vector(
+    target: Target, file: str, kernel: str, op: ops.Operation, *extra: Argument, **constants: str
+) -> list[Launch]:
+    views = _views(op, target)
+    width = target.width(*(view.shape.padded_channels for view in views))
+    program = Program.of(file, WIDTH=width, **constants)
+    return [_launch(target, program, kernel, views[-1].values // width, views, *extra)]
+
+
+def _elementwise(
+    target: Target, kernel: str, op: ops.Operation, *extra: Argument, activation: str = "linear"
+) -> list[Launch]:
+    return _per_vector(target, "elementwise.cl", kernel, op, *extra, ACTIVATION=activation)
+
+
+def _per_value(target: Target, kernel: str, op: ops.Operation, *extra: Argument) -> list[Launch]:
+    views = _views(op, target)
+    return [_launch(target, _REARRANGE, kernel, views[-1].values, views, *extra)]

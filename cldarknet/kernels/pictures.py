@@ -1,0 +1,65 @@
+"""Sending 8-bit pictures to the device, where they are resized into the network's input."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.graph.tensors import ALIGNMENT, Shape
+from cldarknet.kernels.target import Target, View
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Buffer, Launch, Upload
+
+_PICTURE = struct.Struct("I7i8f")  # Picture in cl/pictures.cl
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the device is told about each picture, besides its pixels."""
+
+    letterbox: bool
+    bgr: bool
+    score_threshold: float
+    overlap_threshold: float
+
+
+def send_pictures(
+    upload: Upload, pictures: Sequence[NDArray[np.uint8]], shape: Shape, settings: Settings
+) -> None:
+    """Send [height][width][3] pictures, and the records that describe them, in one copy."""
+    start = _PICTURE.size * len(pictures)
+    staged = upload.stage(start + sum(picture.size for picture in pictures))
+    for index, picture in enumerate(pictures):
+        height, width, _ = picture.shape
+        record = _record(start, width, height, shape, settings)
+        _PICTURE.pack_into(staged.data, index * _PICTURE.size, *record)
+        staged[start : start + picture.size].reshape(picture.shape)[...] = picture
+        start += picture.size
+    upload.send()
+
+
+def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
+    program = Program.of("resize.cl", WIDTH=ALIGNMENT)
+    return Launch(program, "resize", (y.pixels,), target.profile.group, (*y.arguments, pictures))
+
+
+def _record(
+    start: int, width: int, height: int, shape: Shape, settings: Settings
+) -> tuple[float, ...]:
+    fitted_width, fitted_height = shape.width, shape.height
+    if settings.letterbox and shape.width * height < shape.height * width:
+        fitted_height = max(height * shape.width // width, 1)
+    elif settings.letterbox:
+        fitted_width = max(width * shape.height // height, 1)
+    spare_width, spare_height = shape.width - fitted_width, shape.height - fitted_height
+    return (
+        *(start, width, height, settings.bgr),
+        *(spare_width // 2, spare_height // 2, fitted_width, fitted_height),
+        *((width - 1) / max(fitted_width - 1, 1), (height - 1) / max(fitted_height - 1, 1)),
+        # Darknet pastes the picture at a whole pixel, but moves boxes back by the true half.
+        *(spare_width / 2 / shape.width, spare_height / 2 / shape.height),
+        *(shape.width / fitted_width, shape.height / fitted_height),
+        *(settings.score_threshold, settings.overlap_threshold),
+    )

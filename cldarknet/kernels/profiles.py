@@ -1,0 +1,77 @@
+"""Tuning as data: what suits each kind of device. Nothing else asks what the device is."""
+
+from dataclasses import dataclass
+
+from cldarknet.runtime.device import Device
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A work-group's share of the local-tiled GEMM. cl/gemm.cl draws it."""
+
+    pixels: int
+    filters: int
+    depth: int
+    item_pixels: int
+    item_filters: int
+    efficiency: float = 1.0  # its best rate, as a share of the device's peak
+
+    @property
+    def items(self) -> int:
+        return self.pixels // self.item_pixels * (self.filters // self.item_filters)
+
+    @property
+    def local_bytes(self) -> int:
+        return 2 * 4 * self.depth * (self.pixels + 4 + self.filters)
+
+    def __str__(self) -> str:
+        return f"{self.pixels}x{self.filters}x{self.depth}/{self.item_pixels}x{self.item_filters}"
+
+
+@dataclass(frozen=True)
+class Block:
+    """A work-item's sums in the register-blocked family: pixels by vectors of filters."""
+
+    pixels: int
+    vectors: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    width: int  # floats in the widest vector
+    group: int  # work-items in a group, for kernels whose items do little
+    batch: int  # pictures at a time, unless the user says
+    run: int  # output pixels for each item of a depthwise or first-layer convolution
+    nms_group: int  # work-items that share one class of one picture
+    blocks: tuple[Block, ...]  # widest first
+    block_group: int
+    tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
+
+
+_TILES = (
+    Tile(128, 128, 8, 8, 8, 0.66),
+    Tile(128, 64, 8, 8, 8, 0.62),
+    Tile(64, 64, 16, 8, 4, 0.55),
+    Tile(64, 32, 16, 4, 4, 0.42),
+    Tile(32, 32, 16, 4, 4, 0.40),
+)
+_GPU_BLOCKS = (Block(4, 2), Block(4, 1))
+
+PROFILES = {
+    profile.name: profile
+    for profile in (
+        # The sums and one row of weights fill 32 registers of 16 floats, or 16 narrower ones.
+        Profile("cpu16", 16, 64, 1, 8, 1, (Block(6, 4), Block(12, 2), Block(12, 1)), 1),
+        Profile("cpu8", 8, 64, 1, 4, 1, (Block(6, 2), Block(8, 1)), 1),
+        Profile("cpu4", 4, 64, 1, 4, 1, (Block(6, 2), Block(8, 1)), 1),
+        Profile("gpu", 4, 128, 8, 4, 64, _GPU_BLOCKS, 64, _TILES),
+        Profile("gpu-without-tiles", 4, 64, 1, 4, 64, _GPU_BLOCKS, 64),
+    )
+}
+
+
+def profile_for(device: Device) -> Profile:
+    if device.kind == "gpu":
+        return PROFILES["gpu" if device.fast_local_memory else "gpu-without-tiles"]
+    return PROFILES.get(f"cpu{device.vector_width}", PROFILES["cpu4"])

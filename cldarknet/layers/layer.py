@@ -1,0 +1,85 @@
+"""What every layer has, and the builder that it adds its operations to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from cldarknet.errors import CldarknetError
+from cldarknet.formats.cfg import Section
+from cldarknet.formats.weights import ArraySpec
+from cldarknet.graph.operations import Operation
+from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
+
+
+class SizeError(CldarknetError):
+    """Maps do not fit together, which another input size might mend."""
+
+
+class Builder:
+    """A graph in the making."""
+
+    def __init__(self, arrays: Mapping[ArraySpec, Floats]) -> None:
+        self.operations: list[Operation] = []
+        self.outputs: list[Tensor] = []  # one for each layer so far
+        self._parameters = {
+            (spec.layer, spec.name): Parameter(values) for spec, values in arrays.items()
+        }
+
+    def add(self, operation: Operation) -> Tensor:
+        self.operations.append(operation)
+        return operation.output
+
+    def parameter(self, layer: "Layer", name: str) -> Parameter:
+        return self._parameters[layer.index, name]
+
+
+class Layer(ABC):
+    """A subclass reads its options in `configure`, and says what to compute in `lower`."""
+
+    names: ClassVar[tuple[str, ...]]  # the section's name, then its aliases
+    # Options that detection has no use for, and that are no misspelling either.
+    training_keys: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, section: Section, x: Shape, earlier: Sequence["Layer"]) -> None:
+        self.section = section
+        self.index = len(earlier)
+        self.input = x
+        self.arrays: dict[str, tuple[int, ...]] = {}  # the shape of each, in file order
+        self.flops = 0
+        self.summary = ""
+        self._earlier = earlier
+        self.output = self.configure(section, x)
+        if min(self.output.height, self.output.width) < 1:
+            raise self.size_error(f"has no output, because its input is only {x}.")
+
+    @property
+    def kind(self) -> str:
+        return self.names[0]
+
+    @abstractmethod
+    def configure(self, options: Section, x: Shape) -> Shape:
+        """Read the options, and return the output's shape."""
+
+    @abstractmethod
+    def lower(self, x: Tensor, graph: Builder) -> Tensor:
+        """Add this layer's operations to the graph, and return its output."""
+
+    def sources(self, key: str) -> list["Layer"]:
+        """The earlier layers that an option lists. Negative numbers count back from this one."""
+        layers = []
+        for number in self.section.integers(key):
+            index = self.index + number if number < 0 else number
+            if not 0 <= index < self.index:
+                problem = f"{key}={number} is not a layer before this one, number {self.index}."
+                raise self.section.error(problem, key)
+            layers.append(self._earlier[index])
+        return layers
+
+    def source(self, key: str) -> "Layer":
+        first, *others = self.sources(key)
+        if others:
+            raise self.section.error(f"{key} in [{self.kind}] takes one layer.", key)
+        return first
+
+    def size_error(self, problem: str) -> SizeError:
+        return SizeError(f"{self.section.where()}: layer {self.index} [{self.kind}] {problem}")

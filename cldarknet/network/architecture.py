@@ -1,0 +1,104 @@
+"""A cfg file at one input size: its layers, the arrays that they need, and their graph."""
+
+import operator
+from collections.abc import Mapping, Sequence
+
+from cldarknet.errors import CldarknetError, StrPath
+from cldarknet.formats.cfg import Section, read_cfg
+from cldarknet.formats.weights import ArraySpec, read_weights
+from cldarknet.graph.operations import Graph
+from cldarknet.graph.tensors import Floats, Shape, Tensor
+from cldarknet.layers.catalogue import make_layer
+from cldarknet.layers.heads import HeadLayer
+from cldarknet.layers.layer import Builder, Layer, SizeError
+
+Size = int | tuple[int, int] | None  # one side of a square, or (width, height)
+
+_TRAINING_KEYS = (
+    *("batch", "subdivisions", "learning_rate", "momentum", "decay", "max_batches", "max_epochs"),
+    *("adam", "b1", "b2", "eps", "ema_alpha", "loss_scale", "policy", "burn_in", "power", "steps"),
+    *("scales", "step", "scale", "gamma", "learning_rate_min", "sgdr_cycle", "sgdr_mult", "flip"),
+    *("hue", "saturation", "exposure", "mosaic", "mosaic_bound", "mixup", "blur", "gaussian_noise"),
+    *("resize_step", "angle", "aspect", "min_crop", "max_crop", "cutmix", "label_smooth_eps"),
+    *("min_ratio", "max_ratio", "center", "inputs", "time_steps", "max_chart_loss", "cudnn_half"),
+    *("use_cuda_graph", "optimized_memory", "workspace_size_limit_mb", "dynamic_minibatch"),
+    *("adversarial_lr", "attention", "equidistant_point", "weights_reject_freq"),
+    *("badlabels_rejection_percentage", "num_sigmas_reject_badlabels"),
+)
+_PROBE_SIDE = 2**14  # every usual stride divides it
+
+
+class Architecture:
+    def __init__(self, cfg: StrPath, size: Size = None) -> None:
+        self.cfg = cfg
+        net, *self._sections = read_cfg(cfg)
+        width, height = net.integer("width", minimum=1), net.integer("height", minimum=1)
+        width, height = (width, height) if size is None else _sides(size)
+        self.input = Shape(net.integer("channels", minimum=1), height, width)
+        self.letterbox = net.flag("letter_box")
+        net.warn_of_unknown_keys(_TRAINING_KEYS)
+        if not self._sections:
+            raise net.error("there are no layers after [net].")
+        try:
+            self.layers = _make_layers(self._sections, self.input)
+        except SizeError as error:
+            raise self._with_nearest_sizes(error) from None
+        self.heads = [layer for layer in self.layers if isinstance(layer, HeadLayer)]
+        self.specs = [
+            ArraySpec(layer.index, layer.kind, name, shape)
+            for layer in self.layers
+            for name, shape in layer.arrays.items()
+        ]
+
+    @property
+    def flops(self) -> int:
+        return sum(layer.flops for layer in self.layers)
+
+    def load(self, weights: StrPath) -> Graph:
+        return self.lower(read_weights(weights, self.specs).arrays)
+
+    def lower(self, arrays: Mapping[ArraySpec, Floats]) -> Graph:
+        """The graph's outputs are the heads' or, without heads, the last layer's."""
+        graph = Builder(arrays)
+        x = first = Tensor(self.input)
+        for layer in self.layers:
+            x = layer.lower(x, graph)
+            graph.outputs.append(x)
+        outputs = tuple(graph.outputs[layer.index] for layer in self.heads or self.layers[-1:])
+        return Graph(first, tuple(graph.operations), outputs)
+
+    def _with_nearest_sizes(self, error: SizeError) -> CldarknetError:
+        """If a larger input works, the size is to blame; otherwise the cfg is."""
+        channels, height, width = self.input.channels, self.input.height, self.input.width
+        try:
+            probe = _make_layers(self._sections, Shape(channels, _PROBE_SIDE, _PROBE_SIDE))
+        except CldarknetError:
+            return error
+        sides = [layer.output.width for layer in probe if layer.output.width > 1]
+        stride = max(_PROBE_SIDE // min(sides, default=_PROBE_SIDE), 1)
+        below = [max(side - side % stride, stride) for side in (width, height)]
+        above = [side + -side % stride for side in (width, height)]
+        if below == [width, height]:
+            return error
+        nearest = " or ".join(dict.fromkeys(f"{w}x{h}" for w, h in (below, above)))
+        return CldarknetError(
+            f"{self.cfg} cannot take a size of {width}x{height}: both sides must be multiples of "
+            f"{stride}, such as {nearest}.\n({error})"
+        )
+
+
+def _make_layers(sections: Sequence[Section], x: Shape) -> list[Layer]:
+    layers: list[Layer] = []
+    for section in sections:
+        layers.append(make_layer(section, layers[-1].output if layers else x, layers))
+    return layers
+
+
+def _sides(size: int | tuple[int, int]) -> tuple[int, int]:
+    try:
+        width, height = map(operator.index, size if isinstance(size, Sequence) else (size, size))
+    except (TypeError, ValueError):
+        width = height = 0
+    if min(width, height) < 1:
+        raise CldarknetError(f"size is a whole number above 0, or (width, height); not {size!r}.")
+    return width, height

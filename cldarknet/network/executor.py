@@ -1,0 +1,115 @@
+"""A graph on a device: its buffers, and one bound plan for each batch size."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cldarknet.errors import CldarknetError, megabytes
+from cldarknet.graph.fusion import INFERENCE_PASSES, Pass
+from cldarknet.graph.memory import schedule
+from cldarknet.graph.operations import Convolution, Graph
+from cldarknet.graph.tensors import Floats
+from cldarknet.kernels.launches import from_planes, launches_for, to_planes
+from cldarknet.kernels.profiles import Profile, profile_for
+from cldarknet.kernels.target import Target, View
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.queue import Buffer, Plan, Queue
+
+# Display drivers reset a GPU whose kernel runs for about two seconds. The slowest compute units
+# do some 10 GFLOP/s, so this much work for each keeps a launch well below that.
+_LAUNCH_FLOPS_PER_UNIT = 2e9
+
+
+@dataclass(frozen=True)
+class Options:
+    """Switches for tests and tuning. Users get the defaults."""
+
+    profile: Profile | None = None
+    passes: Sequence[Pass] = INFERENCE_PASSES
+    views: bool = True
+    reuse: bool = True
+    profiling: bool = False
+
+
+DEFAULTS = Options()
+
+
+class Executor:
+    def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
+        for rewrite in options.passes:
+            graph = rewrite(graph)
+        self.graph = graph
+        self.queue = Queue(device, options.profiling)
+        self.lock = threading.RLock()  # held by whoever uses the buffers
+        self.schedule = schedule(graph, options.views, options.reuse)
+        self._buffers = [Buffer(self.queue) for _ in self.schedule.buffer_sizes]
+        self._input_planes = Buffer(self.queue)
+        self._output_planes = [Buffer(self.queue) for _ in graph.outputs]
+        self._base = Target(self.queue, options.profile or profile_for(device), Buffer(self.queue))
+        self._bound: dict[int, tuple[Target, Plan]] = {}
+        self._transfers: dict[int, tuple[Plan, Plan]] = {}
+        self.max_batch = self._largest_batch()
+
+    def bind(self, batch: int) -> tuple[Target, Plan]:
+        """The tensors' places at this batch size, and the plan that runs the graph on them."""
+        if batch not in self._bound:
+            for buffer, size in zip(self._buffers, self.schedule.buffer_sizes, strict=True):
+                buffer.reserve(4 * size * batch)
+            views = {
+                tensor: View(
+                    self._buffers[home.buffer], home.offset, home.pixel_stride, batch, tensor.shape
+                )
+                for tensor, home in self.schedule.homes.items()
+            }
+            target = replace(self._base, views=views)
+            operations = self.schedule.operations
+            launches = [launch for op in operations for launch in launches_for(op, target)]
+            self._bound[batch] = target, Plan(self.queue, launches)
+        return self._bound[batch]
+
+    def forward(self, x: Floats) -> list[Floats]:
+        """Run the graph on an NCHW batch of any length."""
+        shapes = [tensor.shape for tensor in self.graph.outputs]
+        outputs = [np.empty((len(x), s.channels, s.height, s.width), np.float32) for s in shapes]
+        with self.lock:
+            for start in range(0, len(x), self.max_batch):
+                part = slice(start, start + self.max_batch)
+                batch = len(x[part])
+                plan, (before, after) = self.bind(batch)[1], self._bind_transfers(batch)
+                self._input_planes.write(x[part])
+                for step in (before, plan, after):
+                    step.run()
+                for planes, output in zip(self._output_planes, outputs, strict=True):
+                    planes.read(output[part])
+        return outputs
+
+    def _bind_transfers(self, batch: int) -> tuple[Plan, Plan]:
+        if batch not in self._transfers:
+            target, _ = self.bind(batch)
+            x = target.views[self.graph.input]
+            before = [from_planes(self._input_planes.reserve(4 * batch * x.shape.size), x, target)]
+            after = [
+                to_planes(target.views[y], planes.reserve(4 * batch * y.shape.size), target)
+                for y, planes in zip(self.graph.outputs, self._output_planes, strict=True)
+            ]
+            self._transfers[batch] = Plan(self.queue, before), Plan(self.queue, after)
+        return self._transfers[batch]
+
+    def _largest_batch(self) -> int:
+        device, sizes = self.queue.device, self.schedule.buffer_sizes
+        convolutions = [op for op in self.schedule.operations if isinstance(op, Convolution)]
+        weights, maps = sum(op.weights.values.nbytes for op in convolutions), 4 * sum(sizes)
+        if weights + maps > device.memory:
+            raise CldarknetError(
+                f"this network needs {megabytes(weights + maps)}, but {device} has "
+                f"{megabytes(device.memory)}. Try a smaller size or another device."
+            )
+        longest_launch = max((op.flops for op in convolutions), default=1)
+        limits = (
+            self.queue.max_buffer // (4 * max(sizes)),
+            (device.memory - weights) // 2 // maps,  # half is left for pictures and other programs
+            int(device.compute_units * _LAUNCH_FLOPS_PER_UNIT / longest_launch),
+        )
+        return max(min(limits), 1)
