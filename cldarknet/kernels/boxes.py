@@ -49,7 +49,7 @@ class BoxFinder:
             self._grow(needed_capacity)
 
     def merge(self, candidates: Candidates) -> Candidates:
-        """Run NMS on one picture's candidates from the host, with the last pictures' threshold."""
+        """Run NMS on one picture's candidates from the host."""
         if not len(candidates):
             return candidates
         self._grow(len(candidates))

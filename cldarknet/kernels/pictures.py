@@ -16,27 +16,35 @@ _PICTURE = struct.Struct("I7i8f")  # Picture in cl/pictures.cl
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What the device is told about each picture, besides its pixels."""
+class Picture:
+    pixels: NDArray[np.uint8]  # [height][width][3]
+    is_bgr: bool = False
 
+
+@dataclass(frozen=True)
+class Settings:
     letterbox: bool
-    bgr: bool
     score_threshold: float
     overlap_threshold: float
 
 
 def send_pictures(
-    upload: Upload, pictures: Sequence[NDArray[np.uint8]], shape: Shape, settings: Settings
+    upload: Upload, pictures: Sequence[Picture], shape: Shape, settings: Settings
 ) -> None:
-    """Send [height][width][3] pictures, and the records that describe them, in one copy."""
+    """Send the pixels, and the records that describe them, in one copy."""
     start = _PICTURE.size * len(pictures)
-    staged = upload.stage(start + sum(picture.size for picture in pictures))
+    staged = upload.stage(start + sum(picture.pixels.size for picture in pictures))
     for index, picture in enumerate(pictures):
-        height, width, _ = picture.shape
-        record = _record(start, width, height, shape, settings)
+        pixels, record = picture.pixels, _record(start, picture, shape, settings)
         _PICTURE.pack_into(staged.data, index * _PICTURE.size, *record)
-        staged[start : start + picture.size].reshape(picture.shape)[...] = picture
-        start += picture.size
+        staged[start : start + pixels.size].reshape(pixels.shape)[...] = pixels
+        start += pixels.size
+    upload.send()
+
+
+def send_threshold(upload: Upload, overlap_threshold: float) -> None:
+    """Send one record with no picture, for NMS alone."""
+    _PICTURE.pack_into(upload.stage(_PICTURE.size).data, 0, *[0] * 15, overlap_threshold)
     upload.send()
 
 
@@ -45,9 +53,8 @@ def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
     return Launch(program, "resize", (y.pixels,), target.profile.group, (*y.arguments, pictures))
 
 
-def _record(
-    start: int, width: int, height: int, shape: Shape, settings: Settings
-) -> tuple[float, ...]:
+def _record(start: int, picture: Picture, shape: Shape, settings: Settings) -> tuple[float, ...]:
+    height, width, _ = picture.pixels.shape
     fitted_width, fitted_height = shape.width, shape.height
     if settings.letterbox and shape.width * height < shape.height * width:
         fitted_height = max(height * shape.width // width, 1)
@@ -55,7 +62,7 @@ def _record(
         fitted_width = max(width * shape.height // height, 1)
     spare_width, spare_height = shape.width - fitted_width, shape.height - fitted_height
     return (
-        *(start, width, height, settings.bgr),
+        *(start, width, height, picture.is_bgr),
         *(spare_width // 2, spare_height // 2, fitted_width, fitted_height),
         *((width - 1) / max(fitted_width - 1, 1), (height - 1) / max(fitted_height - 1, 1)),
         # Darknet pastes the picture at a whole pixel, but moves boxes back by the true half.

@@ -47,7 +47,7 @@ class Executor:
         self._buffers = [Buffer(self.queue) for _ in self.schedule.buffer_sizes]
         self._input_planes = Buffer(self.queue)
         self._output_planes = [Buffer(self.queue) for _ in graph.outputs]
-        self._base = Target(self.queue, options.profile or profile_for(device), Buffer(self.queue))
+        self.target = Target(self.queue, options.profile or profile_for(device), Buffer(self.queue))
         self._bound: dict[int, tuple[Target, Plan]] = {}
         self._transfers: dict[int, tuple[Plan, Plan]] = {}
         self.max_batch = self._largest_batch()
@@ -63,7 +63,7 @@ class Executor:
                 )
                 for tensor, home in self.schedule.homes.items()
             }
-            target = replace(self._base, views=views)
+            target = replace(self.target, views=views)
             operations = self.schedule.operations
             launches = [launch for op in operations for launch in launches_for(op, target)]
             self._bound[batch] = target, Plan(self.queue, launches)

@@ -1,0 +1,1 @@
+"""The job of detection: from pictures to boxes."""

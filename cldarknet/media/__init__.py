@@ -1,0 +1,1 @@
+"""Pictures: finding, reading and drawing on them. Nothing here knows a device."""

@@ -1,0 +1,92 @@
+"""From whatever a user calls a picture to upright 8-bit pixels."""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from cldarknet.errors import CldarknetError, StrPath, file_errors
+
+Pixels = NDArray[np.uint8]  # [height][width][3]
+AnyImage = StrPath | Image.Image | NDArray[np.uint8]
+
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .bmp .gif .webp .tif .tiff .ppm .pgm .pbm .pnm .tga .jp2 .avif "
+    ".heic .heif".split()
+)
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+# What Pillow's decoders raise for a damaged file.
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
+
+
+def as_pixels(image: AnyImage) -> Pixels:
+    if isinstance(image, np.ndarray):
+        pixels = _three_channels(image)
+    elif isinstance(image, Image.Image):
+        pixels = _decode(image, "the picture")
+    elif isinstance(image, str | os.PathLike):
+        pixels = read_image(image)
+    else:
+        kinds = "a path, a PIL image or a uint8 array"
+        raise CldarknetError(f"a picture is {kinds}, not {type(image).__name__}.")
+    if not pixels.size:
+        raise CldarknetError("the picture has no pixels.")
+    return pixels
+
+
+def read_image(path: StrPath) -> Pixels:
+    """Decode by content, whatever the file's suffix says."""
+    with file_errors("read", path), Path(path).open("rb") as file:
+        start = file.read(12)
+        if not start:
+            raise CldarknetError(f"{path} is empty.")
+        is_heic = start[4:] in _HEIC_BRANDS
+        if is_heic and not _enable_heic():
+            raise CldarknetError(f"{path} is a HEIC picture. To read it: pip install pillow-heif")
+        try:
+            image = Image.open(file)
+        except UnidentifiedImageError:
+            raise CldarknetError(f"{path} is not a picture, or its start is damaged.") from None
+        except Image.DecompressionBombError as error:
+            raise CldarknetError(f"{path} is too large: {error}") from error
+        except _DAMAGE as error:
+            raise CldarknetError(f"{path} is damaged: {error}") from error
+        return _decode(image, path)
+
+
+def _decode(image: Image.Image, name: StrPath) -> Pixels:
+    if image.mode == "F":
+        raise CldarknetError(f"{name} holds floats of unknown range. Convert it to 8 or 16 bits.")
+    try:
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+            return _three_channels((np.asarray(upright).clip(0, 65535) >> 8).astype(np.uint8))
+        if upright.mode == "P":  # straight to RGB, a palette with transparency draws a warning
+            upright = upright.convert("RGBA")
+        return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+    except _DAMAGE as error:
+        raise CldarknetError(f"{name} is damaged: {error}") from error
+
+
+def _three_channels(array: NDArray[np.uint8]) -> Pixels:
+    channels = array[:, :, None] if array.ndim == 2 else array
+    if array.dtype != np.uint8 or channels.ndim != 3 or channels.shape[2] not in (1, 3, 4):
+        raise CldarknetError(
+            "a picture's array is uint8, with shape (height, width) or (height, width, 1, 3 or 4); "
+            f"this one is {array.dtype} with shape {array.shape}."
+        )
+    return np.broadcast_to(channels[:, :, :3], (*array.shape[:2], 3))
+
+
+@cache
+def _enable_heic() -> bool:
+    if find_spec("pillow_heif") is None:
+        return False
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    return True

@@ -1,0 +1,145 @@
+"""Published models by name: our cfg for each, and its weights, downloaded once."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+
+from cldarknet.errors import CldarknetError, did_you_mean, file_errors
+from cldarknet.resources import CFGS
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_ALEXEYAB = "https://github.com/AlexeyAB/darknet/releases/download"
+_PJREDDIE = ("https://data.pjreddie.com/files", "https://pjreddie.com/media/files")
+_DARKNET_ROS = "https://github.com/leggedrobotics/darknet_ros/releases/download/1.1.4"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    sha256: str
+    folders: tuple[str, ...]  # addresses that hold NAME.weights, to be tried in order
+
+    @property
+    def cfg(self) -> Path:
+        return CFGS / f"{self.name}.cfg"
+
+    @property
+    def names(self) -> Path:
+        return CFGS / "coco.names"
+
+    @property
+    def weights(self) -> Path:
+        return model_folder() / f"{self.name}.weights"
+
+    def fetch(self) -> Path:
+        """Return the checked weights, and download them first if they are not there."""
+        with file_errors("read", self.weights):
+            if not self.weights.exists():
+                self._download()
+            elif hashlib.sha256(self.weights.read_bytes()).hexdigest() != self.sha256:
+                raise CldarknetError(
+                    f"{self.weights} is not the published file: its checksum differs. Remove it to "
+                    "download it again, or name it as the weights of a cfg."
+                )
+        return self.weights
+
+    def _download(self) -> None:
+        import pooch  # slow to import, and seldom needed
+        from rich import progress
+        from rich.console import Console
+
+        with file_errors("create", model_folder()):
+            model_folder().mkdir(parents=True, exist_ok=True)
+        pooch.get_logger().setLevel("WARNING")
+        mirror = os.environ.get("CLDARKNET_MIRROR", "").strip().rstrip("/")
+        columns = (*progress.Progress.get_default_columns(), progress.DownloadColumn())
+        failures, name = [], self.weights.name
+        for folder in [mirror] if mirror else self.folders:
+            try:
+                with progress.Progress(*columns, console=Console(stderr=True)) as display:
+                    bar = _Bar(display, f"Downloading {name}")
+                    downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=30)
+                    pooch.retrieve(
+                        f"{folder}/{name}", self.sha256, name, model_folder(), downloader=downloader
+                    )
+            except (OSError, ValueError) as error:  # the network's errors, and a wrong checksum
+                failures.append(f"  {folder}/{name}: {error}")
+            else:
+                return
+        advice = f"Put the file in {model_folder()}, or set CLDARKNET_MIRROR to an address with it."
+        raise CldarknetError("\n".join([f"could not download {name}.", *failures, advice]))
+
+
+class _Bar:
+    """The progress bar that pooch expects, shown by rich."""
+
+    def __init__(self, display: "Progress", title: str) -> None:
+        self.total = 0
+        self._display, self._task = display, display.add_task(title, total=None, visible=False)
+
+    def update(self, size: int) -> None:
+        self._display.update(self._task, total=self.total or None, advance=size, visible=True)
+
+    def reset(self) -> None:
+        self._display.update(self._task, completed=0)
+
+    def close(self) -> None:
+        self._display.refresh()
+
+
+MODELS = {
+    model.name: model
+    for model in (
+        Model(
+            "yolov2-tiny",
+            "16f4e870f1aed83f0089cb69bfda6b53cb7b2a4a01721be56eaf5c899dfac45f",
+            (*_PJREDDIE, _DARKNET_ROS),
+        ),
+        Model(
+            "yolov3",
+            "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
+            (*_PJREDDIE, _DARKNET_ROS),
+        ),
+        Model(
+            "yolov3-tiny",
+            "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
+            _PJREDDIE,
+        ),
+        Model(
+            "yolov4",
+            "e8a4f6c62188738d86dc6898d82724ec0964d0eb9d2ae0f0a9d53d65d108d562",
+            (f"{_ALEXEYAB}/yolov4", f"{_ALEXEYAB}/darknet_yolo_v3_optimal"),
+        ),
+        Model(
+            "yolov4-tiny",
+            "cf9fbfd0f6d4869b35762f56100f50ed05268084078805f0e7989efe5bb8ca87",
+            (f"{_ALEXEYAB}/yolov4", f"{_ALEXEYAB}/darknet_yolo_v4_pre"),
+        ),
+        Model(
+            "yolov7-tiny",
+            "06be302b1564f2e2c3e1db1f5ec02477ac05d0ae82405a8c1b2b8e4111101b66",
+            (f"{_ALEXEYAB}/yolov4",),
+        ),
+    )
+}
+
+
+def model_folder() -> Path:
+    default = platformdirs.user_cache_path("cldarknet", appauthor=False) / "models"
+    return Path(os.environ.get("CLDARKNET_MODELS") or default).expanduser()
+
+
+def find_model(name: object) -> Model:
+    key = str(name).strip().lower()
+    if key in MODELS:
+        return MODELS[key]
+    if Path(key).suffix in (".cfg", ".weights"):
+        raise CldarknetError(f"'{name}' is a file, not a model's name. Give a cfg and its weights.")
+    hint = did_you_mean(key, MODELS)
+    raise CldarknetError(f"no model is called '{name}'.{hint} There are: {', '.join(MODELS)}.")
