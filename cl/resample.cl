@@ -53,8 +53,9 @@ VECTOR_KERNEL void pool_sum(global const stored *x, const Layout in,
     store(y, out, site.pixel, site.channel, sum * (take_mean ? scale / count : scale));
 }
 
-VECTOR_KERNEL void upsample(global const stored *x, const Layout in,
-                            global stored *y, const Layout out, const int stride, const float scale)
+VECTOR_KERNEL void upsample_nearest(global const stored *x, const Layout in,
+                                    global stored *y, const Layout out,
+                                    const int stride, const float scale)
 {
     const Site site = my_site(out, WIDTH);
     if (site.picture >= out.batch)

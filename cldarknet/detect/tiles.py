@@ -2,7 +2,8 @@
 
 Tiles start at the network's size and double until one holds the whole picture. They overlap by
 a quarter, so an object that one tile cuts is whole in a neighbour or in a larger tile. Boxes that
-touch a cut are therefore dropped, and NMS merges the rest.
+touch a cut are therefore dropped. So are those longer than half a tile, which may be a part of
+something that a larger tile sees well. NMS merges the rest.
 """
 
 import math
@@ -51,7 +52,8 @@ def gather(regions: Sequence[Region], found: Sequence[Candidates]) -> Candidates
         centres, halves = boxes["xywh"][:, :2], boxes["xywh"][:, 2:] / 2
         cut_before = (centres - halves < _EDGE) & (start > 0)
         cut_after = (centres + halves > 1 - _EDGE) & (start + size < full)
-        whole = boxes[~(cut_before | cut_after).any(axis=1)]
+        too_long = (2 * halves > 0.5) & (size < full)
+        whole = boxes[~(cut_before | cut_after | too_long).any(axis=1)]
         whole["xywh"] = (whole["xywh"] * np.tile(size, 2) + [*start, 0, 0]) / np.tile(full, 2)
         parts.append(whole)
     candidates = np.concatenate(parts)

@@ -76,7 +76,7 @@ def _pool(op: ops.Pool, target: Target) -> list[Launch]:
 @launches_for.register
 def _upsample(op: ops.Upsample, target: Target) -> list[Launch]:
     stride = op.output.shape.width // op.inputs[0].shape.width
-    return _per_vector(target, "resample.cl", "upsample", op, stride, op.scale)
+    return _per_vector(target, "resample.cl", "upsample_nearest", op, stride, op.scale)
 
 
 @launches_for.register
