@@ -1,0 +1,77 @@
+"""Resizing, decoding and NMS. A box is a row: class, score, centre x, centre y, width, height."""
+
+import numpy as np
+
+
+def resize(planes, width, height):
+    """Bilinear, with the corners aligned."""
+    for axis, count in ((1, height), (2, width)):
+        known = np.arange(planes.shape[axis])
+        wanted = np.linspace(0, known[-1], count)
+        planes = np.apply_along_axis(lambda v, w=wanted, k=known: np.interp(w, k, v), axis, planes)
+    return planes
+
+
+def fitted_size(pixels, width, height, letterbox):
+    rows, columns, _ = pixels.shape
+    if not letterbox:
+        return width, height
+    if width / columns < height / rows:
+        return width, max(rows * width // columns, 1)
+    return max(columns * height // rows, 1), height
+
+
+def network_input(pixels, width, height, letterbox=False):
+    columns, rows = fitted_size(pixels, width, height, letterbox)
+    left, top = (width - columns) // 2, (height - rows) // 2
+    canvas = np.full((pixels.shape[2], height, width), 0.5)
+    planes = pixels.transpose(2, 0, 1) / 255
+    canvas[:, top : top + rows, left : left + columns] = resize(planes, columns, rows)
+    return canvas
+
+
+def decode(head, output, threshold):
+    """From one picture's head output to its candidates, in Darknet's order."""
+    cells, count = head.grid[0] * head.grid[1], len(head.anchors)
+    if head.kind == "grid":
+        ends = np.cumsum([cells * head.classes, cells * count])
+        classes, confidence, boxes = np.split(output.ravel(), ends)
+        scores = confidence.reshape(cells, count, 1) * classes.reshape(cells, 1, -1)
+        boxes = boxes.reshape(cells, count, 4)
+    else:
+        entries = output.reshape(count, -1, cells).transpose(2, 0, 1)
+        step = 2 if head.kind == "gaussian" else 1
+        boxes, objectness = entries[..., : 4 * step : step], entries[..., 4 * step, None]
+        scores = objectness * entries[..., 4 * step + 1 :] * (objectness > threshold)
+        if head.kind == "gaussian":
+            scores *= 1 - entries[..., 1:8:2].mean(2, keepdims=True)
+    sizes = boxes[..., 2:]
+    sizes = sizes**2 if head.squared_sizes else sizes if head.kind == "grid" else np.exp(sizes)
+    sizes = sizes * np.array(head.anchors)
+    corners = np.stack(np.divmod(np.arange(cells), head.grid[1])[::-1], axis=1)[:, None]
+    centres = (corners + boxes[..., :2]) / head.grid[::-1] + head.centre_shift * sizes
+    cell, anchor, class_id = np.nonzero(scores > threshold)
+    columns = class_id, scores[cell, anchor, class_id], centres[cell, anchor], sizes[cell, anchor]
+    return np.column_stack(columns)
+
+
+def measure(box, others, beta):
+    """IoU or, with beta, DIoU."""
+    low, high = box[:2] - box[2:] / 2, box[:2] + box[2:] / 2
+    lows, highs = others[:, :2] - others[:, 2:] / 2, others[:, :2] + others[:, 2:] / 2
+    shared = (np.minimum(high, highs) - np.maximum(low, lows)).clip(0).prod(1)
+    iou = shared / (box[2:].prod() + others[:, 2:].prod(1) - shared)
+    if beta is None:
+        return iou
+    diagonal = ((np.maximum(high, highs) - np.minimum(low, lows)) ** 2).sum(1)
+    return iou - (((box[:2] - others[:, :2]) ** 2).sum(1) / diagonal) ** beta
+
+
+def suppress(rows, threshold, beta=None):
+    rows = rows[np.argsort(-rows[:, 1], kind="stable")]
+    alive = np.ones(len(rows), bool)
+    for index, row in enumerate(rows):
+        if alive[index]:
+            rivals = index + 1 + np.flatnonzero(rows[index + 1 :, 0] == row[0])
+            alive[rivals[measure(row[2:], rows[rivals, 2:], beta) > threshold]] = False
+    return rows[alive]

@@ -1,0 +1,131 @@
+"""What several test files need."""
+
+import numpy as np
+
+from cldarknet.bench import random_weights
+from cldarknet.formats.weights import write_weights
+from cldarknet.graph.operations import Graph
+from cldarknet.graph.tensors import Shape, Tensor
+from cldarknet.kernels.launches import to_planes
+from cldarknet.kernels.pictures import Settings, resize_launch, send_pictures
+from cldarknet.network.architecture import Architecture
+from cldarknet.network.executor import Executor
+from cldarknet.runtime.queue import Buffer, Plan, Upload
+
+TINY_DETECTOR = """\
+[net]
+width=64
+height=32
+channels=3
+
+[convolutional]
+batch_normalize=1
+filters=8
+size=3
+stride=2
+pad=1
+activation=leaky
+
+[maxpool]
+size=4
+stride=4
+
+[convolutional]
+filters=16
+size=3
+stride=2
+pad=1
+activation=leaky
+
+[upsample]
+stride=2
+
+[route]
+layers=-1,-3
+
+[convolutional]
+filters=16
+size=1
+activation=linear
+
+[yolo]
+mask=0,1
+anchors=10,8, 20,14, 40,30
+num=3
+classes=3
+"""
+
+
+def cfg_text(layers, width=10, height=6, channels=8):
+    """A cfg from layers written as "conv filters=4 size=3 | max size=2"."""
+    sections = (layer.split() for layer in layers.split("|"))
+    lines = (line for name, *options in sections for line in (f"[{name}]", *options))
+    return "\n".join(["[net]", f"width={width}", f"height={height}", f"channels={channels}", *lines])
+
+
+def write_model(folder, text, name="net"):
+    """Return the paths of a cfg and of random weights for it."""
+    cfg, weights = folder / f"{name}.cfg", folder / f"{name}.weights"
+    cfg.write_text(text)
+    write_weights(weights, random_weights(Architecture(cfg)))
+    return cfg, weights
+
+
+def random_graph(folder, text):
+    cfg, weights = write_model(folder, text)
+    return Architecture(cfg).load(weights)
+
+
+def random_input(graph, batch=2, seed=1):
+    shape = graph.input.shape
+    size = batch, shape.channels, shape.height, shape.width
+    return np.random.default_rng(seed).standard_normal(size, np.float32)
+
+
+def random_pixels(width, height, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def run_poisoned(executor, x):
+    """Fill every buffer with NaN first, so that a value or padding left unwritten shows."""
+    target, _ = executor.bind(min(len(x), executor.max_batch))
+    for buffer in {target.scratch, *(view.buffer for view in target.views.values())}:
+        buffer.write(np.full(buffer.size // 4, np.nan, np.float32))
+    return executor.forward(x)
+
+
+def assert_close(actual, expected, tolerance=2e-5):
+    """Compare lists of arrays, each value relative to max(1, its size)."""
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert ours.shape == theirs.shape
+        error = np.abs(ours - theirs) / np.maximum(np.abs(theirs), 1)
+        assert error.max(initial=0) <= tolerance
+
+
+def box_rows(candidates):
+    """Our records as the references' rows."""
+    return np.column_stack((candidates["class_id"], candidates["score"], candidates["xywh"]))
+
+
+def assert_same_boxes(actual, expected, tolerance):
+    """Rows are paired by nearness, because scores that nearly tie may swap places."""
+    assert len(actual) == len(expected)
+    free = np.ones(len(actual), bool)
+    for row in expected:
+        error = (np.abs(actual - row) / np.maximum(np.abs(row), 1) / tolerance).max(axis=1)
+        error[~free | (actual[:, 0] != row[0])] = np.inf
+        assert error.min() <= 1, f"nothing matches {row}"
+        free[error.argmin()] = False
+
+
+def device_input(device, picture, shape, letterbox=False):
+    """The CHW input that the device makes from a picture."""
+    x = Tensor(Shape(*shape))
+    executor = Executor(Graph(x, (), (x,)), device)
+    queue, (target, _) = executor.queue, executor.bind(1)
+    upload, planes, view = Upload(queue), Buffer(queue, 4 * x.shape.size), target.views[x]
+    send_pictures(upload, [picture], x.shape, Settings(letterbox, 0, 0))
+    Plan(queue, [resize_launch(upload.buffer, view, target), to_planes(view, planes, target)]).run()
+    result = np.empty(shape, np.float32)
+    planes.read(result)
+    return result

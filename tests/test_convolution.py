@@ -1,0 +1,115 @@
+"""Every convolution family against NumPy, at sizes that fill no tile."""
+
+import numpy as np
+import pytest
+from reference.operations import forward
+from support import assert_close, cfg_text, random_graph, random_input, run_poisoned
+
+from cldarknet import CldarknetError, gemm
+from cldarknet.kernels import launches
+from cldarknet.kernels.profiles import PROFILES
+from cldarknet.network.executor import Executor, Options
+
+GPU = PROFILES["gpu"]
+LEAKY = "activation=leaky"
+
+# (channels, layers)
+AWKWARD = {
+    "3x3": (13, f"conv filters=70 size=3 pad=1 batch_normalize=1 {LEAKY}"),
+    "wide 1x1": (37, f"conv filters=144 {LEAKY}"),
+    "one filter": (5, "conv filters=1 size=2 activation=linear"),
+    "strided": (8, f"conv filters=32 size=3 stride_x=2 stride_y=3 padding=2 {LEAKY}"),
+    "strided 1x1": (8, f"conv filters=16 stride=2 padding=1 {LEAKY}"),
+    "dilated": (6, "conv filters=9 size=3 pad=1 dilation=3 activation=mish"),
+    "groups": (24, f"conv filters=36 size=3 pad=1 groups=3 {LEAKY}"),
+    "merged groups": (12, f"conv filters=36 size=3 pad=1 groups=6 {LEAKY}"),
+    "odd groups": (9, f"conv filters=6 size=3 groups=3 {LEAKY}"),
+    "whole map": (5, "connected output=21 activation=linear"),
+    "shortcut": (8, f"conv filters=22 {LEAKY} | conv filters=22 size=3 pad=1 | shortcut from=-2 {LEAKY}"),
+}
+DIRECT = {
+    "first layer": (3, f"conv filters=32 size=3 stride=2 pad=1 {LEAKY}"),
+    "grey 7x7": (1, f"conv filters=10 size=7 pad=1 {LEAKY}"),
+    "depthwise": (48, f"conv filters=48 groups=48 size=3 pad=1 {LEAKY}"),
+    "odd depthwise": (7, f"conv filters=7 groups=7 size=3 stride=2 dilation=2 pad=1 {LEAKY}"),
+}
+
+
+def check(folder, device, case, profile):
+    """Return the kernels that gave the right result."""
+    channels, layers = case
+    graph = random_graph(folder, cfg_text(layers, width=13, height=7, channels=channels))
+    x = random_input(graph, batch=3)
+    executor = Executor(graph, device, Options(profile))
+    assert_close(run_poisoned(executor, x), forward(graph, x))
+    return {launch.kernel for launch in executor.bind(3)[1].launches}
+
+
+def force_tile(monkeypatch, device, tile, parts):
+    if tile.items > device.max_group or tile.local_bytes > device.local_memory:
+        pytest.skip("the device is too small for this tile")
+    monkeypatch.setattr(launches, "choose_tile", lambda conv, target: (tile, parts))
+
+
+@pytest.mark.parametrize("tile", GPU.tiles, ids=str)
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("case", ["3x3", "wide 1x1", "groups"])
+def test_every_tile(tmp_path, monkeypatch, device, tile, parts, case):
+    force_tile(monkeypatch, device, tile, parts)
+    kernels = check(tmp_path, device, AWKWARD[case], GPU)
+    assert kernels == ({"convolve_tiled", "add_parts"} if parts > 1 else {"convolve_tiled"})
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_tiled_family(tmp_path, device, case):
+    assert "convolve_tiled" in check(tmp_path, device, AWKWARD[case], GPU)
+
+
+def test_split_sum_takes_the_shortcut_once(tmp_path, monkeypatch, device):
+    force_tile(monkeypatch, device, GPU.tiles[-1], 2)
+    assert "add_parts" in check(tmp_path, device, AWKWARD["shortcut"], GPU)
+
+
+@pytest.mark.parametrize("profile", [name for name, p in PROFILES.items() if not p.tiles])
+@pytest.mark.parametrize("case", AWKWARD)
+def test_blocked_family(tmp_path, device, profile, case):
+    assert check(tmp_path, device, AWKWARD[case], PROFILES[profile]) == {"convolve_blocked"}
+
+
+@pytest.mark.parametrize("profile", ["cpu16", "cpu8", "gpu"])
+@pytest.mark.parametrize("case", DIRECT)
+def test_direct_family(tmp_path, device, profile, case):
+    kernel = "convolve_depthwise" if "depthwise" in case else "convolve_few_channels"
+    assert check(tmp_path, device, DIRECT[case], PROFILES[profile]) == {kernel}
+
+
+def test_tiles_shrink_to_the_group_limit(tmp_path, monkeypatch, device):
+    monkeypatch.setattr(device, "max_group", 64)
+    assert "convolve_tiled" in check(tmp_path, device, AWKWARD["3x3"], GPU)
+
+
+@pytest.mark.parametrize(("limit", "value"), [("max_group", 12), ("local_memory", 1024)])
+def test_blocks_stand_in_when_no_tile_fits(tmp_path, monkeypatch, device, limit, value):
+    monkeypatch.setattr(device, limit, value)
+    assert check(tmp_path, device, AWKWARD["3x3"], GPU) == {"convolve_blocked"}
+
+
+def test_results_repeat_to_the_bit(tmp_path, device):
+    graph = random_graph(tmp_path, cfg_text("conv filters=8 size=3 pad=1", channels=256))
+    executor, x = Executor(graph, device, Options(GPU)), random_input(graph)
+    assert np.array_equal(executor.forward(x)[0], executor.forward(x)[0])
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (5, 3, 7), (130, 67, 129), (3, 0, 2)])
+def test_gemm(m, k, n):
+    generator = np.random.default_rng(0)
+    a, b = generator.standard_normal((k, m)).T, generator.standard_normal((k, n))
+    product = gemm(a, b)
+    assert product.dtype == np.float32
+    assert_close([product], [a @ b])
+
+
+@pytest.mark.parametrize("b", [np.ones((4, 2)), np.ones(3), np.ones((3, 2), complex), "text"])
+def test_gemm_refuses_what_it_cannot_multiply(b):
+    with pytest.raises(CldarknetError, match="cannot multiply|real numbers"):
+        gemm(np.ones((2, 3)), b)
