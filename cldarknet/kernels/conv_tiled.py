@@ -16,7 +16,14 @@ from cldarknet.runtime.queue import Launch
 
 # Weights are padded to a multiple of every tile's depth, so one packing serves any batch size.
 _DEEPEST_TILE = 32
-_PART_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
+
+# Fitted to an H100, where the choices take 2 to 10% longer than the best of a full search.
+_LANES = 128  # multiply-adds in a cycle of one compute unit
+_SETUP_TERMS = 21  # a tile's addressing and store cost as much as this many terms of its sum
+_HALF_RATE_ITEMS = 57  # with so few work-items, a unit waits for memory half of the time
+_SPLIT_CYCLES = 17600
+_CYCLES_PER_PARTIAL_SUM = 0.14
 
 
 def choose_tile(conv: Convolution, target: Target) -> tuple[Tile, int] | None:
@@ -36,13 +43,13 @@ def choose_tile(conv: Convolution, target: Target) -> tuple[Tile, int] | None:
 
 
 def estimated_cycles(product: Product, tile: Tile, parts: int, compute_units: int) -> float:
-    groups_per_unit = divide_up(_tile_count(product, tile) * product.groups * parts, compute_units)
-    terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth
-    busy = min(1.0, 0.35 + groups_per_unit * tile.items / 600)
-    cycles = groups_per_unit * tile.pixels * tile.filters * (terms + 24) / 128
-    outputs = product.groups * product.pixels * product.filters
-    adding = 5000 + parts * outputs / compute_units / 2 if parts > 1 else 0
-    return cycles / (tile.efficiency * busy) + adding
+    """The time of the busiest compute unit."""
+    groups = divide_up(_tile_count(product, tile) * product.groups * parts, compute_units)
+    terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth + _SETUP_TERMS
+    rate = _LANES * tile.efficiency / (1 + _HALF_RATE_ITEMS / (groups * tile.items))
+    partial_sums = parts * product.groups * product.pixels * product.filters / compute_units
+    adding = _SPLIT_CYCLES + _CYCLES_PER_PARTIAL_SUM * partial_sums if parts > 1 else 0
+    return groups * tile.pixels * tile.filters * terms / rate + adding
 
 
 def tiled_launches(conv: Convolution, target: Target, tile: Tile, parts: int) -> list[Launch]:

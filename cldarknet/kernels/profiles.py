@@ -45,16 +45,16 @@ class Profile:
     run: int  # output pixels for each item of a depthwise or first-layer convolution
     nms_group: int  # work-items that share one class of one picture
     blocks: tuple[Block, ...]  # widest first
-    block_group: int
+    block_group: int  # work-items in a group of that family
     tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
 
 
+# Of 19 tiles timed on an H100 over every layer of three YOLOs, these four came within 2% of all.
 _TILES = (
-    Tile(128, 128, 8, 8, 8, 0.66),
-    Tile(128, 64, 8, 8, 8, 0.62),
-    Tile(64, 64, 16, 8, 4, 0.55),
-    Tile(64, 32, 16, 4, 4, 0.42),
-    Tile(32, 32, 16, 4, 4, 0.40),
+    Tile(64, 128, 16, 8, 8, 0.67),
+    Tile(64, 64, 16, 8, 8, 0.59),
+    Tile(64, 32, 32, 4, 4, 0.42),
+    Tile(32, 32, 32, 4, 4, 0.39),
 )
 _GPU_BLOCKS = (Block(4, 2), Block(4, 1))
 
