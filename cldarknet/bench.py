@@ -30,7 +30,6 @@ class Timing:
     median: float
     fastest: float
     slowest: float
-    runs: int
 
 
 def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
@@ -38,7 +37,7 @@ def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
     call()  # some drivers compile at the first launch
     _repeat(call, seconds / 4, 1)
     times = _repeat(call, seconds, 5)
-    return Timing(statistics.median(times), min(times), max(times), len(times))
+    return Timing(statistics.median(times), min(times), max(times))
 
 
 def _repeat(call: Callable[[], object], seconds: float, least: int) -> list[float]:
@@ -72,7 +71,7 @@ def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
     generator = np.random.default_rng(seed)
 
     def values(spec: ArraySpec) -> Floats:
-        noise = 2 * generator.random(spec.shape, np.float32) - 1
+        noise: Floats = generator.uniform(-1, 1, spec.shape).astype(np.float32)
         if spec.name in ("scales", "rolling_variance") or spec.kind == "shortcut":
             return 1 + noise / 4
         if spec.name != "weights":

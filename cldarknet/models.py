@@ -37,10 +37,15 @@ class Model:
     def weights(self) -> Path:
         return model_folder() / f"{self.name}.weights"
 
+    @property
+    def is_downloaded(self) -> bool:
+        with file_errors("read", self.weights):
+            return self.weights.exists()
+
     def fetch(self) -> Path:
         """Return the checked weights, and download them first if they are not there."""
         with file_errors("read", self.weights):
-            if not self.weights.exists():
+            if not self.is_downloaded:
                 self._download()
             elif hashlib.sha256(self.weights.read_bytes()).hexdigest() != self.sha256:
                 raise CldarknetError(

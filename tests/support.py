@@ -60,7 +60,9 @@ def cfg_text(layers, width=10, height=6, channels=8):
     """A cfg from layers written as "conv filters=4 size=3 | max size=2"."""
     sections = (layer.split() for layer in layers.split("|"))
     lines = (line for name, *options in sections for line in (f"[{name}]", *options))
-    return "\n".join(["[net]", f"width={width}", f"height={height}", f"channels={channels}", *lines])
+    return "\n".join(
+        ["[net]", f"width={width}", f"height={height}", f"channels={channels}", *lines]
+    )
 
 
 def write_model(folder, text, name="net"):

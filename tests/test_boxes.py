@@ -42,7 +42,7 @@ HEADS = {
     "region": f"{before(16)} | region {BOXES} softmax=1",
     "raw region": f"{before(16)} | region {BOXES}",
     "detection": "connected output=117 | detection side=3 num=2 classes=3 coords=4 sqrt=1",
-    "softmax detection": "connected output=117 | detection side=3 num=2 classes=3 coords=4 softmax=1",
+    "softmax v1": "connected output=117 | detection side=3 num=2 classes=3 coords=4 softmax=1",
 }
 
 

@@ -25,7 +25,10 @@ AWKWARD = {
     "merged groups": (12, f"conv filters=36 size=3 pad=1 groups=6 {LEAKY}"),
     "odd groups": (9, f"conv filters=6 size=3 groups=3 {LEAKY}"),
     "whole map": (5, "connected output=21 activation=linear"),
-    "shortcut": (8, f"conv filters=22 {LEAKY} | conv filters=22 size=3 pad=1 | shortcut from=-2 {LEAKY}"),
+    "shortcut": (
+        8,
+        f"conv filters=22 {LEAKY} | conv filters=22 size=3 pad=1 | shortcut from=-2 {LEAKY}",
+    ),
 }
 DIRECT = {
     "first layer": (3, f"conv filters=32 size=3 stride=2 pad=1 {LEAKY}"),
@@ -111,5 +114,5 @@ def test_gemm(m, k, n):
 
 @pytest.mark.parametrize("b", [np.ones((4, 2)), np.ones(3), np.ones((3, 2), complex), "text"])
 def test_gemm_refuses_what_it_cannot_multiply(b):
-    with pytest.raises(CldarknetError, match="cannot multiply|real numbers"):
+    with pytest.raises(CldarknetError, match=r"cannot multiply|real numbers"):
         gemm(np.ones((2, 3)), b)

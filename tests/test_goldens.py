@@ -121,7 +121,9 @@ def test_detections_in_the_photos(shared, device, name, mode):
     files = {kind: shared(f"models/{name}.{kind}") for kind in ("cfg", "weights")}
     detector = Detector(**files, letterbox=mode == "letterbox")
     paths = [shared(f"images/{photo}") for photo in PHOTOS]
-    for path, found in zip(paths, detector.batch(paths, golden["thresh"], golden["nms"]), strict=True):
+    for path, found in zip(
+        paths, detector.batch(paths, golden["thresh"], golden["nms"]), strict=True
+    ):
         expected = listed_rows(golden["images"][path.name][mode])
         centres, halves = expected[:, 2:4].copy(), expected[:, 4:] / 2
         low, high = (centres - halves).clip(0, 1), (centres + halves).clip(0, 1)

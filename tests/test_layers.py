@@ -94,7 +94,9 @@ BRANCHING = (
 )
 
 
-@pytest.mark.parametrize("switch", [{}, {"passes": ()}, {"views": False}, {"reuse": False}], ids=str)
+@pytest.mark.parametrize(
+    "switch", [{}, {"passes": ()}, {"views": False}, {"reuse": False}], ids=str
+)
 def test_each_pass_can_be_switched_off(tmp_path, device, switch):
     executor = check(tmp_path, device, cfg_text(BRANCHING), Options(**switch))
     kinds = {type(operation) for operation in executor.schedule.operations}

@@ -35,7 +35,12 @@ def start(title: str, side: int = 416, **changes: Value) -> CfgWriter:
 def yolo(net: CfgWriter, anchors: tuple[int, ...], first_anchor: int, **changes: Value) -> None:
     net.predict(HEAD_FILTERS, "logistic" if "new_coords" in changes else "linear")
     mask = tuple(range(first_anchor, first_anchor + 3))
-    boxes: Options = {"classes": CLASSES, "num": len(anchors) // 2, "anchors": anchors, "mask": mask}
+    boxes: Options = {
+        "classes": CLASSES,
+        "num": len(anchors) // 2,
+        "anchors": anchors,
+        "mask": mask,
+    }
     training: Options = {"jitter": 0.3, "ignore_thresh": 0.7, "truth_thresh": 1}
     net.layer("yolo", **boxes | training | changes)
 
@@ -96,7 +101,13 @@ def yolov2_tiny() -> CfgWriter:
     tiny_backbone(net)
     net.conv(512, 3)
     net.predict(5 * (CLASSES + 5))
-    boxes: Options = {"classes": CLASSES, "num": 5, "anchors": V2_ANCHORS, "coords": 4, "softmax": 1}
+    boxes: Options = {
+        "classes": CLASSES,
+        "num": 5,
+        "anchors": V2_ANCHORS,
+        "coords": 4,
+        "softmax": 1,
+    }
     matching: Options = {"bias_match": 1, "rescore": 0, "thresh": 0.6, "jitter": 0.2, "random": 1}
     scales: Options = {"object_scale": 5, "noobject_scale": 1, "class_scale": 1, "coord_scale": 1}
     net.layer("region", **boxes | matching | scales)

@@ -10,7 +10,9 @@ from cldarknet.errors import CldarknetError, StrPath, file_errors
 
 def read_lines(path: StrPath, errors: str = "strict") -> list[tuple[int, str]]:
     """Return (line number, stripped text) for each line of a UTF-8 file that is not blank."""
-    not_text = CldarknetError(f"{path} is not UTF-8 text. If it is the right file, save it as UTF-8.")
+    not_text = CldarknetError(
+        f"{path} is not UTF-8 text. If it is the right file, save it as UTF-8."
+    )
     try:
         with file_errors("read", path):
             text = Path(path).read_text(encoding="utf-8-sig", errors=errors)

@@ -1,4 +1,4 @@
-"""Passes for inference that move work into a convolution: each is a function from graph to graph."""
+"""Passes for inference that move work into a convolution. Each maps a graph to a graph."""
 
 from collections import Counter
 from collections.abc import Callable

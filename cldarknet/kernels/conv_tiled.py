@@ -35,14 +35,14 @@ def choose_tile(conv: Convolution, target: Target) -> tuple[Tile, int] | None:
         for parts in _PART_COUNTS
         if tile.local_bytes <= device.local_memory and parts <= divide_up(product.terms, tile.depth)
     ]
-    candidates.sort(key=lambda choice: estimated_cycles(product, *choice, device.compute_units))
+    candidates.sort(key=lambda choice: _estimated_cycles(product, device.compute_units, *choice))
     for tile, parts in candidates:
         if device.can_launch(_program(conv, product, tile), "convolve_tiled", tile.items):
             return tile, parts
     return None
 
 
-def estimated_cycles(product: Product, tile: Tile, parts: int, compute_units: int) -> float:
+def _estimated_cycles(product: Product, compute_units: int, tile: Tile, parts: int) -> float:
     """The time of the busiest compute unit."""
     groups = divide_up(_tile_count(product, tile) * product.groups * parts, compute_units)
     terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth + _SETUP_TERMS

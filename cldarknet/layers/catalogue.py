@@ -22,7 +22,14 @@ _CLASSES: tuple[type[Layer], ...] = (
 _BY_NAME = {name.lower(): layer for layer in _CLASSES for name in layer.names}
 
 _RECURRENT = ("rnn", "gru", "lstm", "crnn", "conv_lstm", "history")
-_OTHERS_OF_DARKNET = ("contrastive", "normalization", "lrn", "deconvolutional", "logistic", "l2norm")
+_OTHERS_OF_DARKNET = (
+    "contrastive",
+    "normalization",
+    "lrn",
+    "deconvolutional",
+    "logistic",
+    "l2norm",
+)
 _TRAINING_KEYS_OF_ANY_LAYER = (
     *("learning_rate", "onlyforward", "stopbackward", "dont_update", "burnin_update"),
     *("train_only_bn", "clip", "dontsave"),

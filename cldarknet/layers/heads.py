@@ -84,7 +84,9 @@ class Yolo(HeadLayer):
     def head(self, x: Tensor) -> Head:
         picture = self._earlier[0].input
         factor = 4 if self.new_coords else 1
-        anchors = [(factor * w / picture.width, factor * h / picture.height) for w, h in self.anchors]
+        anchors = [
+            (factor * w / picture.width, factor * h / picture.height) for w, h in self.anchors
+        ]
         return Head(
             (x,),
             Tensor(x.shape),

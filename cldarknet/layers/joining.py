@@ -91,7 +91,7 @@ class Shortcut(Layer):
             weights = np.exp(weights - weights.max(axis=0))
         else:
             weights = np.maximum(weights, 0.001)  # Darknet's floor when it detects
-        return weights / (1e-4 + weights.sum(axis=0))
+        return np.asarray(weights / (1e-4 + weights.sum(axis=0)), np.float32)
 
 
 class ScaleChannels(Layer):

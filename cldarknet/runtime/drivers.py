@@ -22,7 +22,9 @@ def _expose_cpu_extra() -> None:
     except metadata.PackageNotFoundError:
         return
     known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
-    found = [os.path.realpath(str(file.locate())) for file in files if file.name in _INTEL_LIBRARIES]
+    found = [
+        os.path.realpath(str(file.locate())) for file in files if file.name in _INTEL_LIBRARIES
+    ]
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys(known + found)))
 
 
@@ -40,7 +42,9 @@ def _avoid_unwritable_cache() -> None:
 def installation_advice() -> str:
     """What to install on this system to get a working OpenCL device."""
     system, x86 = platform.system(), platform.machine().lower() in ("x86_64", "amd64")
-    cpu_extra = "To use the CPU, install cldarknet's `cpu` extra: pip install \".[cpu]\" in its folder."
+    cpu_extra = (
+        'To use the CPU, install cldarknet\'s `cpu` extra: pip install ".[cpu]" in its folder.'
+    )
     if system == "Darwin":
         return (
             "macOS includes OpenCL for its GPUs, but not inside virtual machines or containers.\n"

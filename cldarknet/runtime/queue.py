@@ -24,7 +24,7 @@ class Queue:
         self.max_buffer = min(device.max_buffer, _ADDRESSABLE)
         self.allocated = 0  # bytes in this queue's buffers
         self.revision = 0  # rises when a buffer moves, so that plans bind to it again
-        properties = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
         with device.errors():
             self.handle = cl.CommandQueue(device.context, properties=properties)
 
@@ -80,7 +80,7 @@ class Buffer:
 
 
 class Upload:
-    """A buffer that is filled through pinned host memory, which a GPU reads several times faster."""
+    """A buffer filled through pinned host memory, which a GPU reads several times faster."""
 
     def __init__(self, queue: Queue) -> None:
         self.buffer = Buffer(queue)
@@ -97,9 +97,10 @@ class Upload:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR
             with self._queue.device.errors():
                 pinned = cl.Buffer(self._queue.device.context, flags, size)
-                self._host, _ = cl.enqueue_map_buffer(
-                    self._queue.handle, pinned, cl.map_flags.WRITE, 0, (size,), np.uint8
+                mapped: Any = cl.enqueue_map_buffer(
+                    self._queue.handle, pinned, cl.map_flags.WRITE, 0, (size,), self._host.dtype
                 )
+            self._host = mapped[0]  # pyopencl's annotation omits the event that comes with it
         self._size = size
         return self._host[:size]
 

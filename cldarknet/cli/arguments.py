@@ -1,0 +1,90 @@
+"""Telling model files from sources by their kind, so that their order does not matter."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from cldarknet.errors import CldarknetError, StrPath
+from cldarknet.formats.files import read_lines
+from cldarknet.media.sources import is_picture, list_entries
+from cldarknet.models import MODELS, find_model
+
+# Other frameworks' files count as weights, so that the reader can say what they really are.
+_WEIGHTS = re.compile(r".*\.(weights?|backup|conv\.\d+|pth?|onnx|h5|safetensors)")
+_NOUNS = {"cfg": "a cfg", "weights": "weights", "names": "class names", "picture": "a picture"}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    sources: list[str]
+    model: str | None = None
+    cfg: str | None = None
+    weights: str | None = None
+    names: str | None = None
+
+
+def sort_arguments(positional: Sequence[str], **options: str | None) -> Arguments:
+    """`options` are the values of --model, --cfg, --weights and --names."""
+    files = {kind: value for kind, value in options.items() if value is not None}
+    for kind, value in files.items():
+        if kind != "model" and (found := _kind_by_name(value)) in _NOUNS and found != kind:
+            raise click.UsageError(
+                f"--{kind} takes {_NOUNS[kind]}, but {value} is {_NOUNS[found]}."
+            )
+    # A shell expands photos/* to the pictures' label files too.
+    labels = {str(Path(p).with_suffix(".txt")) for p in positional if is_picture(Path(p))}
+    sources = []
+    for argument in positional:
+        if str(Path(argument)) in labels:
+            continue
+        kind = _kind_by_name(argument) or _kind_by_content(argument)
+        if kind == "data":
+            raise click.UsageError(f"{argument} describes a dataset. Give the names file in it.")
+        if kind in ("picture", "source"):
+            sources.append(argument)
+        elif files.setdefault(kind, argument) != argument:
+            raise click.UsageError(f"both {files[kind]} and {argument} are given as the {kind}.")
+    if "model" in files and files.keys() & {"cfg", "weights"}:
+        raise click.UsageError("give a model's name, or a cfg and its weights, but not both.")
+    return Arguments(sources, **files)
+
+
+def cfg_and_weights(positional: Sequence[str]) -> tuple[StrPath, str | None]:
+    """For commands that take a cfg or a model's name, and perhaps weights."""
+    weights = [argument for argument in positional if _kind_by_name(argument) == "weights"]
+    others = [argument for argument in positional if argument not in weights]
+    if len(others) != 1 or len(weights) > 1:
+        raise click.UsageError("give one cfg or model's name, and at most one .weights file.")
+    is_name = not Path(others[0]).suffix and not os.path.isfile(others[0])  # noqa: PTH113
+    return find_model(others[0]).cfg if is_name else others[0], weights[0] if weights else None
+
+
+def _kind_by_name(argument: str) -> str | None:
+    path = Path(argument.lower())
+    if os.path.isdir(argument):  # noqa: PTH112 (pathlib's raises for names that are too long)
+        return "source"
+    if path.suffix in (".cfg", ".names", ".data"):
+        return path.suffix[1:]
+    if _WEIGHTS.fullmatch(path.name):
+        return "weights"
+    if str(path) in MODELS:
+        return "model"
+    return "picture" if is_picture(path) else None
+
+
+def _kind_by_content(argument: str) -> str:
+    """A .txt file can be a list of pictures, class names, or a cfg that an editor renamed."""
+    path = Path(argument)
+    if path.suffix.lower() != ".txt":
+        return "source"
+    try:
+        if any(re.match(r"(?i)\[net(work)?\]", line) for _, line in read_lines(path, "replace")):
+            return "cfg"
+        entries = list_entries(path)
+    except CldarknetError:
+        return "source"  # which is then reported as unreadable
+    return "source" if not entries or any(is_picture(Path(e)) for e in entries) else "names"

@@ -1,0 +1,86 @@
+"""`cldarknet bench`."""
+
+from functools import partial
+
+import click
+
+from cldarknet.bench import busy_threshold, sample_picture, time_calls, weights_or_random
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import cfg_and_weights
+from cldarknet.cli.outputs import json_lines
+from cldarknet.detect.detector import Detector
+from cldarknet.errors import megabytes
+from cldarknet.network.architecture import Architecture
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.devices import devices, select_device, self_test
+
+_HEADINGS = ["Device", ">ms a call", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Boxes", ">Memory"]
+
+
+@click.command()
+@click.argument("positional", metavar="CFG|MODEL [WEIGHTS]", nargs=-1, required=True)
+@click.option("--batch", type=click.IntRange(1), metavar="N", default=1, help="Pictures a call.")
+@options.size
+@click.option(
+    "--device", "specs", metavar="SPEC", multiple=True, help=f"{options.DEVICE_HELP} Or all."
+)
+@options.precision
+@options.json_file
+@options.force
+def bench(
+    positional: tuple[str, ...],
+    batch: int,
+    size: tuple[int, int] | None,
+    specs: tuple[str, ...],
+    precision: str,
+    json_path: str | None,
+    force: bool,
+) -> None:
+    """Time detection, from 8-bit pictures on the host to final boxes on the host.
+
+    Without WEIGHTS, random ones are used, with a threshold that leaves about 30 boxes.
+    Repeat --device, or give --device all, to compare devices.
+    """
+    cfg, given_weights = cfg_and_weights(positional)
+    network, chosen, rows = Architecture(cfg, size), _devices(specs), []
+    with (
+        json_lines(json_path, force) as write_json,
+        weights_or_random(network, given_weights) as weights,
+        console.progress_bar() as bar,
+    ):
+        for device in bar.track(chosen, description="Timing"):
+            detector = Detector(
+                cfg=cfg, weights=weights, device=device, precision=precision, size=size
+            )
+            picture = sample_picture(detector.size)
+            thresh = 0.25 if given_weights else busy_threshold(detector, picture)
+            timing = time_calls(partial(detector.batch, [picture] * batch, thresh, batch=batch))
+            rate, boxes = batch / timing.median, len(detector(picture, thresh))
+            record = {
+                "cfg": str(cfg),
+                "size": detector.size,
+                "batch": batch,
+                "precision": precision,
+                "device": device.name,
+                "driver": f"{device.platform} {device.driver}",
+                "median_ms": 1e3 * timing.median,
+                "fastest_ms": 1e3 * timing.fastest,
+                "pictures_per_second": rate,
+                "boxes": boxes,
+                "device_bytes": detector.device_memory,
+            }
+            write_json(record)
+            times = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
+            rates = f"{rate:,.1f}", f"{rate * network.flops / 1e9:,.0f}"
+            rows.append((device, *times, *rates, boxes, megabytes(detector.device_memory)))
+    if json_path != "-":
+        console.print_table(_HEADINGS, rows)
+        kind = "its own" if given_weights else "random"
+        print(f"Medians. Input {network.input}, batch {batch}, {precision}, {kind} weights.")
+
+
+def _devices(specs: tuple[str, ...]) -> list[Device]:
+    if "all" in specs:
+        select_device("")  # explains itself if none works
+        return [device for device in devices() if self_test(device) is None]
+    return [select_device(spec) for spec in specs or [None]]

@@ -1,0 +1,71 @@
+"""The terminal. Results go to stdout; progress, notes and errors to stderr."""
+
+import io
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cldarknet.errors import CldarknetError, printable
+
+_stderr = Console(stderr=True, soft_wrap=True)
+
+
+def note(message: str, style: str = "") -> None:
+    _stderr.print(Text("\n".join(map(printable, message.split("\n"))), style))
+
+
+def report(error: CldarknetError) -> None:
+    note(f"Error: {error}", "red")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A heading that starts with ">" aligns its column to the right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        title = heading.lstrip(">")
+        table.add_column(title, justify="left" if title == heading else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def progress_bar() -> progress.Progress:
+    return progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=_stderr,
+        transient=True,
+        disable=not _stderr.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),  # results then scroll above the bar
+    )
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"Warning: {record.getMessage()}", "yellow")
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """Show the library's warnings, and let any name be printed in any terminal's encoding."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logger, handler = logging.getLogger("cldarknet"), _Warnings()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,84 @@
+"""The commands that print a table: `devices`, `info` and `models`."""
+
+import math
+
+import click
+
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import cfg_and_weights
+from cldarknet.errors import megabytes, printable
+from cldarknet.formats.weights import read_weights
+from cldarknet.layers.layer import Layer
+from cldarknet.models import MODELS, find_model, model_folder
+from cldarknet.network.architecture import Architecture
+from cldarknet.runtime.devices import devices as all_devices
+from cldarknet.runtime.devices import select_device, self_test
+
+
+@click.command()
+def devices() -> None:
+    """List the OpenCL devices, test each, and say which is the default."""
+    rows = [
+        (
+            *(device.index, device.name, device.kind, f"{device.memory / 2**30:.1f} GiB"),
+            *(f"{device.platform} {device.driver}", "fails" if self_test(device) else "works"),
+        )
+        for device in all_devices()
+    ]
+    if rows:
+        console.print_table([">#", "Device", "Kind", ">Memory", "Driver", "Self-test"], rows)
+    default = select_device()
+    print(f"The default is {default.index}. Choose another with --device or CLDARKNET_DEVICE.")
+    for device in filter(self_test, all_devices()):
+        console.note(f"Device {device.index} fails: {self_test(device)}")
+
+
+@click.command()
+@click.argument("positional", metavar="CFG|MODEL [WEIGHTS]", nargs=-1, required=True)
+@options.size
+def info(positional: tuple[str, ...], size: tuple[int, int] | None) -> None:
+    """Print a network's layers, parameters and FLOPs, and check its weights if given."""
+    cfg, weights = cfg_and_weights(positional)
+    network = Architecture(cfg, size)
+    rows = [
+        (
+            *(layer.index, layer.kind, layer.summary, layer.output),
+            f"{_parameters(layer):,}" if layer.arrays else "",
+            f"{layer.flops / 1e6:,.1f}" if layer.flops else "",
+        )
+        for layer in network.layers
+    ]
+    console.print_table([">#", "Layer", "", ">Output", ">Parameters", ">MFLOP"], rows)
+    parameters = sum(map(_parameters, network.layers))
+    print(
+        f"Input {network.input}, {console.count(len(rows), 'layer')}, {parameters:,} parameters "
+        f"({megabytes(4 * parameters)}), {network.flops / 1e9:.3f} GFLOP a picture."
+    )
+    if weights:
+        seen = read_weights(weights, network.specs).seen
+        print(f"{printable(weights)} fits, and was trained on {console.count(seen, 'picture')}.")
+
+
+@click.command()
+@click.option("--download", metavar="NAME", multiple=True, help="Fetch this model now.")
+def models(download: tuple[str, ...]) -> None:
+    """List the published models that --model can name.
+
+    CLDARKNET_MODELS sets the folder for their weights. CLDARKNET_MIRROR sets an address that
+    holds NAME.weights, to be used in place of the publishers'.
+    """
+    for model in [find_model(name) for name in download]:
+        model.fetch()
+    rows = []
+    for name, model in MODELS.items():
+        network = Architecture(model.cfg)
+        size = megabytes(4 * sum(map(_parameters, network.layers)))
+        shape = f"{network.input.width}x{network.input.height}"
+        state = "yes" if model.is_downloaded else "no"
+        rows.append((name, shape, f"{network.flops / 1e9:.1f}", size, state))
+    console.print_table(["Model", "Input", ">GFLOP", ">Weights", "Downloaded"], rows)
+    print(f"All know the 80 COCO classes. Weights are kept in {printable(str(model_folder()))}.")
+
+
+def _parameters(layer: Layer) -> int:
+    return sum(map(math.prod, layer.arrays.values()))

@@ -1,0 +1,80 @@
+"""Models by name, against a server of our own."""
+
+import functools
+import hashlib
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+from click.testing import CliRunner
+from support import random_pixels
+
+from cldarknet import CldarknetError, Detector
+from cldarknet.bench import random_weights
+from cldarknet.cli import main
+from cldarknet.formats.weights import write_weights
+from cldarknet.models import MODELS, Model, model_folder
+from cldarknet.network.architecture import Architecture
+
+CONTENT = b"weights" * 50_000
+SHA256 = hashlib.sha256(CONTENT).hexdigest()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """The address of `tmp_path`, which holds good/toy.weights and cut/toy.weights."""
+    for folder, content in (("good", CONTENT), ("cut", CONTENT[:-1])):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "toy.weights").write_bytes(content)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()
+
+
+def test_addresses_are_tried_in_turn_and_only_once(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.delenv("CLDARKNET_MIRROR")
+    model = Model("toy", SHA256, tuple(f"{server}/{name}" for name in ("none", "cut", "good")))
+    assert model.fetch().read_bytes() == CONTENT
+    assert "Downloading toy.weights" in capsys.readouterr().err
+    (tmp_path / "good" / "toy.weights").unlink()
+    assert model.fetch() == tmp_path / "models" / "toy.weights"
+
+
+@pytest.mark.parametrize(("folder", "reason"), [("none", "404"), ("cut", "SHA256")])
+def test_failed_download_leaves_nothing(server, monkeypatch, folder, reason):
+    monkeypatch.setenv("CLDARKNET_MIRROR", f"{server}/{folder}/")
+    with pytest.raises(CldarknetError, match=f"(?s)could not download.*{reason}.*Put the file in"):
+        Model("toy", SHA256, (f"{server}/good",)).fetch()
+    assert not list(model_folder().iterdir())
+
+
+def test_someone_elses_file_is_kept():
+    model = Model("toy", SHA256, ())
+    model_folder().mkdir()
+    model.weights.write_bytes(b"fine-tuned")
+    with pytest.raises(CldarknetError, match="checksum differs"):
+        model.fetch()
+    assert model.weights.read_bytes() == b"fine-tuned"
+
+
+def test_download_then_detect_by_name(server, tmp_path, monkeypatch):
+    name, path = "yolov4-tiny", tmp_path / "yolov4-tiny.weights"
+    write_weights(path, random_weights(Architecture(MODELS[name].cfg)))
+    monkeypatch.setitem(
+        MODELS, name, Model(name, hashlib.sha256(path.read_bytes()).hexdigest(), ())
+    )
+    monkeypatch.setenv("CLDARKNET_MIRROR", server)
+    listing = CliRunner().invoke(main, ["models", "--download", name]).stdout
+    assert [line.split()[0] for line in listing.splitlines() if " yes" in line] == [name]
+    detector = Detector("YOLOv4-tiny", size=96)
+    assert detector.names[16] == "dog"
+    assert set(detector(random_pixels(50, 50)).labels) <= set(detector.names)
+
+
+def test_checksums_are_the_published_ones(shared):
+    rows = shared("models/published.md").read_text().splitlines()
+    for name, model in MODELS.items():
+        assert model.sha256 in next(row for row in rows if row.startswith(f"| {name}.weights "))

@@ -1,0 +1,123 @@
+"""Choosing a device, and living within its limits."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from support import assert_close, random_pixels
+
+from cldarknet import CldarknetError, Detector, Network, devices
+from cldarknet.network import executor
+from cldarknet.runtime import devices as listing
+from cldarknet.runtime import drivers
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.devices import select_device
+from cldarknet.runtime.program import Program
+
+
+def test_device_by_number_kind_or_name(device, monkeypatch):
+    assert select_device(device.index) is select_device(f" {device.index}") is device
+    assert select_device(device.kind.upper()).kind == device.kind
+    assert select_device(device.name[1:].swapcase()).name == device.name
+    monkeypatch.setenv("CLDARKNET_DEVICE", "abacus")
+    with pytest.raises(CldarknetError, match="no OpenCL device matches 'abacus'") as error:
+        select_device()
+    assert all(other.name in str(error.value) for other in devices())
+
+
+def test_broken_device_is_passed_over_aloud(device, monkeypatch, caplog):
+    broken = Device(1, device.handle)
+    broken.compute_units += 1
+    monkeypatch.setattr(
+        broken, "kernel", lambda *_: device.kernel(Program.of("self_test.cl"), "no")
+    )
+    monkeypatch.setattr(listing, "_find_devices", lambda: [device, broken])
+    assert select_device("") is device
+    assert "failed its self-test" in caplog.text
+    with pytest.raises(CldarknetError, match="failed its self-test"):
+        select_device(broken)
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "advice"),
+    [
+        ("Linux", "x86_64", "`cpu` extra"),
+        ("Linux", "aarch64", "To use the CPU, install PoCL"),
+        ("Darwin", "arm64", "macOS includes OpenCL"),
+        ("Windows", "AMD64", "graphics driver"),
+    ],
+)
+def test_no_device_says_what_to_install(monkeypatch, system, machine, advice):
+    class EmptyPlatform:
+        def get_devices(self):
+            raise cl.LogicError("DEVICE_NOT_FOUND")
+
+    monkeypatch.setattr(cl, "get_platforms", lambda: [EmptyPlatform()])
+    monkeypatch.setattr(listing, "_find_devices", listing._find_devices.__wrapped__)
+    monkeypatch.setattr(drivers.platform, "system", lambda: system)
+    monkeypatch.setattr(drivers.platform, "machine", lambda: machine)
+    with pytest.raises(CldarknetError, match=f"(?s)no OpenCL device was found.*{advice}"):
+        select_device()
+
+
+def test_failed_build_names_the_device_and_shows_the_log(device):
+    with pytest.raises(CldarknetError, match=r"(?s)could not build elementwise.cl.*oops") as error:
+        device.kernel(Program.of("elementwise.cl", WIDTH=4, ACTIVATION="oops"), "multiply")
+    assert device.name in str(error.value)
+
+
+def test_lost_device_is_an_error(tiny_model, monkeypatch):
+    detector, enqueue = (
+        Detector(cfg=tiny_model[0], weights=tiny_model[1]),
+        cl.enqueue_nd_range_kernel,
+    )
+    monkeypatch.setattr(
+        cl, "enqueue_nd_range_kernel", lambda q, k, *_: enqueue(q, k, (3,), (2**20,))
+    )
+    with pytest.raises(CldarknetError, match="If its driver was reset"):
+        detector(random_pixels(9, 9))
+
+
+@pytest.mark.parametrize("limit", ["allocation", "watchdog", "group"])
+def test_limits_change_no_result(tiny_model, device, monkeypatch, limit):
+    x = np.random.default_rng(0).random((5, 3, 32, 64))
+    expected = Network(*tiny_model).forward(x)
+    if limit == "allocation":
+        monkeypatch.setattr(device, "max_buffer", 70_000)
+    elif limit == "watchdog":
+        monkeypatch.setattr(executor, "_LAUNCH_FLOPS_PER_UNIT", 5e5 / device.compute_units)
+    else:
+        monkeypatch.setattr(device, "max_group", 12)
+    network = Network(*tiny_model)
+    assert_close(network.forward(x), expected)
+    assert (network._executor.max_batch == 2) == (limit != "group")
+
+
+@pytest.mark.parametrize("limit", ["max_buffer", "memory"])
+def test_too_large_for_the_device_gives_both_sizes(tiny_model, device, monkeypatch, limit):
+    monkeypatch.setattr(device, limit, 1_000_000)
+    with pytest.raises(CldarknetError, match=r"needs .*\d\.\d MB, but .* 1\.0 MB"):
+        Network(*tiny_model, size=512).forward(np.zeros((1, 3, 512, 512)))
+
+
+def test_unwritable_cache(tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "file" / "cache")}
+    code = "import cldarknet; print(cldarknet.gemm([[2]], [[3]]))"
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"[[6.]]\n"
+
+
+@pytest.mark.oclgrind
+def test_no_race_and_no_access_out_of_bounds(tmp_path):
+    """Oclgrind is also a strict OpenCL 1.2 compiler, and holds launches to small limits."""
+    log = tmp_path / "oclgrind.log"
+    limits = "--local-mem-size", "32768", "--max-wgsize", "128"
+    files = "tests/test_convolution.py", "tests/test_layers.py", "tests/test_boxes.py"
+    tests = sys.executable, "-m", "pytest", "-q", "-k", "not overflow and not repeat", *files
+    environment = os.environ | {"CLDARKNET_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1"}
+    command = "oclgrind", "--data-races", *limits, "--log", log, *tests
+    subprocess.run(command, env=environment, check=True)
+    assert log.read_text() == ""
