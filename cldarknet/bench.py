@@ -70,14 +70,16 @@ def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
     """Weights that keep a network's values of ordinary size, neither denormal nor infinite."""
     generator = np.random.default_rng(seed)
 
-    def values(spec: ArraySpec) -> Floats:
-        noise: Floats = generator.uniform(-1, 1, spec.shape).astype(np.float32)
+    def limits(spec: ArraySpec) -> tuple[float, float]:
         if spec.name in ("scales", "rolling_variance") or spec.kind == "shortcut":
-            return 1 + noise / 4
+            return 0.75, 1.25
         if spec.name != "weights":
-            return noise / 4
+            return -0.25, 0.25
         inputs = math.prod(spec.shape[2:] if spec.kind == "local" else spec.shape[1:])
-        return noise * math.sqrt(3.5 / inputs)
+        return -math.sqrt(3.5 / inputs), math.sqrt(3.5 / inputs)
+
+    def values(spec: ArraySpec) -> Floats:
+        return generator.uniform(*limits(spec), size=spec.shape).astype(np.float32)
 
     return Weights({spec: values(spec) for spec in architecture.specs})
 

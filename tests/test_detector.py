@@ -136,10 +136,11 @@ def test_tiles_find_small_objects_once(shared):
     detector = Detector(
         cfg=MODELS["yolov4-tiny"].cfg, weights=shared("models/yolov4-tiny.weights"), size=320
     )
-    small = np.asarray(Image.fromarray(read_image(shared("images/person.jpg"))).resize((160, 106)))
-    canvas, corners = np.full((1500, 2000, 3), 128, np.uint8), [(0, 0), (880, 430), (1840, 1394)]
+    photo = Image.fromarray(read_image(shared("images/person.jpg")))
+    small = np.asarray(photo.resize((160, 106)))[:, :90]  # without the horse
+    canvas, corners = np.full((1500, 2000, 3), 128, np.uint8), [(0, 0), (880, 430), (1910, 1394)]
     for left, top in corners:
-        canvas[top : top + 106, left : left + 160] = small
+        canvas[top : top + 106, left : left + 90] = small
     assert 0 not in detector(canvas).class_id
     found = detector(canvas, tile=True)
     people = sorted(found[found.class_id == 0].xyxy.tolist())
