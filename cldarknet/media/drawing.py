@@ -1,6 +1,7 @@
 """Boxes and labels on a picture."""
 
 import colorsys
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,38 +37,45 @@ def class_colour(class_id: int) -> Colour:
 
 
 def draw_marks(image: Image.Image, marks: Sequence[Mark]) -> None:
-    """Draw in place. Earlier marks get the better places for their labels, and lie on top."""
-    side = (image.width * image.height) ** 0.5
-    thickness, text_size = max(round(side / 260), 1), max(round(side / 42), 10)
-    margin = round(text_size / 4)
+    """Draw in place. In a crowd, earlier marks get the room for labels; later ones go without."""
     pen = ImageDraw.Draw(image)
     for mark in reversed(marks):
+        thickness = round(_text_size(mark.box, image.size) / 6)
         pen.rectangle([round(edge) for edge in mark.box], outline=mark.colour, width=thickness)
 
-    labels: list[Rectangle] = []
+    taken: list[Rectangle] = []
     for mark in marks:
-        text = printable(mark.text)
-        size = _font(text, text_size).getlength(text) + 2 * margin, text_size + 2 * margin
-        labels.append(_place_label(mark.box, size, image.size, labels))
-    for mark, (left, top, right, bottom) in reversed(list(zip(marks, labels, strict=True))):
-        text, (red, green, blue) = printable(mark.text), mark.colour
-        ink = "black" if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else "white"
-        pen.rectangle((left, top, right, bottom), fill=mark.colour)
-        pen.text((left + margin, (top + bottom) / 2), text, ink, _font(text, text_size), "lm")
+        text, size = printable(mark.text), _text_size(mark.box, image.size)
+        font, margin = _font(text, size), size // 4
+        extent = font.getlength(text) + 2 * margin, size + 2 * margin
+        if place := _free_place(mark.box, extent, image.size, taken):
+            taken.append(place)
+            red, green, blue = mark.colour
+            ink = "black" if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else "white"
+            pen.rectangle(place, fill=mark.colour)
+            pen.text((place[0] + margin, (place[1] + place[3]) / 2), text, ink, font, "lm")
 
 
-def _place_label(
-    box: Rectangle, size: tuple[float, float], picture: tuple[int, int], taken: list[Rectangle]
-) -> Rectangle:
-    """Above the box, or else at the first place down its left side that is in view and free."""
-    width, height = size
+def _text_size(box: Rectangle, picture: tuple[int, int]) -> int:
+    """It grows with the picture, but less for a small box, which a large label would bury."""
+    picture_side = math.sqrt(picture[0] * picture[1])
+    box_side = math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
+    return round(max(min(picture_side / 42, box_side / 6), picture_side / 150, 11))
+
+
+def _free_place(
+    box: Rectangle, extent: tuple[float, float], picture: tuple[int, int], taken: list[Rectangle]
+) -> Rectangle | None:
+    """Above the box, or else the first free place down its left side."""
+    width, height = extent
     left = max(min(round(box[0]), picture[0] - width), 0)
     top, bottom = round(box[1]), round(box[3])
-    tops = (top - height, top, top + height, bottom - height, bottom)
-    visible = [y for y in tops if 0 <= y <= picture[1] - height] or [0]
-    places = [(left, y, left + width, y + height) for y in visible]
-    free = (place for place in places if not any(_overlap(place, other) for other in taken))
-    return next(free, places[0])
+    tops = top - height, top, bottom - height, bottom
+    for y in [y for y in tops if 0 <= y <= picture[1] - height] or [0]:
+        place = left, y, left + width, y + height
+        if not any(_overlap(place, other) for other in taken):
+            return place
+    return None
 
 
 def _overlap(a: Rectangle, b: Rectangle) -> bool:
