@@ -5,7 +5,7 @@
 // There are no barriers and no local memory; the caches do the tiling.
 //
 // weights  [group][panel][tap][padded channel][filter in the panel], read once from start to end
-// zeros    a pixel's worth of zeros. Taps outside the map point here, so the inner loop has no test.
+// zeros    one pixel of zeros. Taps outside the map point here, which spares the loop a test.
 // launch   dimension 0: blocks of pixels, so that a panel stays in the cache while it is in use
 //          dimension 1: panels
 //          dimension 2: the convolution's groups

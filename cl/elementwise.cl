@@ -25,7 +25,8 @@ VECTOR_KERNEL void scale_and_shift(global const stored *x, const Layout in,
         return;
     const floatv scale = load_vector(factors + site.channel);
     const floatv shift = load_vector(factors + padded_channels(out) + site.channel);
-    store(y, out, site.pixel, site.channel, mad(load(x, in, site.pixel, site.channel), scale, shift));
+    const floatv value = load(x, in, site.pixel, site.channel);
+    store(y, out, site.pixel, site.channel, mad(value, scale, shift));
 }
 
 // [shortcut]. A larger source is sampled. A smaller one lands only on every n-th row and column.

@@ -58,9 +58,10 @@ INLINE int entry_address(const Layout t, const Head head, const Box box, const i
                        box.anchor * (FIRST_CLASS + head.classes) + entry);
 
     const int number = box.cell * head.anchors + box.anchor;
+    const int first_coordinate = cells * (head.classes + head.anchors) + 4 * number;
     const int index = entry >= FIRST_CLASS ? box.cell * head.classes + entry - FIRST_CLASS
                     : entry == OBJECTNESS  ? cells * head.classes + number
-                                           : cells * (head.classes + head.anchors) + 4 * number + entry;
+                                           : first_coordinate + entry;
     return address_in_planes(t, box.picture, index);
 }
 
@@ -72,10 +73,12 @@ INLINE float box_entry(global const stored *x, const Layout in, const Head head,
 {
     const float raw = x[entry_address(in, head, box, entry)];
     const float value = LOGISTIC_BOXES && entry != W && entry != H ? logistic(raw) : raw;
-    return entry == X || entry == Y ? head.scale_x_y * value - 0.5f * (head.scale_x_y - 1.0f) : value;
+    const bool is_centre = entry == X || entry == Y;
+    return is_centre ? head.scale_x_y * value - 0.5f * (head.scale_x_y - 1.0f) : value;
 }
 
-INLINE Softmax class_softmax(global const stored *x, const Layout in, const Head head, const Box box)
+INLINE Softmax class_softmax(global const stored *x, const Layout in, const Head head,
+                             const Box box)
 {
     Softmax softmax = {-FLT_MAX, 0.0f};
     for (int k = 0; SOFTMAX_CLASSES && k < head.classes; k++)
@@ -111,7 +114,8 @@ kernel void activate_head(global const stored *x, const Layout in, global stored
     if (!IS_GRID || box.anchor == 0) {
         const Softmax softmax = class_softmax(x, in, head, box);
         for (int k = 0; k < head.classes; k++)
-            y[entry_address(out, head, box, FIRST_CLASS + k)] = class_entry(x, in, head, box, softmax, k);
+            y[entry_address(out, head, box, FIRST_CLASS + k)] =
+                class_entry(x, in, head, box, softmax, k);
     }
 
     const int pixels = out.height * out.width;

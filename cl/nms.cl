@@ -2,8 +2,8 @@
 //
 // Darknet sorts the boxes and goes down the list. Here each round finds the best box that is left,
 // keeps it and drops what it overlaps. That visits the boxes in the same order, with no sort and no
-// table of pairs, and the list shrinks as it goes. Ties go to the earlier box, so the result does not
-// depend on the order in which candidates were appended.
+// table of pairs, and the list shrinks as it goes. Ties go to the earlier box, so the result does
+// not depend on the order in which candidates were appended.
 //
 // GROUP_ITEMS  work-items in a group, a power of two
 
@@ -12,7 +12,7 @@
 
 typedef struct {
     int count;
-    int needed_capacity;  // above 0 if a picture's candidates did not fit; nothing else is valid then
+    int needed_capacity;  // above 0 if a picture's candidates did not fit; the rest is then void
     int unused[6];        // makes this header as long as a Candidate
     Candidate kept[1];    // `count` of them, in any order
 } Results;

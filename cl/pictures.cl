@@ -8,7 +8,7 @@ typedef struct {
     // The part of the network's input that the picture fills: all of it, unless letterboxed.
     int left, top, fitted_width, fitted_height;
     float step_x, step_y;  // picture pixels from one fitted pixel to the next
-    // A box's way back, from fractions of the input to fractions of the picture: (x - shift) * scale.
+    // A box's way back, from fractions of the input to those of the picture: (x - shift) * scale.
     float shift_x, shift_y, scale_x, scale_y;
     float score_threshold, overlap_threshold;
 } Picture;

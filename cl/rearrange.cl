@@ -67,7 +67,7 @@ INLINE int space_to_depth_source(const int channels, const int height, const int
 {
     const int columns = width / stride, rows = height / stride;
     const int j = y_index % columns, i = y_index / columns % rows;
-    const int c = y_index / (columns * rows) % channels, cell = y_index / (columns * rows * channels);
+    const int plane = y_index / (columns * rows), c = plane % channels, cell = plane / channels;
     return (c * height + i * stride + cell / stride) * width + j * stride + cell % stride;
 }
 
@@ -79,8 +79,9 @@ kernel void space_to_depth(global const stored *x, const Layout in, global store
     const Site site = my_site(out, 1);
     if (is_beyond(y, out, site))
         return;
-    const int source = space_to_depth_source(in.channels / (misread * misread), in.height * misread,
-                                             in.width * misread, stride, index_in_planes(out, site));
+    const int channels = in.channels / (misread * misread), index = index_in_planes(out, site);
+    const int source =
+        space_to_depth_source(channels, in.height * misread, in.width * misread, stride, index);
     y[address(out, site.pixel, site.channel)] = x[address_in_planes(in, site.picture, source)];
 }
 
@@ -92,5 +93,6 @@ kernel void depth_to_space(global const stored *x, const Layout in, global store
         return;
     const int cell = site.row % stride * stride + site.column % stride;
     const int pixel = pixel_at(in, site.picture, site.row / stride, site.column / stride);
-    y[address(out, site.pixel, site.channel)] = x[address(in, pixel, cell * out.channels + site.channel)];
+    const int channel = cell * out.channels + site.channel;
+    y[address(out, site.pixel, site.channel)] = x[address(in, pixel, channel)];
 }

@@ -31,8 +31,10 @@ VECTOR_KERNEL void pool_max(global const stored *x, const Layout in,
     const Cells cells = cells_under(window, site, in);
     floatv largest = -FLT_MAX;
     for (int row = cells.top; row < cells.bottom; row++)
-        for (int column = cells.left; column < cells.right; column++)
-            largest = max(largest, load(x, in, pixel_at(in, site.picture, row, column), site.channel));
+        for (int column = cells.left; column < cells.right; column++) {
+            const int pixel = pixel_at(in, site.picture, row, column);
+            largest = max(largest, load(x, in, pixel, site.channel));
+        }
     store(y, out, site.pixel, site.channel, largest);
 }
 

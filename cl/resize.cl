@@ -29,7 +29,8 @@ VECTOR_KERNEL void resize(global stored *y, const Layout out, global const Pictu
         const float source_y = row * picture.step_y, source_x = column * picture.step_x;
         const int top = min((int)source_y, picture.height - 1);
         const int left = min((int)source_x, picture.width - 1);
-        const int bottom = min(top + 1, picture.height - 1), right = min(left + 1, picture.width - 1);
+        const int bottom = min(top + 1, picture.height - 1);
+        const int right = min(left + 1, picture.width - 1);
         const float down = source_y - top, across = source_x - left;
 
         const float4 upper = (1.0f - across) * colour_at(pixels, picture, top, left, to_grey)
