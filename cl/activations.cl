@@ -1,6 +1,4 @@
-// Darknet's activations, on vectors. Python names one with a constant: activate(leaky, x).
-
-#define activate(name, x) JOIN(activate_, name)(x)
+// Darknet's activations, on vectors. Python picks one with a constant: ACTIVATION=activate_leaky.
 
 INLINE floatv activate_linear(const floatv x) { return x; }
 INLINE floatv activate_leaky(const floatv x) { return x > 0.0f ? x : 0.1f * x; }

@@ -13,7 +13,7 @@
 // STRIDE_Y, STRIDE_X    input pixels from one output pixel to the next
 // PADDING_Y, PADDING_X  zero rows above the map and zero columns to its left
 // DILATION              input pixels from one tap to the next
-// ACTIVATION, SHORTCUT_ACTIVATION  names from activations.cl
+// ACTIVATION, SHORTCUT_ACTIVATION  functions of activations.cl
 // HAS_SHORTCUT          1 if `shortcut` is added; otherwise it is a null pointer
 
 #include "tensor.cl"
@@ -74,10 +74,10 @@ typedef struct {
 
 INLINE void store_step(const Output to, const int pixel, const int filter, const floatv biased_sum)
 {
-    floatv value = activate(ACTIVATION, biased_sum);
+    floatv value = ACTIVATION(biased_sum);
     if (HAS_SHORTCUT) {
         value += load(to.shortcut, to.shortcut_layout, pixel, filter);
-        value = activate(SHORTCUT_ACTIVATION, value);
+        value = SHORTCUT_ACTIVATION(value);
     }
     store(to.y, to.out, pixel, filter, value);
 }

@@ -1,7 +1,7 @@
 // Operations whose output has a value for each value of `x`. One work-item computes one vector.
 // At inference most batch norms, activations and shortcuts are fused into a convolution instead.
 //
-// ACTIVATION  a name from activations.cl
+// ACTIVATION  a function of activations.cl
 
 #include "tensor.cl"
 #include "activations.cl"
@@ -13,7 +13,7 @@ VECTOR_KERNEL void apply_activation(global const stored *x, const Layout in,
     if (site.picture >= out.batch)
         return;
     const floatv value = load(x, in, site.pixel, site.channel);
-    store(y, out, site.pixel, site.channel, activate(ACTIVATION, value));
+    store(y, out, site.pixel, site.channel, ACTIVATION(value));
 }
 
 // factors  [2][padded channel]: the scales, then the shifts

@@ -8,17 +8,19 @@ from cldarknet.errors import CldarknetError
 if TYPE_CHECKING:
     from cldarknet.detect.detections import Detections
     from cldarknet.detect.detector import Detector
+    from cldarknet.detect.streaming import Frame
     from cldarknet.network.gemm import gemm
     from cldarknet.network.network import Network
     from cldarknet.runtime.devices import devices
 
 __version__ = "0.1.0"
-__all__ = ["CldarknetError", "Detections", "Detector", "Network", "devices", "gemm"]
+__all__ = ["CldarknetError", "Detections", "Detector", "Frame", "Network", "devices", "gemm"]
 
 # Loaded on first use, so that `import cldarknet` is quick and touches no driver.
 _MODULES = {
     "Detections": "detect.detections",
     "Detector": "detect.detector",
+    "Frame": "detect.streaming",
     "Network": "network.network",
     "devices": "runtime.devices",
     "gemm": "network.gemm",

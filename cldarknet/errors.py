@@ -13,6 +13,14 @@ class CldarknetError(Exception):
     """A problem that the user can mend. Its message names the cause and what to do next."""
 
 
+class UnavailableError(CldarknetError):
+    """A source is not there, but may be later."""
+
+
+class DamagedError(CldarknetError):
+    """A video gave what frames it could, but something was wrong with it."""
+
+
 @contextmanager
 def file_errors(action: str, path: StrPath) -> Iterator[None]:
     """Report an operating system error as "cannot <action> <path>: <reason>"."""
@@ -30,6 +38,13 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
+
+
+def clock_time(seconds: float) -> str:
+    """As a player shows it: 1:07.25, or 2:01:07.25."""
+    minutes, rest = divmod(round(seconds, 2), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    return f"{hours}:{minutes:02}:{rest:05.2f}" if hours else f"{minutes}:{rest:05.2f}"
 
 
 def printable(text: str) -> str:

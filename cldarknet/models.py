@@ -50,7 +50,7 @@ class Model:
             elif hashlib.sha256(self.weights.read_bytes()).hexdigest() != self.sha256:
                 raise CldarknetError(
                     f"{self.weights} is not the published file: its checksum differs. Remove it to "
-                    "download it again, or name it as the weights of a cfg."
+                    "download it again, or name it with --weights."
                 )
         return self.weights
 
@@ -76,6 +76,7 @@ class Model:
             except (OSError, ValueError) as error:  # the network's errors, and a wrong checksum
                 failures.append(f"  {folder}/{name}: {error}")
             else:
+                self.weights.chmod(0o644)  # pooch's temporary file is its owner's alone
                 return
         advice = f"Put the file in {model_folder()}, or set CLDARKNET_MIRROR to an address with it."
         raise CldarknetError("\n".join([f"could not download {name}.", *failures, advice]))

@@ -7,7 +7,7 @@ from cldarknet.formats.weights import write_weights
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.kernels.launches import to_planes
-from cldarknet.kernels.pictures import Settings, resize_launch, send_pictures
+from cldarknet.kernels.pictures import Settings, resize_launch, stage_pictures
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan, Upload
@@ -126,7 +126,8 @@ def device_input(device, picture, shape, letterbox=False):
     executor = Executor(Graph(x, (), (x,)), device)
     queue, (target, _) = executor.queue, executor.bind(1)
     upload, planes, view = Upload(queue), Buffer(queue, 4 * x.shape.size), target.views[x]
-    send_pictures(upload, [picture], x.shape, Settings(letterbox, 0, 0))
+    stage_pictures(upload, [picture], x.shape, Settings(letterbox, 0, 0))
+    upload.send()
     Plan(queue, [resize_launch(upload.buffer, view, target), to_planes(view, planes, target)]).run()
     result = np.empty(shape, np.float32)
     planes.read(result)

@@ -64,11 +64,11 @@ def expected_boxes(graph, pixels, settings):
 
 
 def check_pipeline(pipeline, graph, pictures, settings):
-    results = list(pipeline.run(map(Picture, pictures), settings, batch=3))
-    for pixels, (_, kept) in zip(pictures, results, strict=True):
+    results = pipeline.send([*map(Picture, pictures)], settings, ahead=settings.letterbox)()
+    for pixels, kept in zip(pictures, results, strict=True):
         assert_same_boxes(box_rows(kept), expected_boxes(graph, pixels, settings), 2e-5)
         assert (np.diff(kept["score"]) <= 0).all()
-    return [len(kept) for _, kept in results]
+    return [len(kept) for kept in results]
 
 
 @pytest.mark.parametrize("letterbox", [False, True])

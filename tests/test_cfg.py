@@ -64,7 +64,11 @@ def test_other_encodings_are_named(tmp_path, encoding):
         ("=leaky", "=leeky", r"line 12: unknown activation 'leeky'. Did you mean 'leaky'"),
         ("width=64", "widht=64", r"needs a value for 'width'. Is 'widht'"),
         ("width=64", "width=wide", r"line 2: width needs a number"),
-        ("width=64", "width=72", r"size of 72x32: .* multiples of 16, such as 64x32 or 80x32"),
+        (
+            "width=64",
+            "width=72",
+            r"size of 72x32: .* multiples of 16 for both sides, such as 64x32 or 80x32",
+        ),
         ("layers=-1,-3", "layers=-1,-9", r"layers=-9 is not a layer before"),
         (
             "layers=-1,-3",

@@ -13,7 +13,7 @@ from cldarknet import Detector, Network
 from cldarknet.detect.pipeline import Pipeline
 from cldarknet.graph.operations import Graph, Head
 from cldarknet.kernels.boxes import BoxFinder
-from cldarknet.kernels.pictures import Picture, Settings, send_pictures
+from cldarknet.kernels.pictures import Picture, Settings, stage_pictures
 from cldarknet.media.images import read_image
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Executor
@@ -46,11 +46,12 @@ def check_network(device, architecture, weights, x, golden):
 
     # The input is no 8-bit picture, so one only carries the thresholds to the decoder.
     upload, (target, _) = Upload(executor.queue), executor.bind(1)
-    finder, blank = BoxFinder(target, heads, upload.buffer), Picture(np.zeros((1, 1, 3), np.uint8))
+    finder, blank = BoxFinder(target, heads), Picture(np.zeros((1, 1, 3), np.uint8))
     for key, overlap in (("candidates", math.inf), ("detections", 0.45)):
         settings = Settings(False, float(golden["thresh"]), overlap)
-        send_pictures(upload, [blank], architecture.input, settings)
-        assert_same_boxes(box_rows(finder.find(target)), golden[key], 2e-4)
+        stage_pictures(upload, [blank], architecture.input, settings)
+        upload.send()
+        assert_same_boxes(box_rows(finder.find(target, upload.buffer)), golden[key], 2e-4)
 
 
 def test_every_golden_is_covered(shared):
@@ -110,7 +111,7 @@ def test_detections_from_darknets_pixels(shared, device, name, mode):
     pixels = np.load(shared("reference/forward/dog_input.npz"))["image_u8"]
     graph = Architecture(shared(f"models/{name}.cfg")).load(shared(f"models/{name}.weights"))
     settings = Settings(mode == "letterbox", golden["thresh"], golden["nms"])
-    ((_, kept),) = Pipeline(graph, device).run([Picture(pixels)], settings, 1)
+    (kept,) = Pipeline(graph, device).send([Picture(pixels)], settings)()
     assert_same_boxes(box_rows(kept), listed_rows(golden["images"]["dog.jpg"][mode]), 1e-4)
 
 

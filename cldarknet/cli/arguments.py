@@ -1,5 +1,6 @@
 """Telling model files from sources by their kind, so that their order does not matter."""
 
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -8,13 +9,16 @@ from pathlib import Path
 
 import click
 
+from cldarknet.cli import console
 from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.formats.files import read_lines
-from cldarknet.media.sources import is_picture, list_entries
+from cldarknet.media.sources import is_address, is_picture, is_video, list_entries
 from cldarknet.models import MODELS, find_model
 
+log = logging.getLogger(__name__)
+
 # Other frameworks' files count as weights, so that the reader can say what they really are.
-_WEIGHTS = re.compile(r".*\.(weights?|backup|conv\.\d+|pth?|onnx|h5|safetensors)")
+_WEIGHTS = re.compile(r".*\.(weights?|backup|bin|conv\.\d+|pth?|onnx|h5|safetensors)")
 _NOUNS = {"cfg": "a cfg", "weights": "weights", "names": "class names", "picture": "a picture"}
 
 
@@ -37,7 +41,7 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
             )
     # A shell expands photos/* to the pictures' label files too.
     labels = {str(Path(p).with_suffix(".txt")) for p in positional if is_picture(Path(p))}
-    sources = []
+    sources, guessed_names = [], []
     for argument in positional:
         if str(Path(argument)) in labels:
             continue
@@ -46,10 +50,18 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
             raise click.UsageError(f"{argument} describes a dataset. Give the names file in it.")
         if kind in ("picture", "source"):
             sources.append(argument)
+        elif kind == "text":
+            guessed_names.append(argument)
         elif files.setdefault(kind, argument) != argument:
             raise click.UsageError(f"both {files[kind]} and {argument} are given as the {kind}.")
-    if "model" in files and files.keys() & {"cfg", "weights"}:
-        raise click.UsageError("give a model's name, or a cfg and its weights, but not both.")
+    if files.keys() >= {"model", "cfg"}:
+        raise click.UsageError("give a model's name or a cfg, but not both.")
+    for text in guessed_names:
+        if len(guessed_names) == 1 and not files.keys() & {"model", "names"}:
+            files["names"] = text
+            console.note(f"Taking {text} as the class names.", "dim")
+        else:
+            log.warning(f"{text} lists no pictures, and is passed over. Names go after --names.")
     return Arguments(sources, **files)
 
 
@@ -65,6 +77,8 @@ def cfg_and_weights(positional: Sequence[str]) -> tuple[StrPath, str | None]:
 
 def _kind_by_name(argument: str) -> str | None:
     path = Path(argument.lower())
+    if is_address(argument):
+        return "source"
     if os.path.isdir(argument):  # noqa: PTH112 (pathlib's raises for names that are too long)
         return "source"
     if path.suffix in (".cfg", ".names", ".data"):
@@ -87,4 +101,5 @@ def _kind_by_content(argument: str) -> str:
         entries = list_entries(path)
     except CldarknetError:
         return "source"  # which is then reported as unreadable
-    return "source" if not entries or any(is_picture(Path(e)) for e in entries) else "names"
+    is_list = any(is_picture(Path(e)) or is_video(Path(e)) or is_address(e) for e in entries)
+    return "source" if is_list or not entries else "text"

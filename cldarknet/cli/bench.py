@@ -7,7 +7,7 @@ import click
 from cldarknet.bench import busy_threshold, sample_picture, time_calls, weights_or_random
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import cfg_and_weights
-from cldarknet.cli.outputs import json_lines
+from cldarknet.cli.json_lines import JsonLines
 from cldarknet.detect.detector import Detector
 from cldarknet.errors import megabytes
 from cldarknet.network.architecture import Architecture
@@ -44,7 +44,7 @@ def bench(
     cfg, given_weights = cfg_and_weights(positional)
     network, chosen, rows = Architecture(cfg, size), _devices(specs), []
     with (
-        json_lines(json_path, force) as write_json,
+        JsonLines(json_path, "cfg", force) as json_lines,
         weights_or_random(network, given_weights) as weights,
         console.progress_bar() as bar,
     ):
@@ -69,11 +69,11 @@ def bench(
                 "boxes": boxes,
                 "device_bytes": detector.device_memory,
             }
-            write_json(record)
+            json_lines.write(record)
             times = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
             rates = f"{rate:,.1f}", f"{rate * network.flops / 1e9:,.0f}"
             rows.append((device, *times, *rates, boxes, megabytes(detector.device_memory)))
-    if json_path != "-":
+    if not json_lines.is_stdout:
         console.print_table(_HEADINGS, rows)
         kind = "its own" if given_weights else "random"
         print(f"Medians. Input {network.input}, batch {batch}, {precision}, {kind} weights.")

@@ -2,7 +2,9 @@
 
 import io
 import logging
+import signal
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -18,6 +20,15 @@ _stderr = Console(stderr=True, soft_wrap=True)
 
 def note(message: str, style: str = "") -> None:
     _stderr.print(Text("\n".join(map(printable, message.split("\n"))), style))
+
+
+def result(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # as after `| head`; click ends quietly
+        raise
+    except OSError as error:
+        raise CldarknetError(f"cannot print the results: {error.strerror}") from error
 
 
 def report(error: CldarknetError) -> None:
@@ -65,7 +76,12 @@ def in_use() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("cldarknet"), _Warnings()
     logger.addHandler(handler)
+    # `docker stop` and `timeout` then end a run as Ctrl-C does, with a playable file.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")  # about metadata that is not used
+            yield
     finally:
+        signal.signal(signal.SIGTERM, earlier)
         logger.removeHandler(handler)

@@ -16,6 +16,12 @@ def _parse_size(ctx: click.Context, param: click.Parameter, text: str | None) ->
     return int(match[1]), int(match[2] or match[1])
 
 
+def not_an_option(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    if text is not None and (not text or text.startswith("--")):
+        raise click.BadParameter(f"it needs a file's name, not {text!r}.")
+    return text
+
+
 DEVICE_HELP = "A number from `cldarknet devices`, gpu, cpu, or part of a name."
 
 size = click.option(
@@ -26,6 +32,10 @@ precision = click.option(
     "--precision", type=click.Choice(PRECISIONS, case_sensitive=False), default="fp32"
 )
 json_file = click.option(
-    "--json", "json_path", metavar="FILE|-", help="Write the results as JSON lines; - is stdout."
+    "--json",
+    "json_path",
+    metavar="FILE|-",
+    callback=not_an_option,
+    help="Write the results as JSON lines; - is stdout.",
 )
 force = click.option("--force", is_flag=True, help="Replace files that are not earlier results.")

@@ -1,99 +1,113 @@
 """Where results are saved. All is checked before the work starts, so that nothing is lost."""
 
 import itertools
-import json
-import sys
+import logging
+import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import click
-import numpy as np
-from PIL import Image
 
-from cldarknet.detect.detections import Detections
+from cldarknet.detect.recording import Destination
 from cldarknet.errors import CldarknetError, file_errors
-from cldarknet.formats.files import replacing
-from cldarknet.media.images import Pixels
-from cldarknet.media.sources import is_picture
+from cldarknet.media import images
+from cldarknet.media.live import Live
+from cldarknet.media.source import Moving, Source
+from cldarknet.media.sources import is_picture, is_video
 
-_WRITABLE = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    drawing: Path | None
-    labels: Path | None
-
-    def save(self, pixels: Pixels, found: Detections) -> None:
-        if self.labels:
-            with replacing(self.labels) as temporary:
-                temporary.write_text(_label_text(found, pixels), encoding="utf-8")
-        if self.drawing:
-            with replacing(self.drawing) as temporary:
-                found.draw(Image.fromarray(pixels)).save(temporary, quality=92)
+DEFAULT_FOLDER = "predictions"
+_PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff")
 
 
-def plan_jobs(sources: Sequence[Path], output: Path, draw: bool, label: bool) -> list[Job]:
-    if is_picture(output) and not output.is_dir():
+def plan_destinations(
+    sources: Sequence[Source], output: str | None, draw: bool, label: bool
+) -> dict[Source, Destination]:
+    place = Path(output or DEFAULT_FOLDER)
+    is_folder = os.path.isdir(place) or (output or "").endswith(("/", os.sep))  # noqa: PTH112
+    if (is_picture(place) or is_video(place)) and not is_folder:
         if len(sources) > 1:
-            raise click.UsageError(f"--output must be a folder for {len(sources)} pictures.")
-        if output.suffix.lower() not in _WRITABLE:
-            raise click.UsageError(f"--output can end in {', '.join(_WRITABLE)}.")
-        drawings = [output]
+            raise click.UsageError(f"--output must be a folder for {len(sources)} sources.")
+        if place.suffix.lower() not in (suffixes := _suffixes(sources[0])):
+            raise click.UsageError(f"--output for {sources[0].name} ends in {', '.join(suffixes)}.")
+        drawings = [place]
     else:
-        suffixes = (s.suffix if s.suffix.lower() in _WRITABLE else ".jpg" for s in sources)
-        names = zip(_distinct_stems(sources), suffixes, strict=True)
-        drawings = [output / f"{stem}{suffix}" for stem, suffix in names]
-    return [
-        Job(source, drawing if draw else None, drawing.with_suffix(".txt") if label else None)
-        for source, drawing in zip(sources, drawings, strict=True)
-    ]
+        stems = zip(sources, _distinct_stems(sources), strict=True)
+        drawings = [place / f"{stem}{_suffix(source)}" for source, stem in stems]
+
+    destinations = {}
+    for source, drawing in zip(sources, drawings, strict=True):
+        labels = drawing.with_suffix("" if isinstance(source, Moving) else ".txt")
+        if label and drawing.stem != source.stem:
+            log.warning(f"the labels of {source.name} go to {labels}.")
+        is_drawn = draw and (output is not None or not isinstance(source, Live))
+        destinations[source] = Destination(drawing if is_drawn else None, labels if label else None)
+    return destinations
 
 
-def prepare_folders(jobs: Sequence[Job], force: bool) -> None:
-    """Refuse to replace inputs and labels, then make sure that the folders can be written."""
-    inputs = {_identity(job.source) for job in jobs} - {None}
-    for job in [] if force else jobs:
-        if job.drawing and _identity(job.drawing) in inputs:
-            raise _refusal(f"{job.drawing} is an input", "--output")
-        if job.labels and _identity(job.labels):
-            raise _refusal(f"{job.labels} exists", "--output")
-    for folder in {path.parent for job in jobs for path in (job.drawing, job.labels) if path}:
-        with file_errors("write in", folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+def prepare_destinations(destinations: Mapping[Source, Destination], force: bool) -> None:
+    """Refuse to replace what is not an earlier result, then make sure that all can be written."""
+    inputs = {_identity(source.path): source for source in destinations if source.path}
+    inputs.pop(None, None)
+    folders = set()
+    for source, to in destinations.items():
+        if to.drawing:
+            _check_drawing(to.drawing, inputs.get(_identity(to.drawing)), bool(to.labels), force)
+            folders.add(to.drawing.parent)
+        if to.labels:
+            if _identity(to.labels) and not force:
+                raise refusal(f"{to.labels} exists", "--output")
+            folders.add(to.labels if isinstance(source, Moving) else to.labels.parent)
+    if any(to.drawing and isinstance(source, Moving) for source, to in destinations.items()):
+        from cldarknet.media.video_writer import check_encoders
+
+        check_encoders()
+    for folder in folders:
+        prepare_folder(folder)
 
 
-@contextmanager
-def json_lines(name: str | None, force: bool) -> Iterator[Callable[[object], None]]:
-    """Yield a function that writes one line at once: to a file, to stdout ("-") or nowhere."""
-    if name is None or name == "-":
-        yield (
-            lambda record: print(json.dumps(record), file=sys.stdout, flush=True) if name else None
-        )
-        return
-    path = Path(name)
-    with file_errors("write", path):
-        # In "--json a.jpg b.jpg" the file's name was forgotten.
-        if path.is_file() and path.suffix.lower() not in (".json", ".jsonl") and not force:
-            raise _refusal(f"{path} exists and is not named as JSON", "--json")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("wb", buffering=0)
-
-    def write(record: object) -> None:
-        with file_errors("write", path):
-            file.write(f"{json.dumps(record)}\n".encode())
-
-    with file:
-        yield write
+def prepare_folder(folder: Path) -> None:
+    with file_errors("write in", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
 
 
-def _refusal(reason: str, option: str) -> CldarknetError:
+def refusal(reason: str, option: str) -> CldarknetError:
     return CldarknetError(f"{reason}. Choose another {option}, or replace it with --force.")
+
+
+def _check_drawing(path: Path, as_input: Source | None, with_labels: bool, force: bool) -> None:
+    if not _identity(path):
+        return
+    if path.is_dir():
+        raise CldarknetError(f"cannot write {path}: it is a folder.")
+    # No --force helps here. A video cannot be replaced while it is read, and with labels the
+    # --force was meant for them.
+    if as_input and (with_labels or isinstance(as_input, Moving)):
+        raise CldarknetError(f"{path} is an input. Choose another --output, or use --no-save.")
+    if as_input and not force:
+        raise refusal(f"{path} is an input", "--output")
+    if not force and _is_original(path):
+        raise refusal(f"{path} exists, and cldarknet did not draw it", "--output")
+
+
+def _is_original(path: Path) -> bool:
+    if not is_video(path):
+        return images.is_original(path)
+    from cldarknet.media import video_writer
+
+    return video_writer.is_original(path)
+
+
+def _suffixes(source: Source) -> tuple[str, ...]:
+    return (".mp4",) if isinstance(source, Moving) else _PICTURE_SUFFIXES
+
+
+def _suffix(source: Source) -> str:
+    own = source.path.suffix if source.path else ""
+    return own if own.lower() in _suffixes(source) else _suffixes(source)[0]
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -105,7 +119,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _distinct_stems(sources: Sequence[Path]) -> Iterator[str]:
+def _distinct_stems(sources: Sequence[Source]) -> Iterator[str]:
     """Number the repeats, in a way that also suits disks that ignore letter case."""
     natural = {source.stem.casefold() for source in sources}
     numbers: dict[str, Iterator[int]] = {}
@@ -116,16 +130,3 @@ def _distinct_stems(sources: Sequence[Path]) -> Iterator[str]:
         else:
             numbers[key] = itertools.count(2)
             yield source.stem
-
-
-def _label_text(found: Detections, pixels: Pixels) -> str:
-    """Darknet's training labels. A box that has several classes gets only its best."""
-    _, firsts = np.unique(found.xyxy, axis=0, return_index=True)
-    best = found[np.sort(firsts)]
-    low, high = np.split(best.xyxy / np.tile(pixels.shape[1::-1], 2), 2, axis=1)
-    rows = zip(best.class_id, np.hstack(((low + high) / 2, high - low)), strict=True)
-    return "".join(
-        f"{class_id} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
-        for class_id, (x, y, width, height) in rows
-        if width > 0 and height > 0
-    )

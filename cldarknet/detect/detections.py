@@ -1,5 +1,6 @@
 """What was found in one picture."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import overload
 
@@ -7,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from cldarknet.errors import StrPath
+from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.media.drawing import Mark, class_colour, draw_marks
 from cldarknet.media.images import AnyImage, Pixels, as_pixels
+
+Trails = Mapping[int, Sequence[tuple[float, float]]]  # the last few centres of each track
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +23,21 @@ class Detections:
     confidence: NDArray[np.float32]
     class_id: NDArray[np.int32]
     labels: list[str]
+    tracker_id: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, which: ArrayLike | slice) -> "Detections":
         """The rows that a mask, a slice, an index or a list of indices picks."""
+        if isinstance(which, bool):
+            raise CldarknetError(
+                'labels is a list. For a mask, use np.isin(found.labels, ["dog"]).'
+            )
         rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
         labels = [self.labels[row] for row in rows]
-        return Detections(self.xyxy[rows], self.confidence[rows], self.class_id[rows], labels)
+        ids = None if self.tracker_id is None else self.tracker_id[rows]
+        return Detections(self.xyxy[rows], self.confidence[rows], self.class_id[rows], labels, ids)
 
     @overload
     def draw(self, image: Pixels, *, bgr: bool = False) -> Pixels: ...
@@ -36,13 +45,21 @@ class Detections:
     def draw(self, image: StrPath | Image.Image, *, bgr: bool = False) -> Image.Image: ...
     def draw(self, image: AnyImage, *, bgr: bool = False) -> Pixels | Image.Image:
         """Return a copy with the boxes on it: an array for an array, otherwise a PIL image."""
-        is_array = isinstance(image, np.ndarray)
-        order = -1 if bgr and is_array else 1
-        canvas = Image.fromarray(as_pixels(image)[:, :, ::order])
-        rows = zip(self.xyxy.tolist(), self.labels, self.confidence, self.class_id, strict=True)
-        marks = [
-            Mark(tuple(box), f"{label} {confidence:.0%}", class_colour(int(class_id)))
-            for box, label, confidence, class_id in rows
-        ]
-        draw_marks(canvas, marks)
-        return np.asarray(canvas)[:, :, ::order].copy() if is_array else canvas
+        pixels, is_array = as_pixels(image).copy(), isinstance(image, np.ndarray)
+        draw_marks(pixels[:, :, ::-1] if bgr and is_array else pixels, marks_of(self, {}))
+        return pixels if is_array else Image.fromarray(pixels)
+
+
+def marks_of(found: Detections, trails: Trails) -> list[Mark]:
+    ids = [0] * len(found) if found.tracker_id is None else found.tracker_id.tolist()
+    boxes = found.xyxy.round().astype(int).tolist()
+    rows = boxes, found.labels, found.confidence.tolist(), found.class_id.tolist(), ids
+    return [
+        Mark(
+            tuple(box),
+            (label, f"#{track}" if track else f"{confidence:.0%}"),
+            class_colour(class_id),
+            trails.get(track, ()),
+        )
+        for box, label, confidence, class_id, track in zip(*rows, strict=True)
+    ]

@@ -2,33 +2,33 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from numbers import Integral, Real
+from collections.abc import Generator, Iterable, Mapping, Sequence
 
 import numpy as np
-from PIL import Image
 
-from cldarknet.detect import tiles
 from cldarknet.detect.detections import Detections
 from cldarknet.detect.pipeline import Pipeline
+from cldarknet.detect.search import Search
+from cldarknet.detect.streaming import Frame, Selection, frames_of
+from cldarknet.detect.tracking import WEAKEST
 from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.formats.names import read_names
-from cldarknet.kernels.boxes import Candidates
 from cldarknet.kernels.pictures import Picture, Settings
 from cldarknet.media.images import AnyImage, as_pixels
 from cldarknet.models import find_model
 from cldarknet.network.architecture import Architecture, Size
-from cldarknet.network.arguments import check_precision
+from cldarknet.network.arguments import check_count, check_number, check_precision
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import DeviceSpec, select_device
+
+Names = StrPath | Sequence[str] | Mapping[int, str] | None
 
 
 class Detector:
     """Finds objects with a published model, or with a cfg and its weights. Threads may share it.
 
-    `names` is a file or a list; without it, a cfg's classes are labelled by number.
-    `letterbox` and `size` replace what the cfg says.
+    `weights` can replace a published model's own. `names` is a file or a list; without it,
+    a cfg's classes are labelled by number. `letterbox` and `size` replace what the cfg says.
     """
 
     def __init__(
@@ -37,14 +37,14 @@ class Detector:
         *,
         cfg: StrPath | None = None,
         weights: StrPath | None = None,
-        names: StrPath | Sequence[str] | None = None,
+        names: Names = None,
         device: DeviceSpec = None,
         precision: str = "fp32",
         letterbox: bool | None = None,
         size: Size = None,
     ) -> None:
         check_precision(precision)
-        if model is not None and cfg is None and weights is None:
+        if model is not None and cfg is None:
             published = find_model(model)
             architecture = Architecture(published.cfg, size)
             names = published.names if names is None else names
@@ -55,7 +55,7 @@ class Detector:
                 'give a model\'s name, as in Detector("yolov4-tiny"), or both cfg= and weights=.'
             )
         self._names = _class_names(names, count_classes(architecture), architecture.cfg)
-        self._letterbox = architecture.letterbox if letterbox is None else letterbox
+        self._letterbox = architecture.letterbox if letterbox is None else bool(letterbox)
         chosen = select_device(device)  # before a long download that might be for nothing
         graph = architecture.load(published.fetch() if weights is None else weights)
         self._pipeline = Pipeline(graph, chosen)
@@ -99,7 +99,7 @@ class Detector:
         Scores must exceed `thresh`. Of two boxes of one class that overlap by more than `nms`,
         the weaker goes; 0 keeps all. `tile` also looks at a large picture piece by piece.
         """
-        return self.batch([image], thresh, nms, self._pipeline.best_batch, bgr=bgr, tile=tile)[0]
+        return search_with(self, thresh, nms, None, tile).run([_picture(image, bgr)])[0]
 
     def batch(
         self,
@@ -112,31 +112,55 @@ class Detector:
         tile: bool = False,
     ) -> list[Detections]:
         """Detect in pictures of any sizes, `batch` at a time or as many as the device holds."""
-        _check_arguments(images, thresh, nms, batch)
-        settings = Settings(self._letterbox, float(thresh), float(nms) or math.inf)
-        pictures = (
-            Picture(as_pixels(image), bgr and isinstance(image, np.ndarray)) for image in images
-        )
-        run = self._run_tiled if tile else self._pipeline.run
-        return [self._detections(*result) for result in run(pictures, settings, batch)]
+        is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
+        if is_one_array or isinstance(images, str) or not isinstance(images, Iterable):
+            raise CldarknetError("batch() takes several pictures. For one, call the detector.")
+        search = search_with(self, thresh, nms, batch, tile)
+        return search.run(_picture(image, bgr) for image in images)
 
-    def _run_tiled(
-        self, pictures: Iterable[Picture], settings: Settings, batch: int
-    ) -> Iterator[tuple[Picture, Candidates]]:
-        for picture in pictures:
-            regions = tiles.cover(picture.pixels, self.size)
-            pieces = (replace(picture, pixels=region.of(picture.pixels)) for region in regions)
-            found = [kept for _, kept in self._pipeline.run(pieces, settings, batch)]
-            candidates = tiles.gather(regions, found)
-            yield picture, self._pipeline.merge(candidates, settings.overlap_threshold)
+    def stream(
+        self,
+        source: StrPath | int | Sequence[StrPath | int],
+        thresh: float = 0.25,
+        nms: float = 0.45,
+        *,
+        track: bool = False,
+        stride: int = 1,
+        max_frames: int | None = None,
+        reconnect: float = 30.0,
+        batch: int | None = None,
+        tile: bool = False,
+    ) -> Generator[Frame]:
+        """Detect in a video, a camera, a stream or anything else that `cldarknet detect` takes.
 
-    def _detections(self, picture: Picture, kept: Candidates) -> Detections:
-        height, width, _ = picture.pixels.shape
-        centres, halves = kept["xywh"][:, :2], np.abs(kept["xywh"][:, 2:]) / 2
-        corners = np.concatenate((centres - halves, centres + halves), axis=1).clip(0, 1)
-        xyxy = corners * np.array([width, height, width, height], np.float32)
-        labels = [self._names[class_id] for class_id in kept["class_id"].tolist()]
-        return Detections(xyxy, kept["score"].copy(), kept["class_id"].copy(), labels)
+        A file gives every `stride`-th frame, in order. A live source gives its newest frame each
+        time, and may be away for `reconnect` seconds. Several live sources are watched together.
+        """
+        selection = Selection(stride, max_frames, reconnect)
+        search = search_with(self, thresh, nms, batch, tile, track)
+        return frames_of(source, search, selection)
+
+
+def search_with(
+    detector: Detector,
+    thresh: float,
+    nms: float,
+    batch: int | None,
+    tile: bool,
+    track: bool = False,
+) -> Search:
+    check_number("thresh", thresh, 0, 1)
+    check_number("nms", nms, 0, 1)
+    executor = detector._pipeline.executor
+    batch = executor.target.profile.batch if batch is None else check_count("batch", batch)
+    lowest = min(thresh, WEAKEST) if track else thresh
+    settings = Settings(detector.letterbox, float(lowest), float(nms) or math.inf)
+    batch, track_above = min(batch, executor.max_batch), thresh if track else None
+    return Search(detector._pipeline, detector._names, settings, batch, tile, track_above)
+
+
+def _picture(image: AnyImage, bgr: bool) -> Picture:
+    return Picture(as_pixels(image), bgr and isinstance(image, np.ndarray))
 
 
 def count_classes(architecture: Architecture) -> int:
@@ -159,24 +183,17 @@ def count_classes(architecture: Architecture) -> int:
     return first.classes
 
 
-def _class_names(names: StrPath | Sequence[str] | None, classes: int, cfg: StrPath) -> list[str]:
+def _class_names(names: Names, classes: int, cfg: StrPath) -> list[str]:
     if names is None:
         return [str(number) for number in range(classes)]
     if isinstance(names, str | os.PathLike):
         source, labels = str(names), read_names(names)
-    else:
+    elif isinstance(names, Mapping) and set(names) == set(range(len(names))):
+        source, labels = "the mapping", [str(names[number]) for number in range(len(names))]
+    elif isinstance(names, Sequence | np.ndarray):
         source, labels = "the list", [str(name) for name in names]
+    else:
+        raise CldarknetError("names is a file, a list, or a mapping from every class's number.")
     if len(labels) != classes:
         raise CldarknetError(f"{source} has {len(labels)} names, but {cfg} has {classes} classes.")
     return labels
-
-
-def _check_arguments(images: object, thresh: object, nms: object, batch: object) -> None:
-    is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
-    if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
-        raise CldarknetError("batch() takes several pictures. For one, call the detector itself.")
-    for name, value in (("thresh", thresh), ("nms", nms)):
-        if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-            raise CldarknetError(f"{name} is a number from 0 to 1, not {value!r}.")
-    if not (isinstance(batch, Integral) and int(batch) > 0):
-        raise CldarknetError(f"batch is a whole number above 0, not {batch!r}.")

@@ -1,7 +1,9 @@
 """One upload, the replay and one small download: from 8-bit pictures to what NMS keeps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,14 +13,12 @@ from cldarknet.kernels.pictures import (
     Picture,
     Settings,
     resize_launch,
-    send_pictures,
-    send_threshold,
+    stage_pictures,
+    stage_threshold,
 )
 from cldarknet.network.executor import DEFAULTS, Executor, Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Plan, Upload
-
-_UPLOAD_BYTES = 256 * 2**20  # a batch of very large photos ends early
 
 
 class Pipeline:
@@ -26,49 +26,52 @@ class Pipeline:
         heads = [operation for operation in graph.operations if isinstance(operation, Head)]
         raw = replace(graph, outputs=tuple(head.inputs[0] for head in heads))
         self.executor = Executor(raw, device, options)
-        self.best_batch = self.executor.target.profile.batch
-        self._upload = Upload(self.executor.queue)
-        self._boxes = BoxFinder(self.executor.target, heads, self._upload.buffer)
-        self._resize: dict[int, Plan] = {}
+        self._boxes = BoxFinder(self.executor.target, heads)
+        self._free_uploads: list[Upload] = []  # there are as many as were ever in flight at once
+        self._resize: dict[tuple[int, Upload], Plan] = {}
 
-    def run(
-        self, pictures: Iterable[Picture], settings: Settings, batch: int
-    ) -> Iterator[tuple[Picture, Candidates]]:
-        """Yield each picture with its boxes, best first."""
-        for group in self._batches(pictures, min(batch, self.executor.max_batch)):
-            kept = self._run_batch(group, settings)
-            edges = np.searchsorted(kept["picture"], range(len(group) + 1))
-            for index, picture in enumerate(group):
-                yield picture, kept[edges[index] : edges[index + 1]]
+    def send(
+        self, pictures: Sequence[Picture], settings: Settings, ahead: bool = False
+    ) -> Callable[[], list[Candidates]]:
+        """Upload a batch, and return the call that finds each picture's boxes, best first.
+
+        `ahead` copies it now, beside the device's work on earlier batches.
+        """
+        upload, batch = self._take_upload(), len(pictures)
+        stage_pictures(upload, pictures, self.executor.graph.input.shape, settings)
+        upload.send(ahead)
+
+        def finish() -> list[Candidates]:
+            kept = self._run(upload, batch)
+            edges = np.searchsorted(kept["picture"], range(batch + 1))
+            return [kept[start:end] for start, end in pairwise(edges)]
+
+        weakref.finalize(finish, self._free_uploads.append, upload)  # also if it is never called
+        return finish
 
     def merge(self, candidates: Candidates, overlap_threshold: float) -> Candidates:
         """NMS on one picture's candidates from the host."""
+        upload = self._take_upload()
+        stage_threshold(upload, overlap_threshold)
+        upload.send()
         with self.executor.lock:
-            send_threshold(self._upload, overlap_threshold)
-            return self._boxes.merge(candidates)
+            kept = self._boxes.merge(candidates, upload.buffer)
+        self._free_uploads.append(upload)
+        return kept
 
-    def _run_batch(self, pictures: Sequence[Picture], settings: Settings) -> Candidates:
-        executor, batch = self.executor, len(pictures)
+    def _take_upload(self) -> Upload:
+        try:
+            return self._free_uploads.pop()
+        except IndexError:
+            return Upload(self.executor.queue)
+
+    def _run(self, upload: Upload, batch: int) -> Candidates:
+        executor = self.executor
         with executor.lock:
             target, network = executor.bind(batch)
-            x = target.views[executor.graph.input]
-            if batch not in self._resize:
-                launch = resize_launch(self._upload.buffer, x, target)
-                self._resize[batch] = Plan(executor.queue, [launch])
-            send_pictures(self._upload, pictures, x.shape, settings)
-            self._resize[batch].run()
+            if (batch, upload) not in self._resize:
+                launch = resize_launch(upload.buffer, target.views[executor.graph.input], target)
+                self._resize[batch, upload] = Plan(executor.queue, [launch])
+            self._resize[batch, upload].run()
             network.run()
-            return self._boxes.find(target)
-
-    def _batches(self, pictures: Iterable[Picture], batch: int) -> Iterator[list[Picture]]:
-        room = min(_UPLOAD_BYTES, self.executor.queue.max_buffer // 2)
-        group: list[Picture] = []
-        size = 0
-        for picture in pictures:
-            if group and (len(group) == batch or size + picture.pixels.size > room):
-                yield group
-                group, size = [], 0
-            group.append(picture)
-            size += picture.pixels.size
-        if group:
-            yield group
+            return self._boxes.find(target, upload.buffer)

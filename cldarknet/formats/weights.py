@@ -4,6 +4,7 @@ The file holds no names, shapes or checksum. Its size is the only sign that it b
 cfg, so the size must match to the byte.
 """
 
+import logging
 import math
 import re
 import struct
@@ -17,9 +18,12 @@ from numpy.typing import NDArray
 from cldarknet.errors import CldarknetError, StrPath, file_errors
 from cldarknet.formats.files import replacing
 
+log = logging.getLogger(__name__)
+
 Version = tuple[int, int, int]
 
 _VERSION = struct.Struct("<iii")
+_LARGEST_VALUE = 1e17  # batch norm multiplies two of them, and must not overflow
 _IMPOSTORS = {
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "a web page. Download the file again",
@@ -73,6 +77,8 @@ def read_weights(path: StrPath, specs: Sequence[ArraySpec]) -> Weights:
         _check_values(path, spec, values)
         flipped = _is_transposed(spec, version)
         arrays[spec] = values.reshape(spec.shape[::-1]).T if flipped else values.reshape(spec.shape)
+    if blank := [s for s, values in arrays.items() if s.name == "weights" and not values.any()]:
+        log.warning(f"{path}: {blank[0]} are all zero. Did its download finish?")
     return Weights(arrays, counter.unpack_from(start, _VERSION.size)[0], version)
 
 
@@ -137,6 +143,8 @@ def _check_values(path: StrPath, spec: ArraySpec, values: NDArray[np.float32]) -
             f"{path}: there is NaN or infinity in {spec}. "
             "Training diverged or the file is damaged; try an earlier checkpoint."
         )
+    if np.abs(values).max() > _LARGEST_VALUE:
+        raise CldarknetError(f"{path}: there are absurdly large values in {spec}. It is damaged.")
     if spec.name == "rolling_variance" and values.min() < 0:
         raise CldarknetError(
             f"{path}: {spec} is negative. The file is damaged or belongs to another cfg."

@@ -1,6 +1,7 @@
 """From the heads' raw inputs to final boxes: decoding and NMS, both on the device."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -27,47 +28,48 @@ _FIRST_READ = 128  # results for each picture that come back without a second co
 class BoxFinder:
     """The last stage of detection, with buffers that grow to hold every candidate."""
 
-    def __init__(self, target: Target, heads: Sequence[Head], pictures: Buffer) -> None:
-        self._target, self._heads, self._pictures = target, heads, pictures
+    def __init__(self, target: Target, heads: Sequence[Head]) -> None:
+        self._target, self._heads = target, heads
         self._classes = heads[0].classes
-        self._capacity = _FIRST_CAPACITY
+        self._capacities: dict[int, int] = defaultdict(lambda: _FIRST_CAPACITY)  # by batch size
         self._counters, self._candidates = Buffer(target.queue), Buffer(target.queue)
         self._members, self._results = Buffer(target.queue), Buffer(target.queue)
-        self._plans: dict[int, Plan] = {}
+        self._plans: dict[tuple[int, Buffer], Plan] = {}
 
-    def find(self, target: Target) -> Candidates:
+    def find(self, target: Target, pictures: Buffer) -> Candidates:
         """Wait for the network, and return what NMS keeps: by picture, then best first."""
         batch = target.views[self._heads[0].inputs[0]].batch
         while True:
-            if batch not in self._plans:
-                launches = [self._clear(batch), *self._decode(target), self._suppress(batch)]
-                self._plans[batch] = Plan(target.queue, launches)
-            self._plans[batch].run()
+            if (batch, pictures) not in self._plans:
+                decoding = self._clear(batch), *self._decode(target, pictures)
+                launches = [*decoding, self._suppress(batch, pictures)]
+                self._plans[batch, pictures] = Plan(target.queue, launches)
+            self._plans[batch, pictures].run()
             kept, needed_capacity = self._read(batch)
             if not needed_capacity:
                 return kept
-            self._grow(needed_capacity)
+            self._grow(batch, needed_capacity)
 
-    def merge(self, candidates: Candidates) -> Candidates:
+    def merge(self, candidates: Candidates, pictures: Buffer) -> Candidates:
         """Run NMS on one picture's candidates from the host."""
         if not len(candidates):
             return candidates
-        self._grow(len(candidates))
+        self._grow(1, len(candidates))
         queue = self._target.queue
         Plan(queue, [self._clear(1)]).run()
         per_class = np.bincount(candidates["class_id"], minlength=self._classes)
         self._counters.write(np.array([len(candidates), *per_class], np.int32))
         self._candidates.write(candidates)
-        Plan(queue, [self._suppress(1)]).run()
+        Plan(queue, [self._suppress(1, pictures)]).run()
         return self._read(1)[0]
 
-    def _grow(self, needed: int) -> None:
-        if needed > self._capacity:
-            self._capacity = needed + needed // 4
+    def _grow(self, batch: int, needed: int) -> None:
+        if needed > self._capacities[batch]:
+            self._capacities[batch] = needed + needed // 4
             self._plans.clear()
 
     def _read(self, batch: int) -> tuple[Candidates, int]:
-        records = np.empty(1 + min(_FIRST_READ, self._capacity) * batch, CANDIDATE)
+        records = np.empty(1 + _FIRST_READ * batch, CANDIDATE)
         self._results.read(records)
         count, needed_capacity = struct.unpack_from("2i", records[:1].tobytes())
         if 1 + count > len(records):
@@ -79,7 +81,7 @@ class BoxFinder:
 
     def _clear(self, batch: int) -> Launch:
         """The first launch of the stage. It also makes room for the others."""
-        counters, places = batch * (1 + self._classes), batch * self._capacity
+        counters, places = batch * (1 + self._classes), batch * self._capacities[batch]
         self._counters.reserve(4 * counters)
         self._members.reserve(4 * places)
         self._candidates.reserve(CANDIDATE.itemsize * places)
@@ -88,22 +90,22 @@ class BoxFinder:
         group = self._target.profile.group
         return Launch(self._nms_program()[0], "clear_counters", (counters,), group, arguments)
 
-    def _decode(self, target: Target) -> list[Launch]:
+    def _decode(self, target: Target, pictures: Buffer) -> list[Launch]:
         launches, first_box = [], 0
         for head in self._heads:
             x = target.views[head.inputs[0]]
             anchors = target.constant(head, partial(np.array, head.anchors, np.float32))
-            inputs = *x.arguments, _head_record(head), anchors, first_box, self._pictures
-            arguments = *inputs, self._counters, self._candidates, self._capacity
+            inputs = *x.arguments, _head_record(head), anchors, first_box, pictures
+            arguments = *inputs, self._counters, self._candidates, self._capacities[x.batch]
             items, group = (x.batch * head.boxes,), target.profile.group
             launches.append(Launch(_head_program(head), "decode_head", items, group, arguments))
             first_box += head.boxes
         return launches
 
-    def _suppress(self, batch: int) -> Launch:
+    def _suppress(self, batch: int, pictures: Buffer) -> Launch:
         program, group = self._nms_program()
         beta = self._heads[-1].nms_beta
-        inputs = self._pictures, self._counters, self._candidates, self._capacity
+        inputs = pictures, self._counters, self._candidates, self._capacities[batch]
         arguments = *inputs, self._members, self._results, beta is not None, beta or 0.0
         return Launch(program, "suppress", (self._classes * group, batch), group, arguments)
 

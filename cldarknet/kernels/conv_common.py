@@ -65,9 +65,9 @@ def convolution_program(file: str, conv: Convolution, **constants: int) -> Progr
         PADDING_Y=window.padding[0],
         PADDING_X=window.padding[1],
         DILATION=window.dilation,
-        ACTIVATION=conv.activation,
+        ACTIVATION=f"activate_{conv.activation}",
         HAS_SHORTCUT=conv.has_shortcut,
-        SHORTCUT_ACTIVATION=conv.shortcut_activation,
+        SHORTCUT_ACTIVATION=f"activate_{conv.shortcut_activation}",
         **constants,
     )
 

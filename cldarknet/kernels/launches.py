@@ -180,7 +180,9 @@ def _per_vector(
 def _elementwise(
     target: Target, kernel: str, op: ops.Operation, *extra: Argument, activation: str = "linear"
 ) -> list[Launch]:
-    return _per_vector(target, "elementwise.cl", kernel, op, *extra, ACTIVATION=activation)
+    return _per_vector(
+        target, "elementwise.cl", kernel, op, *extra, ACTIVATION=f"activate_{activation}"
+    )
 
 
 def _per_value(target: Target, kernel: str, op: ops.Operation, *extra: Argument) -> list[Launch]:

@@ -28,10 +28,10 @@ class Settings:
     overlap_threshold: float
 
 
-def send_pictures(
+def stage_pictures(
     upload: Upload, pictures: Sequence[Picture], shape: Shape, settings: Settings
 ) -> None:
-    """Send the pixels, and the records that describe them, in one copy."""
+    """Lay out the pixels, and the records that describe them, for one copy."""
     start = _PICTURE.size * len(pictures)
     staged = upload.stage(start + sum(picture.pixels.size for picture in pictures))
     for index, picture in enumerate(pictures):
@@ -39,13 +39,11 @@ def send_pictures(
         _PICTURE.pack_into(staged.data, index * _PICTURE.size, *record)
         staged[start : start + pixels.size].reshape(pixels.shape)[...] = pixels
         start += pixels.size
-    upload.send()
 
 
-def send_threshold(upload: Upload, overlap_threshold: float) -> None:
-    """Send one record with no picture, for NMS alone."""
+def stage_threshold(upload: Upload, overlap_threshold: float) -> None:
+    """Lay out one record with no picture, for NMS alone."""
     _PICTURE.pack_into(upload.stage(_PICTURE.size).data, 0, *[0] * 15, overlap_threshold)
-    upload.send()
 
 
 def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:

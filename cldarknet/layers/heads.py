@@ -43,6 +43,7 @@ class HeadLayer(Layer):
 def _read_anchors(options: Section) -> Anchors:
     count = options.integer("num", 1, 1)
     if "anchors" not in options:
+        options.warn(f"[{options.name}] has no anchors, so its boxes will be tiny.")
         return [(0.5, 0.5)] * count
     numbers = options.reals("anchors")
     if len(numbers) < 2 * count:

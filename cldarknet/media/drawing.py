@@ -1,4 +1,7 @@
-"""Boxes and labels on a picture."""
+"""Boxes, labels and trails, drawn in place on RGB pixels.
+
+Pillow renders each word once. The rest is array slices, which is quick enough for video.
+"""
 
 import colorsys
 import math
@@ -7,12 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from cldarknet.errors import printable
+from cldarknet.media.images import Pixels
 
 Colour = tuple[int, int, int]
-Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
+Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 # Pillow's own font has little beyond ASCII. For other labels, these are looked for on the system.
@@ -25,10 +31,12 @@ _SYSTEM_FONTS = (
 @dataclass(frozen=True)
 class Mark:
     box: Rectangle
-    text: str
+    words: tuple[str, ...]
     colour: Colour
+    trail: Sequence[tuple[float, float]] = ()
 
 
+@lru_cache(1024)
 def class_colour(class_id: int) -> Colour:
     """Steps of the golden ratio around the hue circle keep any few classes far apart."""
     hue = (0.58 + class_id * 0.618034) % 1
@@ -36,58 +44,95 @@ def class_colour(class_id: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw_marks(image: Image.Image, marks: Sequence[Mark]) -> None:
-    """Draw in place. In a crowd, earlier marks get the room for labels; later ones go without."""
-    pen = ImageDraw.Draw(image)
-    for mark in reversed(marks):
-        thickness = round(_text_size(mark.box, image.size) / 6)
-        pen.rectangle([round(edge) for edge in mark.box], outline=mark.colour, width=thickness)
-
+def draw_marks(pixels: Pixels, marks: Sequence[Mark]) -> None:
+    """In a crowd, earlier marks get the room for labels; later ones go without."""
+    sizes = [_text_size(mark.box, pixels) for mark in marks]
+    for mark, size in zip(marks[::-1], sizes[::-1], strict=True):
+        _draw_box(pixels, mark, round(size / 6))
+        if len(mark.trail) > 1:
+            _draw_trail(pixels, mark, round(size / 6))
     taken: list[Rectangle] = []
-    for mark in marks:
-        text, size = printable(mark.text), _text_size(mark.box, image.size)
-        font, margin = _font(text, size), size // 4
-        extent = font.getlength(text) + 2 * margin, size + 2 * margin
-        if place := _free_place(mark.box, extent, image.size, taken):
+    for mark, size in zip(marks, sizes, strict=True):
+        label = _label(mark.words, size, mark.colour)
+        if place := _free_place(mark.box, label, pixels, taken):
             taken.append(place)
-            red, green, blue = mark.colour
-            ink = "black" if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else "white"
-            pen.rectangle(place, fill=mark.colour)
-            pen.text((place[0] + margin, (place[1] + place[3]) / 2), text, ink, font, "lm")
+            _paste(pixels, label, *place[:2])
 
 
-def _text_size(box: Rectangle, picture: tuple[int, int]) -> int:
+def draw_caption(pixels: Pixels, text: str) -> None:
+    size = _text_size((0, 0, pixels.shape[1], pixels.shape[0]), pixels)
+    _paste(pixels, _label(tuple(text.split()), size, (0, 0, 0)), 0, 0)
+
+
+def _text_size(box: Rectangle, pixels: Pixels) -> int:
     """It grows with the picture, but less for a small box, which a large label would bury."""
-    picture_side = math.sqrt(picture[0] * picture[1])
+    picture_side = math.sqrt(pixels.shape[0] * pixels.shape[1])
     box_side = math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
-    return round(max(min(picture_side / 42, box_side / 6), picture_side / 150, 11))
+    largest, smallest = picture_side / 42, max(picture_side / 150, 11)
+    # A few fixed steps, so that a label does not tremble as its box does.
+    steps = (largest, largest / 1.4, largest / 2, largest / 2.8)
+    return round(max(next((size for size in steps if size <= box_side / 5), 0), smallest))
+
+
+def _draw_box(pixels: Pixels, mark: Mark, thickness: int) -> None:
+    left, top, right, bottom = mark.box
+    inside = pixels[top : bottom + 1, left : right + 1]
+    inside[:thickness] = inside[-thickness:] = mark.colour
+    inside[:, :thickness] = inside[:, -thickness:] = mark.colour
+
+
+def _draw_trail(pixels: Pixels, mark: Mark, thickness: int) -> None:
+    xs, ys = np.transpose(mark.trail)
+    travelled = np.concatenate(([0], np.hypot(np.diff(xs), np.diff(ys)).cumsum()))
+    along, nib = np.arange(0, travelled[-1], thickness / 2), np.arange(thickness) - thickness // 2
+    columns = np.interp(along, travelled, xs).astype(int)[:, None, None] + nib
+    rows = np.interp(along, travelled, ys).astype(int)[:, None, None] + nib[:, None]
+    pixels[rows.clip(0, pixels.shape[0] - 1), columns.clip(0, pixels.shape[1] - 1)] = mark.colour
 
 
 def _free_place(
-    box: Rectangle, extent: tuple[float, float], picture: tuple[int, int], taken: list[Rectangle]
+    box: Rectangle, label: Pixels, pixels: Pixels, taken: list[Rectangle]
 ) -> Rectangle | None:
     """Above the box, or else the first free place down its left side."""
-    width, height = extent
-    left = max(min(round(box[0]), picture[0] - width), 0)
-    top, bottom = round(box[1]), round(box[3])
-    tops = top - height, top, bottom - height, bottom
-    for y in [y for y in tops if 0 <= y <= picture[1] - height] or [0]:
-        place = left, y, left + width, y + height
-        if not any(_overlap(place, other) for other in taken):
-            return place
+    height, width, _ = label.shape
+    left = max(min(box[0], pixels.shape[1] - width), 0)
+    tops = box[1] - height, box[1], box[3] - height, box[3]
+    for top in [top for top in tops if 0 <= top <= pixels.shape[0] - height] or [0]:
+        right, bottom = left + width, top + height
+        if not any(left < t[2] and t[0] < right and top < t[3] and t[1] < bottom for t in taken):
+            return left, top, right, bottom
     return None
 
 
-def _overlap(a: Rectangle, b: Rectangle) -> bool:
-    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+def _paste(pixels: Pixels, label: Pixels, left: int, top: int) -> None:
+    under = pixels[top : top + label.shape[0], left : left + label.shape[1]]
+    under[...] = label[: under.shape[0], : under.shape[1]]
 
 
-def _font(text: str, size: int) -> Font:
-    return _font_with(frozenset(letter for letter in text if not letter.isascii()), size)
+def _label(words: tuple[str, ...], size: int, colour: Colour) -> Pixels:
+    coverage = np.concatenate([_word(word, size) for word in (*words, "")], axis=1)
+    return _shades(colour).take(coverage, axis=0)
+
+
+@lru_cache(1024)
+def _shades(colour: Colour) -> NDArray[np.uint8]:
+    """From the background to whichever of black and white reads better on it."""
+    ink = 0 if 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 140 else 255
+    return np.linspace(colour, (ink, ink, ink), 256).round().astype(np.uint8)
+
+
+@lru_cache(2048)
+def _word(word: str, size: int) -> NDArray[np.uint8]:
+    """How much ink covers each pixel, with a margin above, below and to the left."""
+    text, margin = printable(word)[:200], round(size / 4)
+    font = _font(frozenset(letter for letter in text if not letter.isascii()), size)
+    image = Image.new("L", (margin + math.ceil(font.getlength(text)), size + 2 * margin))
+    ImageDraw.Draw(image).text((margin, image.height / 2), text, 255, font, "lm")
+    return np.asarray(image)
 
 
 @lru_cache(256)
-def _font_with(letters: frozenset[str], size: int) -> Font:
+def _font(letters: frozenset[str], size: int) -> Font:
     for name in _SYSTEM_FONTS if letters else ():
         with suppress(OSError):
             font = ImageFont.truetype(name, size)

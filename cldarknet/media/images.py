@@ -1,15 +1,21 @@
-"""From whatever a user calls a picture to upright 8-bit pixels."""
+"""From whatever a user calls a picture to upright 8-bit pixels, and back to a file."""
 
+import logging
 import os
+import struct
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cldarknet.errors import CldarknetError, StrPath, file_errors
+from cldarknet.formats.files import replacing
+
+log = logging.getLogger(__name__)
 
 Pixels = NDArray[np.uint8]  # [height][width][3]
 AnyImage = StrPath | Image.Image | NDArray[np.uint8]
@@ -18,6 +24,16 @@ SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .bmp .gif .webp .tif .tiff .ppm .pgm .pbm .pnm .tga .jp2 .avif "
     ".heic .heif".split()
 )
+SIGNATURE = "Drawn by cldarknet"  # marks the files that a later run may replace
+_TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 # What Pillow's decoders raise for a damaged file.
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
@@ -58,18 +74,65 @@ def read_image(path: StrPath) -> Pixels:
         return _decode(image, path)
 
 
+def looks_like_picture(path: Path) -> bool:
+    """For a file whose suffix does not say. A pipe is not looked into, which would empty it."""
+    try:
+        if not path.is_file():
+            return False
+        with Image.open(path):
+            return True
+    except Image.DecompressionBombError:
+        return True
+    except _DAMAGE:
+        return False
+
+
+def write_image(path: Path, pixels: Pixels) -> None:
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = SIGNATURE
+    with replacing(path) as temporary:
+        try:
+            Image.fromarray(pixels).save(temporary, quality=92, exif=exif)
+        except ValueError as error:  # too large for the format
+            raise CldarknetError(f"cannot write {path}: {error}") from error
+
+
+def is_original(path: Path) -> bool:
+    """Whether this is a picture that someone else made."""
+    if not looks_like_picture(path):
+        return False
+    with suppress(Image.DecompressionBombError, *_DAMAGE), Image.open(path) as image:
+        return _tag(image, ExifTags.Base.Software) != SIGNATURE
+    return True
+
+
 def _decode(image: Image.Image, name: StrPath) -> Pixels:
     if image.mode == "F":
         raise CldarknetError(f"{name} holds floats of unknown range. Convert it to 8 or 16 bits.")
     try:
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-            return _three_channels((np.asarray(upright).clip(0, 65535) >> 8).astype(np.uint8))
-        if upright.mode == "P":  # straight to RGB, a palette with transparency draws a warning
-            upright = upright.convert("RGBA")
-        return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+        image.load()
+    except AssertionError:
+        raise CldarknetError(f"{name} was closed before it was loaded.") from None
     except _DAMAGE as error:
         raise CldarknetError(f"{name} is damaged: {error}") from error
+    # ImageOps.exif_transpose also rewrites the other tags, and fails on odd ones.
+    if (turn := _TURNS.get(_tag(image, ExifTags.Base.Orientation))) is not None:
+        image = image.transpose(turn)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+        values = np.asarray(image).clip(0, 65535)
+        if 0 < (brightest := values.max(initial=0)) < 2**12:
+            log.warning(f"{name} is nearly black: it uses 0 to {brightest} of 65535. Scale it up.")
+        return _three_channels((values >> 8).astype(np.uint8))
+    if image.mode == "P":  # straight to RGB, a palette with transparency draws a warning
+        image = image.convert("RGBA")
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _tag(image: Image.Image, tag: int) -> object:
+    try:
+        return image.getexif().get(tag)
+    except (*_DAMAGE, struct.error):
+        return None
 
 
 def _three_channels(array: NDArray[np.uint8]) -> Pixels:

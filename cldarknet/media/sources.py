@@ -1,40 +1,112 @@
-"""From what a user names (files, folders, globs, lists) to the paths of pictures."""
+"""From what a user names (files, folders, globs, lists, cameras, addresses) to sources."""
 
 import glob
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 
-from cldarknet.errors import CldarknetError, file_errors
+from cldarknet.errors import CldarknetError, StrPath, UnavailableError, file_errors
 from cldarknet.formats.files import read_lines
-from cldarknet.media.images import SUFFIXES
+from cldarknet.media.camera import Camera
+from cldarknet.media.images import SUFFIXES, looks_like_picture
+from cldarknet.media.live import Live
+from cldarknet.media.source import Source, Still
+
+Entry = Path | str | int  # one file, one address, or a camera's number
+
+VIDEO_SUFFIXES = frozenset(
+    ".mp4 .m4v .mov .mkv .webm .avi .wmv .asf .flv .mpg .mpeg .ts .mts .m2ts .3gp .ogv .mxf .vob "
+    ".mjpg .mjpeg .h264 .264 .h265 .265 .hevc .y4m .dv".split()
+)
+_ADDRESS = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def expand(source: str) -> list[Path]:
-    """A single file is returned unchecked, so that reading it reports what is wrong."""
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def is_address(text: str) -> bool:
+    return bool(_ADDRESS.match(text))
+
+
+def without_secrets(address: str) -> str:
+    """The address as it may be printed and saved."""
+    address = re.sub(
+        r"(?<=://)([^/:@]*:).*@|(?<=://)[^/:]*@", lambda m: f"{m[1] or ''}***@", address
+    )
+    return re.sub(r"(?i)((?:pass|pwd|token|key|secret|auth|sig)\w*=)[^&;]*", r"\1***", address)
+
+
+def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry]:
+    """A single file is returned unchecked, so that reading it reports what is wrong.
+
+    A glob does not wander into the folder `leaving_out`, where earlier results lie.
+    """
+    if isinstance(source, int) or (isinstance(source, str) and is_address(source)):
+        return [source]
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises for unknown users)
     with file_errors("read", source):
+        number = re.fullmatch(r"(/dev/video)?(\d{1,4})", str(source))
+        if number and (number[1] or not path.exists()):
+            return [int(number[2])]
         if path.is_dir():
-            advice = f' For its sub-folders too, name "{path / "**"}".'
-            return _pictures_among(path.iterdir(), f"there are no pictures in {source}.{advice}")
-        if not path.exists() and re.search(r"[*?[]", source):
-            matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207 (absolute patterns)
-            return _pictures_among(map(Path, matches), f"no picture matches {source}.")
+            advice = f' For its sub-folders too, name "{Path(glob.escape(str(path)), "**")}".'
+            return _media_among(path.iterdir(), f"{source} holds no picture or video.{advice}")
+        if not path.exists() and re.search(r"[*?[]", str(source)):
+            matches = [*map(Path, glob.iglob(str(path), recursive=True))]  # noqa: PTH207 (absolute)
+            avoided = leaving_out and leaving_out.absolute()
+            if avoided not in path.absolute().parents:
+                matches = [match for match in matches if match.absolute().parent != avoided]
+            return _media_among(matches, f"no picture or video matches {source}.")
     if path.suffix.lower() != ".txt":
         return [path]
     if not (entries := list_entries(path)):
-        raise CldarknetError(f"{source} lists no pictures.")
-    return [_locate(entry, path.parent) for entry in entries]
+        raise CldarknetError(f"{source} lists nothing.")
+    return [entry if is_address(entry) else _locate(entry, path.parent) for entry in entries]
+
+
+def open_source(entry: Entry) -> Source:
+    """Videos and cameras are opened now, so that a missing one is known before any work."""
+    if isinstance(entry, int):
+        return Live(f"camera {entry}", f"camera-{entry}", partial(Camera, entry), Camera(entry))
+    if isinstance(entry, str):
+        return _open_address(entry)
+    if is_picture(entry) or (not is_video(entry) and looks_like_picture(entry)):
+        return Still(entry)
+    from cldarknet.media.video import Video
+
+    return Video.of_file(entry)
 
 
 def list_entries(path: Path) -> list[str]:
     """Windows' "Copy as path" puts quotes around a path."""
     return [line.strip('"') for _, line in read_lines(path) if not line.startswith("#")]
+
+
+def _open_address(address: str) -> Source:
+    from cldarknet.media.video import Video
+    from cldarknet.media.video_reader import VideoReader
+
+    name = without_secrets(address)
+    place = re.sub(r".*@|[?#].*", "", _ADDRESS.sub("", name, count=1))
+    connect = partial(VideoReader, address, name)
+    try:
+        reader = connect()
+    except UnavailableError:
+        reader = None  # it may start late
+    if reader and not reader.is_live:
+        return Video(reader, _file_name(PurePosixPath(place).stem))
+    return Live(name, _file_name(place), connect, reader)
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.]+", "-", text)[:80].strip("-.") or "stream"
 
 
 def _locate(entry: str, list_folder: Path) -> Path:
@@ -44,13 +116,13 @@ def _locate(entry: str, list_folder: Path) -> Path:
     return next(filter(os.path.isfile, places), places[0])
 
 
-def _pictures_among(paths: Iterable[Path], if_none: str) -> list[Path]:
+def _media_among(paths: Iterable[Path], if_none: str) -> list[Entry]:
     # Hidden files include the "._dog.jpg" that macOS leaves on foreign disks.
     visible = (path for path in paths if not path.name.startswith("."))
-    pictures = [path for path in visible if is_picture(path) and not path.is_dir()]
-    if not pictures:
+    media = [path for path in visible if (is_picture(path) or is_video(path)) and not path.is_dir()]
+    if not media:
         raise CldarknetError(if_none)
-    return sorted(pictures, key=_in_natural_order)
+    return [*sorted(media, key=_in_natural_order)]
 
 
 def _in_natural_order(path: Path) -> tuple[str, Path]:

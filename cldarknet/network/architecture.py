@@ -82,8 +82,8 @@ class Architecture:
             return error
         nearest = " or ".join(dict.fromkeys(f"{w}x{h}" for w, h in (below, above)))
         return CldarknetError(
-            f"{self.cfg} cannot take a size of {width}x{height}: both sides must be multiples of "
-            f"{stride}, such as {nearest}.\n({error})"
+            f"{self.cfg} cannot take a size of {width}x{height}: use multiples of {stride} for "
+            f"both sides, such as {nearest}.\n({error})"
         )
 
 

@@ -1,5 +1,6 @@
 """One OpenCL device: what it reports about itself, and the programs built for it."""
 
+import os
 import threading
 import warnings
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ class Device:
         self.handle = handle
         self._programs: dict[Program, cl.Program] = {}
         self._lock = threading.Lock()
+        self._process = os.getpid()
         self._context: cl.Context | None = None
 
     def __str__(self) -> str:
@@ -82,6 +84,11 @@ class Device:
     @contextmanager
     def errors(self) -> Iterator[None]:
         """Turn the driver's errors into ones that name the device."""
+        if os.getpid() != self._process:  # most drivers would hang
+            raise CldarknetError(
+                "OpenCL was started before this process was forked. Start processes with "
+                '"spawn", or use cldarknet only after the fork.'
+            )
         try:
             yield
         except cl.Error as error:

@@ -87,7 +87,7 @@ def _matching(spec: str) -> list[Device]:
         matches = [device for device in devices() if spec in str(device).lower()]
     if not matches:
         listing = "".join(f"\n  {device.index}: {device}, {device.kind}" for device in devices())
-        advice = f"\n{installation_advice()}" if spec in _KINDS else ""
+        advice = f"\n{installation_advice(spec)}" if spec in ("cpu", "gpu") else ""
         raise CldarknetError(f"no OpenCL device matches '{spec}'. There are:{listing}{advice}")
     return matches
 

@@ -39,27 +39,24 @@ def _avoid_unwritable_cache() -> None:
             os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="cldarknet-")
 
 
-def installation_advice() -> str:
-    """What to install on this system to get a working OpenCL device."""
+def installation_advice(kind: str | None = None) -> str:
+    """What to install on this system to get a working "cpu" or "gpu" device, or either."""
     system, x86 = platform.system(), platform.machine().lower() in ("x86_64", "amd64")
-    cpu_extra = (
-        'To use the CPU, install cldarknet\'s `cpu` extra: pip install ".[cpu]" in its folder.'
-    )
+    extra = 'cldarknet\'s `cpu` extra (pip install ".[cpu]" in its folder)'
     if system == "Darwin":
-        return (
-            "macOS includes OpenCL for its GPUs, but not inside virtual machines or containers.\n"
-            "To use the CPU, install PoCL and pyopencl from conda-forge."
-        )
-    if system == "Windows":
+        cpu = "PoCL and pyopencl from conda-forge"
+        gpu = "macOS includes OpenCL for its GPUs, but not inside virtual machines or containers."
+    elif system == "Windows":
+        cpu = extra if x86 else "Microsoft's OpenCL compatibility pack"
         gpu = "For a GPU, install its maker's current graphics driver, which includes OpenCL."
-        return f"{cpu_extra}\n{gpu}" if x86 else gpu
-    pocl = "PoCL (Debian, Ubuntu: apt install pocl-opencl-icd; Fedora: dnf install pocl)"
-    return "\n".join(
-        [
-            f"{cpu_extra} Or install {pocl}." if x86 else f"To use the CPU, install {pocl}.",
-            "For a GPU, install its OpenCL driver: intel-opencl-icd, rocm-opencl-runtime (AMD),",
-            "NVIDIA's driver, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi, iris or panfrost.",
-            "pyopencl has its own driver loader. If `clinfo` lists more devices than it does,",
-            "set OCL_ICD_VENDORS to the folder that holds their .icd files.",
-        ]
-    )
+    else:
+        pocl = "PoCL (Debian, Ubuntu: apt install pocl-opencl-icd; Fedora: dnf install pocl)"
+        cpu = f"{extra}, or {pocl}" if x86 else pocl
+        gpu = (
+            "For a GPU, install its OpenCL driver: intel-opencl-icd, rocm-opencl-runtime (AMD),\n"
+            "NVIDIA's driver, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi, iris or panfrost.\n"
+            "pyopencl has its own driver loader. If `clinfo` lists more devices than it does,\n"
+            "set OCL_ICD_VENDORS to the folder that holds their .icd files."
+        )
+    advice = {"cpu": f"To use the CPU, install {cpu}.", "gpu": gpu}
+    return advice[kind] if kind else "\n".join(advice.values())

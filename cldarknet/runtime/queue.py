@@ -17,7 +17,7 @@ _ADDRESSABLE = 4 * (2**31 - 1)
 
 
 class Queue:
-    """An in-order queue on one device. Its owner keeps it to one thread at a time."""
+    """An in-order queue on one device. Its owner keeps each plan to one thread at a time."""
 
     def __init__(self, device: Device, profiling: bool = False) -> None:
         self.device = device
@@ -67,11 +67,9 @@ class Buffer:
             self._handle = cl.Buffer(self._queue.device.context, cl.mem_flags.READ_WRITE, self.size)
         return self._handle
 
-    def write(self, values: NDArray[Any], wait: bool = True) -> cl.Event:
-        """Without `wait`, keep `values` unchanged and the event alive until the copy is done."""
+    def write(self, values: NDArray[Any]) -> None:
         with self._queue.device.errors():
-            source = np.ascontiguousarray(values)
-            return cl.enqueue_copy(self._queue.handle, self.handle, source, is_blocking=wait)
+            cl.enqueue_copy(self._queue.handle, self.handle, np.ascontiguousarray(values))
 
     def read(self, into: NDArray[Any]) -> None:
         """Wait for the queue, then fill `into` from the start of the buffer."""
@@ -88,6 +86,7 @@ class Upload:
         self._host = np.empty(0, np.uint8)
         self._size = 0
         self._copy: cl.Event | None = None
+        self._side = Queue(queue.device)  # never waits for the device's other work
 
     def stage(self, size: int) -> NDArray[np.uint8]:
         """Return `size` bytes of host memory to fill before `send`."""
@@ -98,14 +97,19 @@ class Upload:
             with self._queue.device.errors():
                 pinned = cl.Buffer(self._queue.device.context, flags, size)
                 mapped: Any = cl.enqueue_map_buffer(
-                    self._queue.handle, pinned, cl.map_flags.WRITE, 0, (size,), self._host.dtype
+                    self._side.handle, pinned, cl.map_flags.WRITE, 0, (size,), self._host.dtype
                 )
             self._host = mapped[0]  # pyopencl's annotation omits the event that comes with it
         self._size = size
         return self._host[:size]
 
-    def send(self) -> None:
-        self._copy = self.buffer.write(self._host[: self._size], wait=False)
+    def send(self, ahead: bool = False) -> None:
+        """Copy in the queue's own order or, `ahead`, at once and beside whatever it is doing."""
+        queue, staged = self._side if ahead else self._queue, self._host[: self._size]
+        with queue.device.errors():
+            self._copy = cl.enqueue_copy(
+                queue.handle, self.buffer.handle, staged, is_blocking=ahead
+            )
 
 
 # `bytes` is a struct passed by value, and None a null pointer.
@@ -156,12 +160,13 @@ class Plan:
         return kernel, (first + -first % group, *rest), (group, *[1] * len(rest))
 
     def _bind(self) -> None:
-        if self._revision == self._queue.revision:
+        revision = self._queue.revision  # read once: another thread's upload may grow meanwhile
+        if self._revision == revision:
             return
         for launch, (kernel, _, _) in zip(self.launches, self._calls, strict=True):
             for position, argument in enumerate(launch.arguments):
                 kernel.set_arg(position, _native(argument))
-        self._revision = self._queue.revision
+        self._revision = revision
 
 
 def _native(argument: Argument) -> Any:

@@ -1,0 +1,171 @@
+"""One run over the user's sources: from opening them to the closing line."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cldarknet.cli import console, report
+from cldarknet.cli.json_lines import JsonLines
+from cldarknet.cli.outputs import DEFAULT_FOLDER, plan_destinations, prepare_destinations
+from cldarknet.detect.recording import Drawn, Recorder
+from cldarknet.detect.search import Search
+from cldarknet.detect.stages import Stages
+from cldarknet.detect.streaming import WAITING, Result, Selection, Stream
+from cldarknet.errors import CldarknetError, printable
+from cldarknet.graph.tensors import divide_up
+from cldarknet.kernels.pictures import Picture
+from cldarknet.media.live import Live
+from cldarknet.media.source import Finite, Moving, Source
+from cldarknet.media.sources import expand, open_source
+from cldarknet.media.window import WindowClosed, Windows
+
+
+@dataclass(frozen=True)
+class Outputs:
+    output: str | None
+    draw: bool
+    label: bool
+    json_path: str | None
+    show: bool
+    force: bool
+
+
+class Job:
+    """Making one checks all that can be checked without a model."""
+
+    def __init__(self, names: Sequence[str], selection: Selection, outputs: Outputs) -> None:
+        self._selection = selection
+        self._failures, self._lock = 0, threading.Lock()
+        self._done: Counter[Source] = Counter()
+        self._windows = Windows() if outputs.show else None
+        self._sources = list(self._open(names))
+        if not self._sources:
+            raise SystemExit(1)
+        self._destinations = plan_destinations(
+            self._sources, outputs.output, outputs.draw, outputs.label
+        )
+        self._json = JsonLines(outputs.json_path, "source", outputs.force)
+        prepare_destinations(self._destinations, outputs.force)
+        self._listing = report.Listing()
+        self._playing_since = 0.0
+
+    def run(self, search: Search) -> None:
+        stream = Stream(search, self._selection, self._fail)
+        files = [source for source in self._sources if isinstance(source, Finite)]
+        live = [source for source in self._sources if isinstance(source, Live)]
+        if any(isinstance(source, Moving) for source in self._sources):
+            # Kernels are built now, so that they neither delay a frame nor count as its work.
+            search.run([Picture(np.zeros((1, 1, 3), np.uint8))] * (search.batch if files else 1))
+        try:
+            with self._json:
+                if files:
+                    self._pass(files, lambda stages: stream.of_files(files, stages))
+                if live:
+                    self._pass(live, lambda stages: stages.ahead(stream.of_live(live, stages), 1))
+        except WindowClosed:
+            pass
+        except KeyboardInterrupt:
+            if not any(self._done[source] for source in live):  # it is how a watch usually ends
+                self._fail(CldarknetError("interrupted."))
+        finally:
+            if self._windows:
+                self._windows.close()
+        for source, tracker in stream.trackers.items():
+            name = source.name if source else "The pictures"
+            line = f"{name}, distinct objects: {report.tally(tracker.counts)}"
+            (console.note if self._json.is_stdout else console.result)(printable(line))
+        if self._failures:
+            raise SystemExit(1)
+
+    def _open(self, names: Sequence[str]) -> Iterator[Source]:
+        for name in names:
+            try:
+                entries = expand(name, leaving_out=Path(DEFAULT_FOLDER))
+            except CldarknetError as error:
+                self._fail(error)
+                continue
+            for entry in entries:
+                try:
+                    yield open_source(entry)
+                except CldarknetError as error:
+                    self._fail(error)
+
+    def _fail(self, error: CldarknetError) -> None:
+        """One bad input among many is named and passed over."""
+        with self._lock:
+            self._failures += 1
+            console.report(error)
+
+    def _pass(self, sources: Sequence[Source], start: Callable[[Stages], Iterator[Result]]) -> None:
+        destinations = {source: self._destinations[source] for source in sources}
+        began, stages = time.perf_counter(), Stages()
+        try:
+            with ExitStack() as stack:
+                recorder = stack.enter_context(Recorder(destinations, self._windows is not None))
+                bar = stack.enter_context(console.progress_bar())
+                task = bar.add_task("Detecting", total=self._expected(sources))
+                frames = recorder.record(start(stack.enter_context(stages)), stages)
+                if self._windows:
+                    frames = stages.ahead((drawn for drawn in frames), 1, self._windows.poll)
+                for drawn in frames:
+                    self._done[drawn.result.source] += 1
+                    with stages.timing("printing"):
+                        self._print(drawn.result)
+                        bar.advance(task)
+                    with stages.timing("showing"):
+                        self._show(drawn)
+        except (WindowClosed, KeyboardInterrupt):
+            self._summarise(sources, time.perf_counter() - began, stages)
+            raise
+        self._summarise(sources, time.perf_counter() - began, stages)
+
+    def _expected(self, sources: Sequence[Source]) -> int | None:
+        stride, limit = self._selection.stride, self._selection.max_frames or math.inf
+        lengths = (s.expected_frames if isinstance(s, Finite) else None for s in sources)
+        total = sum(min(divide_up(n, stride) if n else math.inf, limit) for n in lengths)
+        return None if total == math.inf else int(total)
+
+    def _print(self, result: Result) -> None:
+        if self._json.is_wanted:
+            self._json.write(report.record(result.frame))
+        if not self._json.is_stdout:
+            self._listing.print(result.frame)
+
+    def _show(self, drawn: Drawn) -> None:
+        """A still waits for a key. A file plays no faster than its own pace."""
+        if self._windows is None:
+            return
+        source, moment = drawn.result.source, drawn.result.frame.time
+        is_live = isinstance(source, Live)
+        if self._done[source] == 1:
+            self._playing_since = time.perf_counter() - (moment or 0)
+        if moment is not None and not is_live:
+            self._windows.wait_until(self._playing_since + moment)
+        self._windows.show(source.name if is_live else "", drawn.pixels, moment is not None)
+        if moment is None:
+            self._windows.wait_until(math.inf)
+
+    def _summarise(self, sources: Sequence[Source], seconds: float, stages: Stages) -> None:
+        done = sum(self._done[source] for source in sources)
+        has_video = any(isinstance(source, Moving) for source in sources)
+        line = f"{console.count(done, 'frame' if has_video else 'picture')} in {seconds:.2f} s"
+        dropped = sum(source.dropped for source in sources if isinstance(source, Live))
+        if dropped > done / 20:
+            del stages.busy[WAITING]  # time that a source was away does not make it the limit
+        if done > 1:
+            line += f": {done / seconds:.1f} a second, limited by {stages.slowest}"
+        if isinstance(sources[0], Live):
+            line += f"; {dropped:,} dropped to keep up"
+        if self._failures:
+            line += f"; {self._failures:,} failed"
+        written = (self._destinations[source] for source in sources if self._done[source])
+        if saved := [path for to in written if (path := to.drawing or to.labels)]:
+            line += f". Saved as {saved[0]}" if len(saved) == 1 else f". Saved in {saved[0].parent}"
+        console.note(f"{line}.", "dim")

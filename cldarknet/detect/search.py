@@ -1,0 +1,76 @@
+"""A detector with its thresholds fixed, in two steps that can overlap: sending and finishing."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from cldarknet.detect import tiles
+from cldarknet.detect.detections import Detections
+from cldarknet.detect.pipeline import Pipeline
+from cldarknet.kernels.boxes import Candidates
+from cldarknet.kernels.pictures import Picture, Settings
+
+_Item = TypeVar("_Item")
+
+_UPLOAD_BYTES = 256 * 2**20  # a batch of very large photos ends early
+
+
+@dataclass(frozen=True)
+class Search:
+    pipeline: Pipeline
+    names: Sequence[str]
+    settings: Settings
+    batch: int
+    tile: bool = False
+    track_above: float | None = None  # with tracking, the settings let weaker scores through too
+    classes: Sequence[int] | None = None
+
+    def groups(
+        self, items: Iterable[_Item], picture_of: Callable[[_Item], Picture]
+    ) -> Iterator[list[_Item]]:
+        """Cut `items` into batches that can be sent."""
+        room = min(_UPLOAD_BYTES, self.pipeline.executor.queue.max_buffer // 2)
+        group: list[_Item] = []
+        size = 0
+        for item in items:
+            if group and size + picture_of(item).pixels.size > room:
+                yield group
+                group, size = [], 0
+            group.append(item)
+            size += picture_of(item).pixels.size
+            if len(group) == self.batch:
+                yield group
+                group, size = [], 0
+        if group:
+            yield group
+
+    def send(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
+        """Upload a batch, and return the call that detects in it. See Pipeline.send."""
+        if self.tile:
+            return lambda: [self._detections(picture, self._tiled(picture)) for picture in group]
+        finish = self.pipeline.send(group, self.settings, ahead)
+        return lambda: list(map(self._detections, group, finish()))
+
+    def run(self, pictures: Iterable[Picture]) -> list[Detections]:
+        groups = self.groups(pictures, lambda picture: picture)
+        return [found for group in groups for found in self.send(group, ahead=False)()]
+
+    def _tiled(self, picture: Picture) -> Candidates:
+        shape = self.pipeline.executor.graph.input.shape
+        regions = tiles.cover(picture.pixels, (shape.width, shape.height))
+        pieces = (replace(picture, pixels=region.of(picture.pixels)) for region in regions)
+        groups = self.groups(pieces, lambda piece: piece)
+        found = [kept for group in groups for kept in self.pipeline.send(group, self.settings)()]
+        return self.pipeline.merge(tiles.gather(regions, found), self.settings.overlap_threshold)
+
+    def _detections(self, picture: Picture, kept: Candidates) -> Detections:
+        if self.classes is not None:
+            kept = kept[np.isin(kept["class_id"], self.classes)]
+        height, width, _ = picture.pixels.shape
+        centres, halves = kept["xywh"][:, :2], np.abs(kept["xywh"][:, 2:]) / 2
+        corners = np.concatenate((centres - halves, centres + halves), axis=1).clip(0, 1)
+        xyxy = corners * np.array([width, height, width, height], np.float32)
+        labels = [self.names[class_id] for class_id in kept["class_id"].tolist()]
+        return Detections(xyxy, kept["score"].copy(), kept["class_id"].copy(), labels)

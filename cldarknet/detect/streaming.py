@@ -1,0 +1,181 @@
+"""From sources to frames with their detections.
+
+Files go through overlapping stages, in batches, and lose no frame. Live sources go through no
+queue at all: whenever the detector is free, it takes each one's newest frame.
+"""
+
+import itertools
+import logging
+import math
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from cldarknet.detect.detections import Detections, Trails
+from cldarknet.detect.search import Search
+from cldarknet.detect.stages import POLL, Stages
+from cldarknet.detect.tracking import Tracker
+from cldarknet.errors import CldarknetError, DamagedError, StrPath
+from cldarknet.kernels.pictures import Picture
+from cldarknet.media.images import Pixels
+from cldarknet.media.live import Live, Watch
+from cldarknet.media.source import Finite, Shot, Source, Still
+from cldarknet.media.sources import expand, open_source
+from cldarknet.network.arguments import check_count, check_number
+
+log = logging.getLogger(__name__)
+
+WORKERS = max(2, min((os.cpu_count() or 1) // 2, 6))  # in each stage whose frames are independent
+WAITING = "the source"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One frame of a source, and what was found in it."""
+
+    source: str
+    index: int  # counts from 0, frames that were passed over included
+    time: float | None  # seconds into the source; None for a still
+    image: Pixels  # upright RGB
+    detections: Detections
+
+
+@dataclass(frozen=True)
+class Result:
+    source: Source
+    frame: Frame
+    trails: Trails
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of each source's frames are wanted."""
+
+    stride: int = 1
+    max_frames: int | None = None
+    reconnect: float = 30.0  # seconds for which a live source may be away
+
+    def __post_init__(self) -> None:
+        check_count("stride", self.stride)
+        check_number("reconnect", self.reconnect, 0, math.inf)
+        if self.max_frames is not None:
+            check_count("max_frames", self.max_frames)
+
+
+Developed = tuple[Shot, Picture]
+Sent = tuple[list[Developed], Callable[[], list[Detections]]]
+
+
+class Stream:
+    """`on_failure` hears of each source that fails, on any thread. The others go on."""
+
+    def __init__(
+        self,
+        search: Search,
+        selection: Selection,
+        on_failure: Callable[[CldarknetError], None],
+    ) -> None:
+        # Stills share a tracker, so that a folder of frames is one sequence.
+        self.trackers: dict[Source | None, Tracker] = {}
+        self._search, self._selection = search, selection
+        self._track_above, self._on_failure = search.track_above, on_failure
+
+    def of_files(self, sources: Sequence[Finite], stages: Stages) -> Iterator[Result]:
+        all_stills = all(isinstance(source, Still) for source in sources)
+        shots = stages.ahead(stages.timed("decoding", self._shots(sources)), self._search.batch)
+        developing = "decoding" if all_stills else "converting colours"
+        developed = filter(None, stages.map(developing, self._develop, shots, WORKERS))
+        groups = self._search.groups(developed, lambda pair: pair[1])
+        sent = stages.map("uploading", lambda group: self._send(group, ahead=True), groups)
+        found = itertools.chain.from_iterable(stages.map("detecting", self._finish, sent))
+        if self._track_above is None:
+            return map(self._result, found)
+        return stages.map("tracking", self._result, found)
+
+    def of_live(self, sources: Sequence[Live], stages: Stages) -> Generator[Result]:
+        wanted = self._selection
+        with closing(Watch(sources, wanted.stride, wanted.max_frames, wanted.reconnect)) as watch:
+            while True:
+                stages.check()
+                with stages.timing(WAITING):
+                    news = watch.take(POLL)
+                if news is None:
+                    return
+                shots, errors = news
+                with stages.timing("detecting"):
+                    results = list(self._at_once(shots))
+                yield from results
+                for error in errors:
+                    if not isinstance(error, CldarknetError):
+                        raise error
+                    self._on_failure(error)
+
+    def _at_once(self, shots: Iterable[Shot]) -> Iterator[Result]:
+        developed = filter(None, map(self._develop, shots))
+        for group in self._search.groups(developed, lambda pair: pair[1]):
+            yield from map(self._result, self._finish(self._send(group, ahead=False)))
+
+    def _shots(self, sources: Sequence[Finite]) -> Generator[Shot]:
+        stride, limit = self._selection.stride, self._selection.max_frames
+        for source in sources:
+            try:
+                with closing(source.shots()) as shots:
+                    yield from itertools.islice(itertools.islice(shots, 0, None, stride), limit)
+            except CldarknetError as error:
+                self._on_failure(error)
+
+    def _develop(self, shot: Shot) -> Developed | None:
+        try:
+            return shot, Picture(shot.develop())
+        except CldarknetError as error:
+            self._on_failure(error)
+            return None
+
+    def _send(self, group: list[Developed], ahead: bool) -> Sent:
+        return group, self._search.send([picture for _, picture in group], ahead)
+
+    def _finish(self, sent: Sent) -> list[tuple[Developed, Detections]]:
+        group, finish = sent
+        return list(zip(group, finish(), strict=True))
+
+    def _result(self, item: tuple[Developed, Detections]) -> Result:
+        (shot, picture), found = item
+        trails: Trails = {}
+        if self._track_above is not None:
+            key = None if isinstance(shot.source, Still) else shot.source
+            if key not in self.trackers:
+                self.trackers[key] = Tracker(self._track_above)
+            found, trails = self.trackers[key].update(found, shot.time), self.trackers[key].trails
+        frame = Frame(shot.source.name, shot.index, shot.time, picture.pixels, found)
+        return Result(shot.source, frame, trails)
+
+
+def frames_of(
+    named: StrPath | int | Sequence[StrPath | int], search: Search, selection: Selection
+) -> Generator[Frame]:
+    """Open the sources now, and return their frames: first the files', then the live ones'."""
+    names = named if isinstance(named, Sequence) and not isinstance(named, str) else [named]
+    if not all(isinstance(name, str | os.PathLike | int) for name in names):
+        raise CldarknetError("a source is a path, an address or a camera's number.")
+    sources = [open_source(entry) for name in names for entry in expand(name)]
+    failures: list[CldarknetError] = []
+
+    def on_failure(error: CldarknetError) -> None:
+        if not isinstance(error, DamagedError):
+            failures.append(error)
+        if isinstance(error, DamagedError) or len(sources) > 1:
+            log.warning(str(error))
+
+    def frames() -> Generator[Frame]:
+        stream = Stream(search, selection, on_failure)
+        files = [source for source in sources if isinstance(source, Finite)]
+        live = [source for source in sources if isinstance(source, Live)]
+        with Stages() as stages:
+            yield from (result.frame for result in stream.of_files(files, stages))
+        with Stages() as stages, closing(stream.of_live(live, stages)) as results:
+            yield from (result.frame for result in results)
+        if failures:
+            raise failures[0]
+
+    return frames()

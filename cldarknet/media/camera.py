@@ -1,0 +1,33 @@
+"""Cameras, through OpenCV."""
+
+import time
+from collections.abc import Generator
+from functools import partial
+
+from cldarknet.errors import UnavailableError
+from cldarknet.media.opencv import import_opencv
+from cldarknet.media.source import Connection, Develop, Sound
+
+
+class Camera(Connection):
+    def __init__(self, number: int) -> None:
+        self._cv2 = cv2 = import_opencv("a camera")
+        self._capture = cv2.VideoCapture(number)
+        if not self._capture.isOpened():
+            raise UnavailableError(
+                f"cannot open camera {number}. Check that it is plugged in, that no other program "
+                "uses it, and that you may: see the video group on Linux, or privacy settings."
+            )
+        reported = self._capture.get(cv2.CAP_PROP_FPS)
+        self.rate = reported if 0 < reported < 1000 else 30.0  # only a hint for the encoder
+
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Develop]]:
+        """Times come from the host's clock: what cameras report is often 0."""
+        first = None
+        while (bgr := self._capture.read()[1]) is not None:
+            now = time.monotonic()
+            first = first or now
+            yield start + now - first, partial(self._cv2.cvtColor, bgr, self._cv2.COLOR_BGR2RGB)
+
+    def close(self) -> None:
+        self._capture.release()

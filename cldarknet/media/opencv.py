@@ -1,0 +1,18 @@
+"""OpenCV is loaded only for cameras and windows, since it needs libraries that servers lack."""
+
+import os
+from typing import Any
+
+from cldarknet.errors import CldarknetError
+
+
+def import_opencv(purpose: str) -> Any:
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # our own errors say the same more plainly
+    try:
+        import cv2
+    except ImportError as error:
+        raise CldarknetError(
+            f"{purpose} needs OpenCV, which did not load: {error}\n"
+            "Install opencv-python and, on Debian or Ubuntu, libgl1 and libglib2.0-0."
+        ) from error
+    return cv2

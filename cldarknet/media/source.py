@@ -1,0 +1,78 @@
+"""What all sources of frames have in common, and the simplest one: a still picture."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cldarknet.media.images import Pixels, read_image
+
+if TYPE_CHECKING:
+    from av import AudioFrame
+
+# The work that is left to make a frame's pixels. It runs on any thread, and never for a frame that
+# is passed over.
+Develop = Callable[[], Pixels]
+Sound = deque[tuple[float, "AudioFrame"]]  # each piece with its time
+
+
+class Source:
+    """An input. `name` is how it is shown, and `stem` names its outputs."""
+
+    def __init__(self, name: str, stem: str, path: Path | None = None) -> None:
+        self.name, self.stem, self.path = name, stem, path
+
+
+@dataclass(frozen=True)
+class Shot:
+    source: Source
+    index: int
+    time: float | None
+    develop: Develop
+
+
+class Finite(Source, ABC):
+    """A source that ends, and of which every frame is wanted."""
+
+    expected_frames: int | None = 1
+
+    @abstractmethod
+    def shots(self) -> Generator[Shot]: ...
+
+
+class Still(Finite):
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), path.stem, path)
+
+    def shots(self) -> Generator[Shot]:
+        yield Shot(self, 0, None, partial(read_image, self.name))
+
+
+class Connection(ABC):
+    """An open video file, stream or camera."""
+
+    rate: float  # frames a second, on average
+    has_sound = False
+    comes_in_bursts = False  # as HLS does, a few seconds at a time
+    end = 0.0  # the time at which the last frame that was read ends
+
+    @abstractmethod
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Develop]]:
+        """Yield each frame with its time, counted from `start`, and put the sound in `sound`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Moving(Source):
+    """A source of video. Its sound is kept only if that is asked for before it is read."""
+
+    connection: Connection  # the latest one; there is one once a frame has come
+    sound: Sound | None = None
+    is_exhausted = False
+
+    def keep_sound(self) -> None:
+        self.sound = deque()

@@ -1,0 +1,157 @@
+"""H.264 MP4 files that browsers play, with the source's own timing and sound."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+
+from cldarknet.errors import CldarknetError
+from cldarknet.media.images import SIGNATURE
+from cldarknet.media.source import Moving
+from cldarknet.media.video_pixels import BT709
+
+_ENCODER = "libx264"
+# Without B-frames packets stay in order, so the last one's length can end the video exactly.
+_QUALITY = {"preset": "veryfast", "crf": "21", "bf": "0"}
+_TICK = Fraction(1, 120000)  # every usual frame rate is a whole number of these
+_SAMPLE_RATE = 48000
+
+
+def check_encoders() -> None:
+    for codec in (_ENCODER, "aac"):
+        if codec not in av.codecs_available:
+            raise CldarknetError(
+                f"this PyAV has no {codec} encoder, so video cannot be saved. Install the wheel "
+                "(pip install --force-reinstall --only-binary av av), or use --no-save."
+            )
+
+
+def is_original(path: Path) -> bool:
+    """Whether this is a video that someone else made."""
+    try:
+        with av.open(f"file:{path}", metadata_errors="replace") as file:
+            return file.metadata.get("comment") != SIGNATURE
+    except av.FFmpegError:
+        return False
+
+
+class VideoWriter:
+    def __init__(self, path: Path, source: Moving, size: tuple[int, int], live: bool) -> None:
+        self._path, self._source = path, source
+        # A recording may be killed, so it is written in fragments, each of which plays.
+        layout = "frag_keyframe+empty_moov+default_base_moof" if live else "faststart"
+        options = {"movflags": layout, "flush_packets": "1" if live else "0"}
+        with self._errors():
+            self._file = av.open(f"file:{path}", "w", "mp4", options=options)
+            self._file.metadata["comment"] = SIGNATURE
+            rate = Fraction(source.connection.rate).limit_denominator(1001)
+            self._video: Any = self._file.add_stream(_ENCODER, rate, options=dict(_QUALITY))
+            codec: Any = self._video.codec_context
+            codec.width, codec.height = size
+            codec.time_base = self._video.time_base = _TICK
+            codec.thread_type, codec.gop_size = "AUTO", 60
+            codec.colorspace = codec.color_primaries = codec.color_trc = BT709
+            with_sound = source.sound is not None and source.connection.has_sound
+            self._sound = _SoundEncoder(self._file) if with_sound else None
+            self._file.start_encoding()
+        self._held: Any = None  # the last packet, whose length is not known yet
+        self._tick = -1
+        self._time, self._step = 0.0, 1 / source.connection.rate
+
+    def write(self, frame: av.VideoFrame, time: float) -> None:
+        if self._tick >= 0:
+            self._step = time - self._time
+        # The first frame also covers whatever came before it.
+        self._tick = 0 if self._tick < 0 else max(round(time / _TICK), self._tick + 1)
+        self._time = time
+        frame.pts, frame.time_base = self._tick, _TICK
+        with self._errors():
+            self._write_sound(until=time)
+            self._mux(self._video.encode(frame))
+
+    def close(self, whole: bool) -> None:
+        """If the source was `whole`, the file lasts as long as it did."""
+        end = self._source.connection.end if whole else self._time + self._step
+        with self._errors(), self._file:
+            self._mux(self._video.encode(None))
+            if self._held is not None:
+                self._release(max(round(end / _TICK), self._tick + 1))
+            self._write_sound(until=float("inf") if whole else end)
+            if self._sound:
+                self._sound.finish()
+
+    def _mux(self, packets: list[Any]) -> None:
+        for packet in packets:
+            if self._held is not None:
+                self._release(packet.pts)
+            self._held = packet
+
+    def _release(self, end: int) -> None:
+        self._held.duration = end - self._held.pts
+        self._file.mux(self._held)
+
+    def _write_sound(self, until: float) -> None:
+        waiting = self._source.sound
+        while waiting and waiting[0][0] < until:
+            time, piece = waiting.popleft()
+            if self._sound:
+                self._sound.write(piece, time)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise CldarknetError(f"cannot write {self._path}: {error.strerror}") from error
+
+
+class _SoundEncoder:
+    """Any sound as stereo AAC. Gaps become silence, so that it stays in step with the picture."""
+
+    def __init__(self, file: av.container.OutputContainer) -> None:
+        self._file = file
+        self._stream: Any = file.add_stream("aac", _SAMPLE_RATE, layout="stereo")
+        self._graph: av.filter.Graph | None = None
+        self._form: tuple[str, str, int] | None = None
+        self._samples = 0
+
+    def write(self, piece: av.AudioFrame, time: float) -> None:
+        form = piece.format.name, piece.layout.name, piece.rate
+        piece.pts, piece.time_base = round(time * piece.rate), Fraction(1, piece.rate)
+        if self._graph is None or form != self._form:  # broadcasts change it in mid-stream
+            self._drain()
+            self._graph, self._form = self._resampler(piece), form
+        self._graph.push(piece)
+        self._encode(self._graph)
+
+    def finish(self) -> None:
+        self._drain()
+        self._file.mux(self._stream.encode(None))
+
+    def _resampler(self, piece: av.AudioFrame) -> av.filter.Graph:
+        graph = av.filter.Graph()
+        form = {"format": piece.format.name, "layout": piece.layout.name, "sample_rate": piece.rate}
+        first = self._samples * piece.rate // _SAMPLE_RATE
+        graph.link_nodes(
+            graph.add_abuffer(**form, time_base=piece.time_base),  # type: ignore[arg-type]
+            graph.add("aresample", f"{_SAMPLE_RATE}:async=1:first_pts={first}"),
+            graph.add("aformat", "sample_fmts=fltp:channel_layouts=stereo"),
+            graph.add("abuffersink"),
+        ).configure()
+        return graph
+
+    def _drain(self) -> None:
+        if self._graph:
+            self._graph.push(None)
+            self._encode(self._graph)
+
+    def _encode(self, graph: av.filter.Graph) -> None:
+        with suppress(av.BlockingIOError, av.EOFError):  # the graph has no more for now
+            while True:
+                piece: Any = graph.pull()
+                piece.pts, piece.time_base = self._samples, Fraction(1, _SAMPLE_RATE)
+                self._samples += piece.samples
+                self._file.mux(self._stream.encode(piece))
