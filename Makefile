@@ -8,7 +8,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.product
 	$(BIN)/cldarknet detect --model yolov4-tiny samples/astronaut.jpg
 
+# The window is tested on a virtual screen.
 test: lint
+	{ command -v Xvfb && command -v xdotool && $(BIN)/python -c "import cv2"; } >/dev/null 2>&1 \
+		|| tools/install_system_packages.sh screen
 	$(BIN)/pytest
 
 lint: $(VENV)/.dev
@@ -17,11 +20,14 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests again on a second OpenCL compiler, then the kernels under a race and bounds checker.
+# The tests again on a second OpenCL compiler; the slow ones; and video beside the newest OpenCV.
 soak: $(VENV)/.dev
-	tools/install_system_packages.sh pocl oclgrind
+	tools/install_system_packages.sh pocl screen oclgrind footage
 	CLDARKNET_DEVICE=pocl $(BIN)/pytest
-	$(BIN)/pytest -m oclgrind
+	$(BIN)/pytest -m soak
+	$(PYTHON) -m venv $(VENV)/newest
+	$(VENV)/newest/bin/pip install --quiet --upgrade --editable . pytest av opencv-python
+	$(VENV)/newest/bin/pytest tests/test_video.py tests/test_live.py tests/test_window.py
 
 cfgs: $(VENV)/.product
 	$(BIN)/python -m tools.write_cfgs

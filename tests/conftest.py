@@ -1,9 +1,13 @@
+import functools
 import os
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from support import TINY_DETECTOR, write_model
 
+from cldarknet import Detector
 from cldarknet.runtime.devices import select_device
 
 
@@ -33,8 +37,30 @@ def tiny_model(tmp_path):
     return write_model(tmp_path, TINY_DETECTOR)
 
 
+@pytest.fixture
+def detector(tiny_model):
+    return Detector(cfg=tiny_model[0], weights=tiny_model[1])
+
+
+@pytest.fixture
+def workplace(tmp_path, tiny_model, monkeypatch):
+    """Work in a folder that holds net.cfg and net.weights."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def file_server(tmp_path):
+    """The address at which `tmp_path` is served."""
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 @pytest.fixture(autouse=True)
 def no_real_downloads(monkeypatch, tmp_path):
     """A mirror with no host makes any download fail before it opens a connection."""
     monkeypatch.setenv("CLDARKNET_MODELS", str(tmp_path / "models"))
     monkeypatch.setenv("CLDARKNET_MIRROR", "http:///none")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")

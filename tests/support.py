@@ -1,9 +1,11 @@
 """What several test files need."""
 
+from pathlib import Path
+
 import numpy as np
 
 from cldarknet.bench import random_weights
-from cldarknet.formats.weights import write_weights
+from cldarknet.formats.weights import Weights, write_weights
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.kernels.launches import to_planes
@@ -132,3 +134,22 @@ def device_input(device, picture, shape, letterbox=False):
     result = np.empty(shape, np.float32)
     planes.read(result)
     return result
+
+
+def assert_same_detections(a, b):
+    assert len(a) > 0
+    assert a.labels == b.labels
+    assert_close([a.confidence, a.xyxy], [b.confidence, b.xyxy], 1e-4)
+
+
+def write_square_finder():
+    """Make net.cfg a network whose one filter finds white squares of 16 pixels in 256x128."""
+    layers = (
+        "conv filters=6 size=15 pad=1 stride=2 activation=linear | yolo classes=1 anchors=24,24"
+    )
+    Path("net.cfg").write_text(cfg_text(layers, 256, 128, 3))
+    biases, weights = Architecture("net.cfg").specs
+    kernel = np.zeros(weights.shape, np.float32)
+    kernel[4] = 20 / kernel[4].size
+    arrays = {biases: np.array([0, 0, 0, 0, -16, 9], np.float32), weights: kernel}
+    write_weights("net.weights", Weights(arrays))

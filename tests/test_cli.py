@@ -8,20 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from commands import MODEL, names_in, records, run
 from PIL import Image
 from support import random_pixels
 
 from cldarknet import Detector
-from cldarknet.cli import main
 
-MODEL = "net.cfg", "net.weights"
 ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, tiny_model, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folder(workplace):
     Path("my photos").mkdir()
     for seed, name in enumerate(
         ["a.png", "my photos/2.png", "my photos/10.PNG", "my photos/a.png"]
@@ -30,21 +27,6 @@ def folder(tmp_path, tiny_model, monkeypatch):
     Path("my photos/notes.doc").write_text("no picture")
     Path("my photos/._a.png").write_text("no picture")
     Path("net.names").write_text('chat\n"犬"\n[red]\x1b[2J\n', "utf-8")
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def records(*arguments, status=0):
-    lines = run("detect", *arguments, "--json", "-", status=status).stdout.splitlines()
-    return [json.loads(line) for line in lines]
-
-
-def names_in(folder):
-    return sorted(path.name for path in Path(folder).iterdir())
 
 
 def test_prints_boxes_and_saves_the_picture(device):
@@ -131,6 +113,8 @@ def test_labels():
     [
         ("a.png", ["--output", "."]),
         ("a.txt", ["--output", ".", "--no-save", "--save-labels"]),
+        ("my photos/a.png", ["--output", "my photos"]),
+        ("a.txt", ["--json", "a.txt"]),
         ("my photos/2.png", ["--json", "my photos/2.png"]),
     ],
 )
@@ -141,6 +125,29 @@ def test_only_force_replaces_a_users_file(victim, options):
     assert Path(victim).read_bytes() == before
     run("detect", *MODEL, "a.png", *options, "--force")
     assert Path(victim).read_bytes() != before
+
+
+def test_force_for_labels_does_not_draw_over_the_pictures():
+    before = Path("a.png").read_bytes()
+    run("detect", *MODEL, "a.png", "--output", ".", "--save-labels", "--force", status=1)
+    assert Path("a.png").read_bytes() == before
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+def test_earlier_results_are_replaced_but_not_by_nothing(suffix):
+    options = "--output", f"predictions/a{suffix}", "--json", "out.json"
+    for _ in range(2):
+        run("detect", *MODEL, "a.png", *options)
+    run("detect", *MODEL, "typo.png", *options, status=1)
+    assert json.loads(Path("out.json").read_text())["source"] == "a.png"
+    assert len(records(*MODEL, "**", "--no-save")) == 4  # the results are no inputs
+
+
+def test_a_stray_text_file_does_not_replace_the_names():
+    Path("classes.txt").write_text("x\ny\nz\n")
+    result = run("detect", *MODEL, "net.names", "a.png", "classes.txt", "--thresh", "0.1")
+    assert "classes.txt lists no pictures" in result.stderr
+    assert "chat" in result.stdout
 
 
 @pytest.mark.parametrize(

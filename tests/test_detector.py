@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from support import TINY_DETECTOR, assert_close, cfg_text, random_pixels, write_model
+from support import TINY_DETECTOR, assert_same_detections, cfg_text, random_pixels, write_model
 
 import cldarknet
 from cldarknet import CldarknetError, Detector, Network
@@ -17,17 +17,6 @@ from cldarknet.detect import tiles
 from cldarknet.media.images import read_image
 from cldarknet.models import MODELS
 from cldarknet.network.architecture import Architecture
-
-
-@pytest.fixture
-def detector(tiny_model):
-    return Detector(cfg=tiny_model[0], weights=tiny_model[1])
-
-
-def assert_same(a, b):
-    assert len(a) > 0
-    assert a.labels == b.labels
-    assert_close([a.confidence, a.xyxy], [b.confidence, b.xyxy], 1e-4)
 
 
 def test_import_touches_no_driver():
@@ -40,10 +29,12 @@ def test_every_kind_of_picture_gives_one_result(detector, tmp_path):
     pixels = random_pixels(90, 70)
     Image.fromarray(pixels).save(tmp_path / "a.png")
     found = detector(pixels)
-    assert_same(found, detector(tmp_path / "a.png"))
-    assert_same(found, detector(str(tmp_path / "a.png"), bgr=True))  # files have their own order
-    assert_same(found, detector(Image.fromarray(pixels)))
-    assert_same(found, detector(pixels[:, :, ::-1], bgr=True))
+    assert_same_detections(found, detector(tmp_path / "a.png"))
+    assert_same_detections(
+        found, detector(str(tmp_path / "a.png"), bgr=True)
+    )  # files have their own order
+    assert_same_detections(found, detector(Image.fromarray(pixels)))
+    assert_same_detections(found, detector(pixels[:, :, ::-1], bgr=True))
     assert set(found.labels) <= {"0", "1", "2"}
     assert found.xyxy.min() >= 0
     assert (found.xyxy <= [90, 70, 90, 70]).all()
@@ -54,8 +45,8 @@ def test_batches_match_single_pictures(detector):
     pictures = [random_pixels(30 + 9 * seed, 50, seed) for seed in range(7)]
     singles = [detector(picture) for picture in pictures]
     for single, batched in zip(singles, detector.batch(iter(pictures), batch=3), strict=True):
-        assert_same(single, batched)
-    assert_same(singles[0], detector(pictures[0]))  # the buffers have moved since
+        assert_same_detections(single, batched)
+    assert_same_detections(singles[0], detector(pictures[0]))  # the buffers have moved since
     assert detector.batch([]) == []
 
 
@@ -64,13 +55,15 @@ def test_threads_get_their_own_results(detector):
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(detector, pictures))
     for picture, result in zip(pictures, results, strict=True):
-        assert_same(result, detector(picture))
+        assert_same_detections(result, detector(picture))
 
 
 def test_the_cfg_decides_on_letterbox_unless_told(tmp_path, detector):
     cfg, weights = write_model(tmp_path, TINY_DETECTOR.replace("[net]", "[net]\nletter_box=1"), "b")
     pixels = random_pixels(50, 50)
-    assert_same(Detector(cfg=cfg, weights=weights, letterbox=False)(pixels), detector(pixels))
+    assert_same_detections(
+        Detector(cfg=cfg, weights=weights, letterbox=False)(pixels), detector(pixels)
+    )
     letterboxed = Detector(cfg=cfg, weights=weights)
     assert letterboxed.letterbox
     assert letterboxed(pixels).confidence[0] != detector(pixels).confidence[0]
@@ -79,8 +72,13 @@ def test_the_cfg_decides_on_letterbox_unless_told(tmp_path, detector):
 def test_training_batch_costs_no_memory(tmp_path, detector):
     cfg, weights = write_model(tmp_path, TINY_DETECTOR.replace("[net]", "[net]\nbatch=64"), "b")
     other, pixels = Detector(cfg=cfg, weights=weights), random_pixels(50, 50)
-    assert_same(other(pixels), detector(pixels))
+    assert_same_detections(other(pixels), detector(pixels))
     assert other.device_memory == detector.device_memory
+
+
+def test_names_by_number(tiny_model):
+    names = {2: "c", 0: "a", 1: "b"}
+    assert Detector(cfg=tiny_model[0], weights=tiny_model[1], names=names).names == ["a", "b", "c"]
 
 
 def test_wrong_use_is_explained(tiny_model, detector, tmp_path):
@@ -94,6 +92,9 @@ def test_wrong_use_is_explained(tiny_model, detector, tmp_path):
         "precision can be": lambda: Detector(cfg=cfg, weights=weights, precision="int8"),
         "finds no boxes": lambda: Detector(cfg=classifier[0], weights=classifier[1]),
         "thresh is a number from 0 to 1": lambda: detector(random_pixels(9, 9), thresh=25),
+        "names is a file": lambda: Detector(cfg=cfg, weights=weights, names={"a", "b", "c"}),
+        "labels is a list": lambda: detector(random_pixels(9, 9))[["0"] == "0"],
+        "stride is a whole number": lambda: detector.stream("a.mp4", stride=0),
         "takes several pictures": lambda: detector.batch("dog.jpg"),
         r"\(N, 3, 32, 64\)": lambda: Network(cfg, weights).forward(np.zeros((1, 32, 64, 3))),
     }.items():

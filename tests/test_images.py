@@ -3,7 +3,7 @@
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 from support import random_pixels
 
 from cldarknet import CldarknetError, Detections
@@ -42,6 +42,22 @@ def test_exif_orientation(tmp_path):
     with Image.open(tmp_path / "phone.png") as image:
         assert np.array_equal(as_pixels(image), PIXELS)
         assert found().draw(image).size == (12, 8)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_despite_an_odd_tag(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation], exif[ExifTags.Base.Make] = orientation, "abc"
+    Image.fromarray(PIXELS).save(tmp_path / "plain.png", exif=exif)
+    text_as_resolution = exif.tobytes().replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")
+    Image.fromarray(PIXELS).save(tmp_path / "odd.png", exif=text_as_resolution)
+    with Image.open(tmp_path / "plain.png") as plain:
+        assert np.array_equal(as_pixels(tmp_path / "odd.png"), ImageOps.exif_transpose(plain))
+
+
+def test_twelve_bits_in_sixteen_draw_a_warning(caplog):
+    as_pixels(Image.fromarray(GREY[:, :, 0] * np.uint16(16)))
+    assert "nearly black" in caplog.text
 
 
 def test_heic(tmp_path, monkeypatch):

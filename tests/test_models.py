@@ -1,9 +1,6 @@
 """Models by name, against a server of our own."""
 
-import functools
 import hashlib
-import threading
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 from click.testing import CliRunner
@@ -21,17 +18,12 @@ SHA256 = hashlib.sha256(CONTENT).hexdigest()
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
+def server(tmp_path, file_server):
     """The address of `tmp_path`, which holds good/toy.weights and cut/toy.weights."""
     for folder, content in (("good", CONTENT), ("cut", CONTENT[:-1])):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "toy.weights").write_bytes(content)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with HTTPServer(("127.0.0.1", 0), handler) as httpd:
-        threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{httpd.server_port}"
-        httpd.shutdown()
+    return file_server
 
 
 def test_addresses_are_tried_in_turn_and_only_once(server, tmp_path, monkeypatch, capsys):

@@ -110,7 +110,7 @@ def test_unwritable_cache(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"[[6.]]\n"
 
 
-@pytest.mark.oclgrind
+@pytest.mark.soak
 def test_no_race_and_no_access_out_of_bounds(tmp_path):
     """Oclgrind is also a strict OpenCL 1.2 compiler, and holds launches to small limits."""
     log = tmp_path / "oclgrind.log"

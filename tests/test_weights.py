@@ -54,6 +54,14 @@ DAMAGE = {
 }
 
 
+def test_unfinished_download_draws_a_warning(tiny_model, caplog):
+    cfg, weights = tiny_model
+    good = weights.read_bytes()
+    weights.write_bytes(good[:3000].ljust(len(good), b"\0"))
+    Network(cfg, weights)
+    assert "the weights of layer 5 [convolutional] are all zero" in caplog.text
+
+
 @pytest.mark.parametrize("message", DAMAGE)
 def test_wrong_file_is_explained(tiny_model, message):
     cfg, weights = tiny_model

@@ -57,8 +57,8 @@ def stages_alone(clip: Path, search: Search, output: Path, frames: int) -> dict[
     source = Video.of_file(clip)
     rates = {"decoding": rate_of(source.shots())}
     shots = list(itertools.islice(source.shots(), _LOOP))
-    rates["converting colours"] = alone(lambda shot: shot.develop(), shots, WORKERS)
-    batch = [Picture(shot.develop()) for shot in shots[: search.batch]]
+    rates["converting colours"] = alone(lambda shot: shot.negative.develop(), shots, WORKERS)
+    batch = [Picture(shot.negative.develop()) for shot in shots[: search.batch]]
     rates["uploading"] = len(batch) / time_calls(lambda: search.send(batch, True)).median
     rates["detecting"] = len(batch) / time_calls(search.send(batch, True)).median
     with Stages() as stages:
@@ -119,10 +119,10 @@ def measure_delay(detector: Detector) -> None:
     size = _SIZE if tile else (640, 360)
     with LiveServer(rate, size) as server:
         delays = []
-        for frame in detector.stream(server.address, max_frames=200, tile=tile):
+        for frame in detector.stream(server.address, max_frames=200, batch=1, tile=tile):
             delays.append(time.perf_counter() - server.sent_at[number_of(frame.image[:8])])
     picture, delays = numbered(0, size), delays[10:]  # the first ones waited while it connected
-    seconds = time_calls(lambda: detector(picture, tile=tile)).median
+    seconds = time_calls(lambda: detector.batch([picture], batch=1, tile=tile)).median
     median, worst = (1e3 * pick(delays) for pick in (statistics.median, max))
     print(f"  live at {rate} frames/s: detector {1e3 * seconds:.0f} ms, ", end="")
     print(f"delay {median:.0f} ms in the median and {worst:.0f} ms at worst")

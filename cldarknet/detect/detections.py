@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from cldarknet.errors import CldarknetError, StrPath
+from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import Mark, class_colour, draw_marks
 from cldarknet.media.images import AnyImage, Pixels, as_pixels
 
@@ -46,7 +47,8 @@ class Detections:
     def draw(self, image: AnyImage, *, bgr: bool = False) -> Pixels | Image.Image:
         """Return a copy with the boxes on it: an array for an array, otherwise a PIL image."""
         pixels, is_array = as_pixels(image).copy(), isinstance(image, np.ndarray)
-        draw_marks(pixels[:, :, ::-1] if bgr and is_array else pixels, marks_of(self, {}))
+        canvas = Canvas.of_rgb(pixels[:, :, ::-1] if bgr and is_array else pixels)
+        draw_marks(canvas, marks_of(self, {}))
         return pixels if is_array else Image.fromarray(pixels)
 
 

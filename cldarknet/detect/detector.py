@@ -112,7 +112,7 @@ class Detector:
         tile: bool = False,
     ) -> list[Detections]:
         """Detect in pictures of any sizes, `batch` at a time or as many as the device holds."""
-        is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
+        is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
         if is_one_array or isinstance(images, str) or not isinstance(images, Iterable):
             raise CldarknetError("batch() takes several pictures. For one, call the detector.")
         search = search_with(self, thresh, nms, batch, tile)

@@ -13,6 +13,7 @@ from cldarknet.detect.detections import marks_of
 from cldarknet.detect.stages import Stages
 from cldarknet.detect.streaming import WORKERS, Frame, Result
 from cldarknet.formats.files import replacing
+from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import draw_marks
 from cldarknet.media.images import Pixels, write_image
 from cldarknet.media.live import Live
@@ -68,15 +69,17 @@ class Recorder:
             path = to.labels / f"{frame.index:06}.txt" if is_video else to.labels
             with replacing(path) as temporary:
                 temporary.write_text(_label_text(frame), encoding="utf-8")
-        if not to.drawing and not self._always_draw:
-            return Drawn(result, frame.image)
-        pixels = np.require(frame.image, requirements="W")  # nothing reads the clean one later
-        draw_marks(pixels, marks_of(frame.detections, result.trails))
+        marks, pixels, for_encoder = marks_of(frame.detections, result.trails), frame.image, None
         if to.drawing and is_video:
-            return Drawn(result, pixels, self._developer.encoder_frame(pixels))
-        if to.drawing:
+            original = result.shot.negative.as_encoded
+            for_encoder, canvas = self._developer.encoder_frame(pixels, original)
+            draw_marks(canvas, marks)
+        if self._always_draw or (to.drawing and not is_video):
+            pixels = np.require(pixels, requirements="W")  # nothing reads the clean one later
+            draw_marks(Canvas.of_rgb(pixels), marks)
+        if to.drawing and not is_video:
             write_image(to.drawing, pixels)
-        return Drawn(result, pixels)
+        return Drawn(result, pixels, for_encoder)
 
     def encode(self, drawn: Drawn) -> Drawn:
         source, frame = drawn.result.source, drawn.for_encoder

@@ -43,9 +43,13 @@ class Frame:
 
 @dataclass(frozen=True)
 class Result:
-    source: Source
+    shot: Shot
     frame: Frame
     trails: Trails
+
+    @property
+    def source(self) -> Source:
+        return self.shot.source
 
 
 @dataclass(frozen=True)
@@ -127,7 +131,7 @@ class Stream:
 
     def _develop(self, shot: Shot) -> Developed | None:
         try:
-            return shot, Picture(shot.develop())
+            return shot, Picture(shot.negative.develop())
         except CldarknetError as error:
             self._on_failure(error)
             return None
@@ -148,7 +152,7 @@ class Stream:
                 self.trackers[key] = Tracker(self._track_above)
             found, trails = self.trackers[key].update(found, shot.time), self.trackers[key].trails
         frame = Frame(shot.source.name, shot.index, shot.time, picture.pixels, found)
-        return Result(shot.source, frame, trails)
+        return Result(shot, frame, trails)
 
 
 def frames_of(

@@ -6,7 +6,7 @@ from functools import partial
 
 from cldarknet.errors import UnavailableError
 from cldarknet.media.opencv import import_opencv
-from cldarknet.media.source import Connection, Develop, Sound
+from cldarknet.media.source import Connection, Negative, Sound
 
 
 class Camera(Connection):
@@ -21,13 +21,14 @@ class Camera(Connection):
         reported = self._capture.get(cv2.CAP_PROP_FPS)
         self.rate = reported if 0 < reported < 1000 else 30.0  # only a hint for the encoder
 
-    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Develop]]:
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Negative]]:
         """Times come from the host's clock: what cameras report is often 0."""
         first = None
         while (bgr := self._capture.read()[1]) is not None:
             now = time.monotonic()
             first = first or now
-            yield start + now - first, partial(self._cv2.cvtColor, bgr, self._cv2.COLOR_BGR2RGB)
+            to_rgb = partial(self._cv2.cvtColor, bgr, self._cv2.COLOR_BGR2RGB)
+            yield start + now - first, Negative(to_rgb)
 
     def close(self) -> None:
         self._capture.release()

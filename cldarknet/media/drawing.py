@@ -1,4 +1,4 @@
-"""Boxes, labels and trails, drawn in place on RGB pixels.
+"""Boxes, labels and trails.
 
 Pillow renders each word once. The rest is array slices, which is quick enough for video.
 """
@@ -15,10 +15,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from cldarknet.errors import printable
-from cldarknet.media.images import Pixels
+from cldarknet.media.canvas import Canvas, Colour, Rectangle
 
-Colour = tuple[int, int, int]
-Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 # Pillow's own font has little beyond ASCII. For other labels, these are looked for on the system.
@@ -44,29 +42,29 @@ def class_colour(class_id: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw_marks(pixels: Pixels, marks: Sequence[Mark]) -> None:
+def draw_marks(canvas: Canvas, marks: Sequence[Mark]) -> None:
     """In a crowd, earlier marks get the room for labels; later ones go without."""
-    sizes = [_text_size(mark.box, pixels) for mark in marks]
+    sizes = [_text_size(mark.box, canvas) for mark in marks]
     for mark, size in zip(marks[::-1], sizes[::-1], strict=True):
-        _draw_box(pixels, mark, round(size / 6))
+        _draw_box(canvas, mark, round(size / 6))
         if len(mark.trail) > 1:
-            _draw_trail(pixels, mark, round(size / 6))
+            _draw_trail(canvas, mark, round(size / 6))
     taken: list[Rectangle] = []
     for mark, size in zip(marks, sizes, strict=True):
-        label = _label(mark.words, size, mark.colour)
-        if place := _free_place(mark.box, label, pixels, taken):
+        label = _label(mark.words, size)
+        if place := _free_place(mark.box, label, canvas, taken):
             taken.append(place)
-            _paste(pixels, label, *place[:2])
+            canvas.write(place[0], place[1], label, mark.colour)
 
 
-def draw_caption(pixels: Pixels, text: str) -> None:
-    size = _text_size((0, 0, pixels.shape[1], pixels.shape[0]), pixels)
-    _paste(pixels, _label(tuple(text.split()), size, (0, 0, 0)), 0, 0)
+def draw_caption(canvas: Canvas, text: str) -> None:
+    size = _text_size((0, 0, canvas.width, canvas.height), canvas)
+    canvas.write(0, 0, _label(tuple(text.split()), size), (0, 0, 0))
 
 
-def _text_size(box: Rectangle, pixels: Pixels) -> int:
+def _text_size(box: Rectangle, canvas: Canvas) -> int:
     """It grows with the picture, but less for a small box, which a large label would bury."""
-    picture_side = math.sqrt(pixels.shape[0] * pixels.shape[1])
+    picture_side = math.sqrt(canvas.height * canvas.width)
     box_side = math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
     largest, smallest = picture_side / 42, max(picture_side / 150, 11)
     # A few fixed steps, so that a label does not tremble as its box does.
@@ -74,51 +72,39 @@ def _text_size(box: Rectangle, pixels: Pixels) -> int:
     return round(max(next((size for size in steps if size <= box_side / 5), 0), smallest))
 
 
-def _draw_box(pixels: Pixels, mark: Mark, thickness: int) -> None:
+def _draw_box(canvas: Canvas, mark: Mark, thickness: int) -> None:
     left, top, right, bottom = mark.box
-    inside = pixels[top : bottom + 1, left : right + 1]
-    inside[:thickness] = inside[-thickness:] = mark.colour
-    inside[:, :thickness] = inside[:, -thickness:] = mark.colour
+    canvas.fill((left, top, right, top + thickness), mark.colour)
+    canvas.fill((left, max(bottom - thickness, top), right, bottom), mark.colour)
+    canvas.fill((left, top, left + thickness, bottom), mark.colour)
+    canvas.fill((max(right - thickness, left), top, right, bottom), mark.colour)
 
 
-def _draw_trail(pixels: Pixels, mark: Mark, thickness: int) -> None:
+def _draw_trail(canvas: Canvas, mark: Mark, thickness: int) -> None:
     xs, ys = np.transpose(mark.trail)
     travelled = np.concatenate(([0], np.hypot(np.diff(xs), np.diff(ys)).cumsum()))
     along, nib = np.arange(0, travelled[-1], thickness / 2), np.arange(thickness) - thickness // 2
     columns = np.interp(along, travelled, xs).astype(int)[:, None, None] + nib
     rows = np.interp(along, travelled, ys).astype(int)[:, None, None] + nib[:, None]
-    pixels[rows.clip(0, pixels.shape[0] - 1), columns.clip(0, pixels.shape[1] - 1)] = mark.colour
+    canvas.dot(rows, columns, mark.colour)
 
 
 def _free_place(
-    box: Rectangle, label: Pixels, pixels: Pixels, taken: list[Rectangle]
+    box: Rectangle, label: NDArray[np.uint8], canvas: Canvas, taken: list[Rectangle]
 ) -> Rectangle | None:
     """Above the box, or else the first free place down its left side."""
-    height, width, _ = label.shape
-    left = max(min(box[0], pixels.shape[1] - width), 0)
+    height, width = label.shape
+    left = max(min(box[0], canvas.width - width), 0)
     tops = box[1] - height, box[1], box[3] - height, box[3]
-    for top in [top for top in tops if 0 <= top <= pixels.shape[0] - height] or [0]:
+    for top in [top for top in tops if 0 <= top <= canvas.height - height] or [0]:
         right, bottom = left + width, top + height
         if not any(left < t[2] and t[0] < right and top < t[3] and t[1] < bottom for t in taken):
             return left, top, right, bottom
     return None
 
 
-def _paste(pixels: Pixels, label: Pixels, left: int, top: int) -> None:
-    under = pixels[top : top + label.shape[0], left : left + label.shape[1]]
-    under[...] = label[: under.shape[0], : under.shape[1]]
-
-
-def _label(words: tuple[str, ...], size: int, colour: Colour) -> Pixels:
-    coverage = np.concatenate([_word(word, size) for word in (*words, "")], axis=1)
-    return _shades(colour).take(coverage, axis=0)
-
-
-@lru_cache(1024)
-def _shades(colour: Colour) -> NDArray[np.uint8]:
-    """From the background to whichever of black and white reads better on it."""
-    ink = 0 if 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 140 else 255
-    return np.linspace(colour, (ink, ink, ink), 256).round().astype(np.uint8)
+def _label(words: tuple[str, ...], size: int) -> NDArray[np.uint8]:
+    return np.concatenate([_word(word, size) for word in (*words, "")], axis=1)
 
 
 @lru_cache(2048)

@@ -55,13 +55,13 @@ class Live(Moving):
         start = max(away, self._time + 1 / connection.rate) if self._count else 0.0
         opened = time.monotonic()
         with closing(connection):
-            for moment, develop in connection.frames(self.sound, start):
+            for moment, negative in connection.frames(self.sound, start):
                 self._time, self._began = moment, self._began or time.monotonic()
                 early = self._time - start - (time.monotonic() - opened)
                 if stop.wait(max(early, 0) if connection.comes_in_bursts else 0):
                     return
                 self._count += 1
-                yield Shot(self, self._count - 1, self._time, develop)
+                yield Shot(self, self._count - 1, self._time, negative)
 
 
 class Watch:

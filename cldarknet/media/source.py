@@ -11,11 +11,8 @@ from typing import TYPE_CHECKING
 from cldarknet.media.images import Pixels, read_image
 
 if TYPE_CHECKING:
-    from av import AudioFrame
+    from av import AudioFrame, VideoFrame
 
-# The work that is left to make a frame's pixels. It runs on any thread, and never for a frame that
-# is passed over.
-Develop = Callable[[], Pixels]
 Sound = deque[tuple[float, "AudioFrame"]]  # each piece with its time
 
 
@@ -27,11 +24,19 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Negative:
+    """A frame before the work that makes its pixels, which is spared if it is passed over."""
+
+    develop: Callable[[], Pixels]  # runs on any thread
+    as_encoded: "VideoFrame | None" = None  # the same picture, if an encoder can take it as it is
+
+
+@dataclass(frozen=True)
 class Shot:
     source: Source
     index: int
     time: float | None
-    develop: Develop
+    negative: Negative
 
 
 class Finite(Source, ABC):
@@ -48,7 +53,7 @@ class Still(Finite):
         super().__init__(str(path), path.stem, path)
 
     def shots(self) -> Generator[Shot]:
-        yield Shot(self, 0, None, partial(read_image, self.name))
+        yield Shot(self, 0, None, Negative(partial(read_image, self.name)))
 
 
 class Connection(ABC):
@@ -60,7 +65,7 @@ class Connection(ABC):
     end = 0.0  # the time at which the last frame that was read ends
 
     @abstractmethod
-    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Develop]]:
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Negative]]:
         """Yield each frame with its time, counted from `start`, and put the sound in `sound`."""
 
     @abstractmethod

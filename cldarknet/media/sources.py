@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from cldarknet.errors import CldarknetError, StrPath, UnavailableError, file_errors
 from cldarknet.formats.files import read_lines
@@ -101,7 +102,7 @@ def _open_address(address: str) -> Source:
     except UnavailableError:
         reader = None  # it may start late
     if reader and not reader.is_live:
-        return Video(reader, _file_name(PurePosixPath(place).stem))
+        return Video(reader, _file_name(PurePosixPath(unquote(place)).stem))
     return Live(name, _file_name(place), connect, reader)
 
 

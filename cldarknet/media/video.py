@@ -25,8 +25,8 @@ class Video(Finite, Moving):
     def shots(self) -> Generator[Shot]:
         self.connection = reader = self._reader or VideoReader(f"file:{self.path}", self.name)
         with closing(reader):
-            for index, (time, develop) in enumerate(reader.frames(self.sound)):
-                yield Shot(self, index, time, develop)
+            for index, (time, negative) in enumerate(reader.frames(self.sound)):
+                yield Shot(self, index, time, negative)
             self.is_exhausted = True
             if damage := reader.damage:
                 raise (DamagedError if reader.end else CldarknetError)(damage)

@@ -11,14 +11,18 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any, cast
 
 import av
 
 from cldarknet.errors import CldarknetError, UnavailableError, clock_time
-from cldarknet.media.source import Connection, Develop, Sound
+from cldarknet.media.source import Connection, Negative, Sound
 from cldarknet.media.video_pixels import Developer
 
 log = logging.getLogger(__name__)
+
+# Before PyAV 19 a title that is not UTF-8 is an error, unless this says otherwise.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 _FALLBACK_RATE = 25.0
 _TIMEOUT = 10  # seconds of silence from a server
@@ -86,7 +90,7 @@ class VideoReader(Connection):
             return f"{self.name} is damaged near {place}{self._failure}. It ends with {ending}."
         return None
 
-    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Develop]]:
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Negative]]:
         developer = Developer(float(self._video.sample_aspect_ratio or 1))
         previous, lead = -math.inf, 0.0
         for time, frame in self._timed(self._decoded(sound, start)):
@@ -97,7 +101,8 @@ class VideoReader(Connection):
             self.end = start + time + (self._seconds(frame.duration) or 1 / self.rate)
             if frame.is_corrupt:
                 self._fault(time)
-            yield start + time, partial(developer.pixels, frame)
+            negative = Negative(partial(developer.pixels, frame), developer.as_encoded(frame))
+            yield start + time, negative
 
     def close(self) -> None:
         self._container.close()
@@ -129,7 +134,7 @@ class VideoReader(Connection):
                         sound.append((start + clock.place(time, piece.samples / piece.rate), piece))
         yield from self._decode(None)
 
-    def _packets(self) -> Iterator[av.Packet]:  # type: ignore[type-arg]
+    def _packets(self) -> Iterator[Any]:
         try:
             for packet in self._container.demux():
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
@@ -144,7 +149,7 @@ class VideoReader(Connection):
             self._failure = f" ({_reason(error)})"
             self._fault(self._reached)
 
-    def _decode(self, packet: "av.Packet | None") -> list[av.VideoFrame]:  # type: ignore[type-arg]
+    def _decode(self, packet: Any) -> list[av.VideoFrame]:
         try:
             return self._video.decode(packet)
         except av.FFmpegError:
@@ -187,7 +192,8 @@ def _open(address: str, name: str) -> av.container.InputContainer:
     is_file = address.startswith("file:")
     try:
         options, timeout = ({}, None) if is_file else (_STREAM_OPTIONS, _TIMEOUT)
-        return av.open(address, "r", options=options, timeout=timeout, metadata_errors="replace")
+        file = av.open(address, "r", options=options, timeout=timeout, **ANY_TAGS)
+        return cast(av.container.InputContainer, file)
     except av.FFmpegError as error:
         if is_file and not isinstance(error, OSError):
             raise CldarknetError(

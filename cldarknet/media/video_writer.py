@@ -12,6 +12,7 @@ from cldarknet.errors import CldarknetError
 from cldarknet.media.images import SIGNATURE
 from cldarknet.media.source import Moving
 from cldarknet.media.video_pixels import BT709
+from cldarknet.media.video_reader import ANY_TAGS
 
 _ENCODER = "libx264"
 # Without B-frames packets stay in order, so the last one's length can end the video exactly.
@@ -32,8 +33,8 @@ def check_encoders() -> None:
 def is_original(path: Path) -> bool:
     """Whether this is a video that someone else made."""
     try:
-        with av.open(f"file:{path}", metadata_errors="replace") as file:
-            return file.metadata.get("comment") != SIGNATURE
+        with av.open(f"file:{path}", **ANY_TAGS) as file:
+            return bool(file.metadata.get("comment") != SIGNATURE)
     except av.FFmpegError:
         return False
 

@@ -8,6 +8,7 @@ from collections import deque
 import numpy as np
 
 from cldarknet.errors import CldarknetError
+from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import draw_caption
 from cldarknet.media.images import Pixels
 from cldarknet.media.opencv import import_opencv
@@ -45,7 +46,8 @@ class Windows:
         times.append(time.perf_counter())
         picture = np.array(pixels)
         if with_rate and len(times) > 1:
-            draw_caption(picture, f"{(len(times) - 1) / (times[-1] - times[0]):.1f} frames/s")
+            rate = (len(times) - 1) / (times[-1] - times[0])
+            draw_caption(Canvas.of_rgb(picture), f"{rate:.1f} frames/s")
         cv2.imshow(title, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
         self.poll()
 

@@ -1,0 +1,52 @@
+"""Something to draw on in place: RGB pixels, or the YUV planes that an encoder takes."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Colour = tuple[int, int, int]  # RGB
+Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
+
+# BT.709 in the limited range: rows for Y, U and V; columns for R, G, B and 1.
+_TO_YUV = np.array(
+    [[0.1826, 0.6142, 0.0620, 16], [-0.1006, -0.3386, 0.4392, 128], [0.4392, -0.3989, -0.0403, 128]]
+)
+
+
+class Canvas:
+    def __init__(self, planes: Sequence[NDArray[np.uint8]], is_yuv: bool) -> None:
+        self.height, self.width = planes[0].shape
+        self._is_yuv = is_yuv
+        self._planes = list(zip(planes, (1, 2, 2) if is_yuv else (1, 1, 1), strict=True))
+
+    @classmethod
+    def of_rgb(cls, pixels: NDArray[np.uint8]) -> "Canvas":
+        return cls([pixels[:, :, channel] for channel in range(3)], is_yuv=False)
+
+    def fill(self, box: Rectangle, colour: Colour) -> None:
+        left, top, right, bottom = box
+        for (plane, step), shades in zip(self._planes, _shades(colour, self._is_yuv), strict=True):
+            plane[top // step : -(-bottom // step), left // step : -(-right // step)] = shades[0]
+
+    def dot(self, rows: NDArray[np.int_], columns: NDArray[np.int_], colour: Colour) -> None:
+        rows, columns = rows.clip(0, self.height - 1), columns.clip(0, self.width - 1)
+        for (plane, step), shades in zip(self._planes, _shades(colour, self._is_yuv), strict=True):
+            plane[rows // step, columns // step] = shades[0]
+
+    def write(self, left: int, top: int, ink: NDArray[np.uint8], background: Colour) -> None:
+        """`ink` says how much of each pixel the text covers."""
+        ramps = _shades(background, self._is_yuv)
+        for (plane, step), shades in zip(self._planes, ramps, strict=True):
+            patch = shades.take(ink[::step, ::step])
+            under = plane[top // step :, left // step :][: patch.shape[0], : patch.shape[1]]
+            under[...] = patch[: under.shape[0], : under.shape[1]]
+
+
+@lru_cache(1024)
+def _shades(colour: Colour, is_yuv: bool) -> NDArray[np.uint8]:
+    """[plane][256]: from a colour to whichever of black and white reads better on it."""
+    ink = 0 if 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 140 else 255
+    ramp = np.linspace((*colour, 1), (ink, ink, ink, 1), 256).T
+    return np.ascontiguousarray((_TO_YUV @ ramp if is_yuv else ramp[:3]).round(), np.uint8)

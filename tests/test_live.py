@@ -1,0 +1,168 @@
+"""Streams from a server of our own, and cameras as far as a machine without one allows."""
+
+import itertools
+import signal
+import threading
+import time
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pytest
+from commands import MODEL, names_in, records, run, start
+
+from cldarknet import CldarknetError
+from cldarknet.detect.search import Search
+from cldarknet.media.sources import without_secrets
+from tools.clips import LiveServer, number_of, numbered, write_clip
+
+pytestmark = pytest.mark.usefixtures("workplace")
+
+
+@pytest.fixture
+def server():
+    with LiveServer(rate=50) as live:
+        yield live
+
+
+def later(seconds, server, is_up):
+    threading.Timer(seconds, setattr, (server, "is_up", is_up)).start()
+
+
+def test_a_stream_that_starts_late_drops_and_comes_back(server, detector, caplog):
+    server.is_up = False
+    later(0.5, server, True)
+    frames, dropped_at = [], None
+    for frame in detector.stream(server.address):
+        frames.append(frame)
+        if len(frames) == 10:
+            server.is_up, dropped_at = False, len(server.sent_at)
+            later(1, server, True)
+        if dropped_at and number_of(frame.image) > dropped_at + 80:
+            break
+    for values in zip(*((f.index, f.time, number_of(f.image)) for f in frames), strict=True):
+        assert (np.diff(values) > 0).all()  # never a stale frame, and time goes on
+    assert max(np.diff([frame.time for frame in frames])) > 0.9
+    assert "Trying again" in caplog.messages[0]
+    assert "has stopped sending" in caplog.text
+    assert caplog.text.count("is there now") == 2
+
+
+def test_a_stream_that_stays_away_is_an_error(server, detector):
+    with pytest.raises(CldarknetError, match=r"Gave up after 0\.5 s"):  # noqa: PT012
+        for _ in detector.stream(server.address, reconnect=0.5):
+            server.is_up = False
+
+
+def test_a_slow_reader_gets_the_newest_frame(server, detector):
+    frames = detector.stream(server.address)
+    for _ in range(3):
+        first = next(frames)
+        wanted = len(server.sent_at) + 40
+        while len(server.sent_at) < wanted:
+            time.sleep(0.01)
+    last = next(frames)
+    frames.close()
+    assert number_of(last.image) > wanted - 20
+    assert last.index - first.index == number_of(last.image) - number_of(first.image)
+
+
+def test_several_streams_share_batches(server, detector, monkeypatch):
+    sizes, send = [], Search.send
+
+    def slow_send(self, group, ahead):
+        sizes.append(len(group))
+        time.sleep(0.05)
+        return send(self, group, ahead)
+
+    monkeypatch.setattr(Search, "send", slow_send)
+    with LiveServer(rate=50, size=(96, 48)) as other:
+        frames = list(detector.stream([server.address, other.address], max_frames=30, batch=2))
+    widths = {server.address: 128, other.address: 96}
+    assert sorted(frame.source for frame in frames) == sorted([*widths] * 30)
+    assert all(frame.image.shape[1] == widths[frame.source] for frame in frames)
+    assert 2 in sizes
+
+
+def test_one_dead_stream_does_not_stop_another(server):
+    with LiveServer() as dead:
+        dead.is_up = False
+        options = "--reconnect", "0", "--max-frames", "9"
+        assert len(records(*MODEL, dead.address, server.address, *options, status=1)) == 9
+
+
+def test_saved_only_on_request_and_without_its_password(server):
+    address = server.address.replace("//", "//admin:hunter2@") + "?token=hunter2"
+    result = run("detect", *MODEL, address, "--max-frames", "5", "--json", "out.json")
+    assert "dropped to keep up" in result.stderr
+    assert not Path("predictions").exists()
+    assert "hunter2" not in result.output + Path("out.json").read_text()
+    run("detect", *MODEL, address, "--max-frames", "5", "--output", "out")
+    assert names_in("out") == [f"127.0.0.1-{server.server_port}-live.mp4"]
+    server.is_up = False
+    assert "hunter2" not in run("detect", *MODEL, address, "--reconnect", "0", status=1).output
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://me:p@ss/w@cam:554/1", "rtsp://me:***@cam:554/1"),
+        ("rtsp://secret@cam/1", "rtsp://***@cam/1"),
+        ("http://cam:80/a?user=me&pwd=x&n=1", "http://cam:80/a?user=me&pwd=***&n=1"),
+    ],
+)
+def test_secrets_are_hidden(address, shown):
+    assert without_secrets(address) == shown
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
+def test_a_recording_plays_however_it_ends(server, stop, status):
+    with start(server.address, "--output", "out.mp4", "--thresh", "1") as process:
+        assert len(list(itertools.islice(process.stdout, 200))) == 200
+        process.send_signal(stop)
+        process.communicate(timeout=30)
+    assert process.returncode == status
+    with av.open("out.mp4") as file:
+        numbers = [number_of(f.to_ndarray(format="rgb24")) for f in file.decode(video=0)]
+    assert len(numbers) >= (200 if status == 0 else 60)
+    assert (np.diff(numbers) > 0).all()
+
+
+def test_a_file_on_a_server_loses_no_frame(file_server):
+    write_clip(Path("a clip.mkv"), map(numbered, range(50)))
+    assert len(records(*MODEL, f"{file_server}/a%20clip.mkv")) == 50
+    assert names_in("predictions") == ["a-clip.mp4"]
+
+
+def test_missing_camera_is_an_error_before_any_work():
+    result = run("detect", *MODEL, "77", status=1)
+    assert "cannot open camera 77" in result.stderr
+    assert "Using" not in result.stderr
+
+
+def test_a_camera_that_is_unplugged_and_plugged_in(monkeypatch, detector, caplog):
+    """OpenCV's own capture class, fed by a file in the place of a device."""
+    write_clip(Path("a.mp4"), [np.full((64, 64, 3), (250, 0, 0), np.uint8)] * 5)
+    opened, capture = [], cv2.VideoCapture
+
+    class Device:
+        def __init__(self, number):
+            opened.append(number)
+            self.file = capture("gone.mp4" if len(opened) == 2 else "a.mp4")
+            self.isOpened, self.release = self.file.isOpened, self.file.release
+
+        def get(self, _):
+            return float("nan")
+
+        def read(self):
+            time.sleep(0.02)
+            return self.file.read()
+
+    monkeypatch.setattr(cv2, "VideoCapture", Device)
+    frames = list(detector.stream(0, max_frames=8))
+    assert opened[:3] == [0, 0, 0]
+    assert {frame.source for frame in frames} == {"camera 0"}
+    assert all(frame.image[0, 0].argmax() == 0 for frame in frames)  # RGB
+    assert (np.diff([frame.time for frame in frames]) > 0).all()
+    assert "camera 0 is there now" in caplog.text

@@ -1,0 +1,105 @@
+"""`--show` on a virtual screen, in the same process as PyAV."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from commands import start
+from PIL import Image, ImageGrab
+from support import write_square_finder
+
+from cldarknet.media.drawing import class_colour
+from tools.clips import repeat_clip, write_clip
+
+pytestmark = pytest.mark.usefixtures("workplace")
+TEAL = np.full((360, 640, 3), (0, 110, 110), np.uint8)
+
+
+@pytest.fixture
+def screen(monkeypatch):
+    command = (
+        "Xvfb",
+        "-displayfd",
+        "1",
+        "-screen",
+        "0",
+        "800x600x24",
+        "-nolisten",
+        "tcp",
+        "-noreset",
+    )
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        monkeypatch.setenv("DISPLAY", f":{server.stdout.readline().strip()}")
+        yield
+        server.terminate()
+
+
+def near(pixels, colour):
+    return np.abs(pixels - np.array(colour)).max(axis=2) < 12
+
+
+def screenshot_when(is_ready):
+    for _ in range(300):
+        pixels = np.asarray(ImageGrab.grab(xdisplay=os.environ["DISPLAY"]))
+        if is_ready(pixels):
+            return pixels
+        time.sleep(0.1)
+    pytest.fail("the window did not show what it should")
+
+
+def press(key):
+    subprocess.run(["xdotool", "mousemove", "200", "200", "key", key], check=True)
+
+
+@pytest.mark.usefixtures("screen")
+@pytest.mark.parametrize("key", ["q", "Escape"])
+def test_video_plays_until_a_key_closes_it(key):
+    write_square_finder()
+    picture = TEAL.copy()
+    picture[150:196, 300:340] = 255
+    write_clip(Path("a.mp4"), [picture] * 30)
+    repeat_clip(Path("a.mp4"), Path("long.mp4"), 100)
+    with start("long.mp4", "--show") as process:
+        try:
+            for _ in range(5):
+                process.stdout.readline()
+            pixels = screenshot_when(lambda p: near(p, TEAL[0, 0]).sum() > 200_000)
+            press(key)
+            process.communicate(timeout=30)
+        finally:
+            process.kill()
+    assert process.returncode == 0
+    assert near(pixels[110:220, 280:400], class_colour(0)).sum() > 500
+    caption = pixels[2:15, 2:70]
+    assert near(caption, (0, 0, 0)).mean() > 0.4
+    assert (caption.min(axis=2) > 150).any()
+    with av.open("predictions/long.mp4") as file:
+        assert 0 < file.streams.video[0].frames < 3000
+
+
+@pytest.mark.usefixtures("screen")
+def test_stills_wait_for_a_key():
+    Image.fromarray(TEAL).save("a.png")
+    Image.fromarray(255 - TEAL).save("b.png")
+    with start("a.png", "b.png", "--show", "--thresh", "1") as process:
+        try:
+            for picture in (TEAL, 255 - TEAL):
+                screenshot_when(lambda p, shown=picture: near(p, shown[0, 0]).sum() > 200_000)
+                press("space")
+            process.communicate(timeout=30)
+        finally:
+            process.kill()
+    assert process.returncode == 0
+
+
+def test_no_display_is_an_error_before_any_work(monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
+        monkeypatch.delenv(name, raising=False)
+    with start("a.mp4", "--show") as process:
+        _, errors = process.communicate()
+    assert process.returncode == 1
+    assert errors == "Error: cannot open a window: there is no display. Leave out --show.\n"
