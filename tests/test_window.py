@@ -39,7 +39,7 @@ def screen(monkeypatch):
 
 
 def near(pixels, colour):
-    return np.abs(pixels - np.array(colour)).max(axis=2) < 12
+    return np.abs(pixels - np.array(colour, int)).max(axis=2) < 12
 
 
 def screenshot_when(is_ready):
@@ -48,7 +48,8 @@ def screenshot_when(is_ready):
         if is_ready(pixels):
             return pixels
         time.sleep(0.1)
-    pytest.fail("the window did not show what it should")
+    Image.fromarray(pixels).save("screen.png")
+    pytest.fail(f"the window did not show what it should; see {Path.cwd()}/screen.png")
 
 
 def press(key):

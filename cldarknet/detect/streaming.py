@@ -26,7 +26,9 @@ from cldarknet.network.arguments import check_count, check_number
 
 log = logging.getLogger(__name__)
 
-WORKERS = max(2, min((os.cpu_count() or 1) // 2, 6))  # in each stage whose frames are independent
+WORKERS = max(
+    2, min((os.cpu_count() or 1) // 2, 4)
+)  # where frames are independent; more were slower
 WAITING = "the source"
 
 

@@ -1,5 +1,6 @@
 """H.264 MP4 files that browsers play, with the source's own timing and sound."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -17,6 +18,8 @@ from cldarknet.media.video_reader import ANY_TAGS
 _ENCODER = "libx264"
 # Without B-frames packets stay in order, so the last one's length can end the video exactly.
 _QUALITY = {"preset": "veryfast", "crf": "21", "bf": "0"}
+# A buffer before the lookahead thread, so that a late frame does not stall the encoder's others.
+_THREADING = {"x264-params": "sync-lookahead=8"}
 _TICK = Fraction(1, 120000)  # every usual frame rate is a whole number of these
 _SAMPLE_RATE = 48000
 
@@ -49,11 +52,12 @@ class VideoWriter:
             self._file = av.open(f"file:{path}", "w", "mp4", options=options)
             self._file.metadata["comment"] = SIGNATURE
             rate = Fraction(source.connection.rate).limit_denominator(1001)
-            self._video: Any = self._file.add_stream(_ENCODER, rate, options=dict(_QUALITY))
+            self._video: Any = self._file.add_stream(_ENCODER, rate, options=_QUALITY | _THREADING)
             codec: Any = self._video.codec_context
             codec.width, codec.height = size
             codec.time_base = self._video.time_base = _TICK
-            codec.thread_type, codec.gop_size = "AUTO", 60
+            codec.thread_type, codec.thread_count = "FRAME", min(os.cpu_count() or 1, 16)
+            codec.gop_size = 60
             codec.colorspace = codec.color_primaries = codec.color_trc = BT709
             with_sound = source.sound is not None and source.connection.has_sound
             self._sound = _SoundEncoder(self._file) if with_sound else None
