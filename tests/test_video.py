@@ -29,7 +29,8 @@ def make(name, times, codec="libx264", sound=None, prepare=lambda stream: None, 
     with av.open(f"file:{name}", "w") as file:
         step = Fraction(min(np.diff(times), default=1)).limit_denominator(30000)
         video = file.add_stream(codec, 1 / step)
-        video.height, video.width, _ = (numbered(0) if pixels is None else pixels).shape
+        size = (numbered(0) if pixels is None else pixels).shape[:2]
+        video.codec_context.height, video.codec_context.width = size
         prepare(video)
         if sound:
             audio, rate = file.add_stream(sound[0], sound[2], layout=sound[1]), sound[2]
@@ -222,7 +223,7 @@ def test_a_folder_of_videos_and_pictures():
 def noisy_clip(name):
     with av.open(name, "w", options={"movflags": "faststart"} if "mp4" in name else {}) as file:
         stream = file.add_stream("libx264", 10, options={"g": "10"})
-        stream.width = stream.height = 64
+        stream.codec_context.width = stream.codec_context.height = 64
         for seed in range(60):
             file.mux(stream.encode(av.VideoFrame.from_ndarray(random_pixels(64, 64, seed))))
         file.mux(stream.encode(None))

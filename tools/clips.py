@@ -34,8 +34,9 @@ def write_clip(path: Path, pictures: Iterable[Pixels], rate: int = 30) -> None:
         stream = file.add_stream("libx264", rate, options={"preset": "veryfast"})
         for index, pixels in enumerate(pictures):
             if not index:
-                stream.height, stream.width, _ = pixels.shape
-                stream.codec_context.thread_type = "AUTO"
+                codec = stream.codec_context
+                codec.height, codec.width, _ = pixels.shape
+                codec.thread_type = "AUTO"
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         file.mux(stream.encode(None))
 
@@ -83,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
         options = {"flush_packets": "1", "omit_video_pes_length": "0"}
         with av.open(muxed, "w", "mpegts", options=options) as file, suppress(ConnectionError):
             stream = file.add_stream("libx264", server.rate, options={"tune": "zerolatency"})
-            stream.width, stream.height = server.size
+            stream.codec_context.width, stream.codec_context.height = server.size
             start, index = time.perf_counter(), 0
             while server.is_up:
                 frame = av.VideoFrame.from_ndarray(numbered(len(server.sent_at), server.size))
