@@ -50,7 +50,7 @@ class VideoReader(Connection):
         has_size = (container.size or 0) > 0 and not self.comes_in_bursts
         self.is_live = not address.startswith("file:") and not (container.duration or has_size)
         # Frame threads are much faster, but each holds one frame back.
-        self._video.thread_type = "SLICE" if self.is_live else "AUTO"
+        self._video.codec_context.thread_type = "SLICE" if self.is_live else "AUTO"
         rates = self._video.average_rate, self._video.guessed_rate
         rates = rates if container.duration else rates[::-1]  # then the average is only a default
         self.rate = next((float(r) for r in rates if r and 0 < r < 1000), _FALLBACK_RATE)
