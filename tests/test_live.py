@@ -1,9 +1,13 @@
 """Streams from a server of our own, and cameras as far as a machine without one allows."""
 
+import io
 import itertools
+import re
 import signal
 import threading
 import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import av
@@ -11,6 +15,7 @@ import cv2
 import numpy as np
 import pytest
 from commands import MODEL, names_in, records, run, start
+from PIL import Image
 
 from cldarknet import CldarknetError
 from cldarknet.detect.search import Search
@@ -99,7 +104,9 @@ def test_saved_only_on_request_and_without_its_password(server):
     assert not Path("predictions").exists()
     assert "hunter2" not in result.output + Path("out.json").read_text()
     run("detect", *MODEL, address, "--max-frames", "5", "--output", "out")
-    assert names_in("out") == [f"127.0.0.1-{server.server_port}-live.mp4"]
+    (saved,) = names_in("out")
+    assert re.fullmatch(rf"127.0.0.1-{server.server_port}-live-\d{{8}}-\d{{6}}.mp4", saved)
+    assert "--force" in run("detect", *MODEL, address, "--output", f"out/{saved}", status=1).stderr
     server.is_up = False
     assert "hunter2" not in run("detect", *MODEL, address, "--reconnect", "0", status=1).output
 
@@ -109,14 +116,17 @@ def test_saved_only_on_request_and_without_its_password(server):
     [
         ("rtsp://me:p@ss/w@cam:554/1", "rtsp://me:***@cam:554/1"),
         ("rtsp://secret@cam/1", "rtsp://***@cam/1"),
-        ("http://cam:80/a?user=me&pwd=x&n=1", "http://cam:80/a?user=me&pwd=***&n=1"),
+        ("http://cam:80/a?u=me&p=x&channel=1", "http://cam:80/a?u=***&p=***&channel=1"),
+        (" rtsp:/me:x@cam", "rtsp:/me:***@cam"),
     ],
 )
 def test_secrets_are_hidden(address, shown):
     assert without_secrets(address) == shown
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("stop", "status"), [(signal.SIGINT, 0), (signal.SIGHUP, 0), (signal.SIGKILL, -9)]
+)
 def test_a_recording_plays_however_it_ends(server, stop, status):
     with start(server.address, "--output", "out.mp4", "--thresh", "1") as process:
         assert len(list(itertools.islice(process.stdout, 200))) == 200
@@ -125,7 +135,7 @@ def test_a_recording_plays_however_it_ends(server, stop, status):
     assert process.returncode == status
     with av.open("out.mp4") as file:
         numbers = [number_of(f.to_ndarray(format="rgb24")) for f in file.decode(video=0)]
-    assert len(numbers) >= (200 if status == 0 else 60)
+    assert len(numbers) >= (200 if status == 0 else 120)
     assert (np.diff(numbers) > 0).all()
 
 
@@ -133,6 +143,48 @@ def test_a_file_on_a_server_loses_no_frame(file_server):
     write_clip(Path("a clip.mkv"), map(numbered, range(50)))
     assert len(records(*MODEL, f"{file_server}/a%20clip.mkv")) == 50
     assert names_in("predictions") == ["a-clip.mp4"]
+
+
+class Script(BaseHTTPRequestHandler):
+    """Answers with the pieces that the server's `pieces` gives, and states no length."""
+
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", self.server.kind)
+        self.end_headers()
+        with suppress(ConnectionError):
+            for piece in self.server.pieces():
+                self.wfile.write(piece)
+
+
+@contextmanager
+def scripted(kind, pieces):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Script) as httpd:
+        httpd.kind, httpd.pieces = kind, pieces
+        threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{httpd.server_port}/video"
+        finally:
+            httpd.shutdown()
+
+
+def test_motion_jpeg_is_timed_by_the_hosts_clock(detector):
+    def pieces():
+        for number in range(99):
+            Image.fromarray(numbered(number)).save(jpeg := io.BytesIO(), "jpeg")
+            head = f"--cut\r\nContent-Type: image/jpeg\r\nContent-Length: {jpeg.tell()}\r\n\r\n"
+            yield head.encode() + jpeg.getvalue() + b"\r\n"
+            time.sleep(0.15)
+
+    with scripted("multipart/x-mixed-replace; boundary=cut", pieces) as address:
+        *_, early, _, _, _, late = detector.stream(address, max_frames=10)
+    assert (late.time - early.time) / (late.index - early.index) > 0.1  # FFmpeg would say 0.04
+
+
+def test_a_file_without_a_length_is_not_played_for_ever():
+    write_clip(Path("a.ts"), map(numbered, range(300)))
+    with scripted("video/mp2t", lambda: [Path("a.ts").read_bytes()]) as address:
+        assert "Download it first" in run("detect", *MODEL, address, status=1).stderr
 
 
 def test_missing_camera_is_an_error_before_any_work():

@@ -4,6 +4,7 @@ import io
 import logging
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -76,12 +77,30 @@ def in_use() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("cldarknet"), _Warnings()
     logger.addHandler(handler)
-    # `docker stop` and `timeout` then end a run as Ctrl-C does, with a playable file.
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _orderly_endings():
             warnings.filterwarnings("ignore", module="PIL")  # about metadata that is not used
             yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
         logger.removeHandler(handler)
+
+
+@contextmanager
+def _orderly_endings() -> Iterator[None]:
+    """`docker stop` and a closed terminal act as Ctrl-C. A repeat cannot cut the tidying short."""
+    quiet_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal quiet_until
+        if time.monotonic() > quiet_until:
+            quiet_until = time.monotonic() + 5
+            raise KeyboardInterrupt
+
+    numbers = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
+    heeded = [n for n in numbers if n and signal.getsignal(n) != signal.SIG_IGN]  # as under nohup
+    earlier = {number: signal.signal(number, interrupt) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -35,12 +36,18 @@ def plan_destinations(
         drawings = [place]
     else:
         stems = zip(sources, _distinct_stems(sources), strict=True)
-        drawings = [place / f"{stem}{_suffix(source)}" for source, stem in stems]
+        now = time.strftime(
+            "-%Y%m%d-%H%M%S"
+        )  # a recording cannot be made again, so none is replaced
+        drawings = [
+            place / f"{stem}{now * isinstance(source, Live)}{_suffix(source)}"
+            for source, stem in stems
+        ]
 
     destinations = {}
     for source, drawing in zip(sources, drawings, strict=True):
         labels = drawing.with_suffix("" if isinstance(source, Moving) else ".txt")
-        if label and drawing.stem != source.stem:
+        if label and drawing.stem != source.stem and not isinstance(source, Live):
             log.warning(f"the labels of {source.name} go to {labels}.")
         is_drawn = draw and (output is not None or not isinstance(source, Live))
         destinations[source] = Destination(drawing if is_drawn else None, labels if label else None)
@@ -54,6 +61,8 @@ def prepare_destinations(destinations: Mapping[Source, Destination], force: bool
     folders = set()
     for source, to in destinations.items():
         if to.drawing:
+            if isinstance(source, Live) and _identity(to.drawing) and not force:
+                raise refusal(f"{to.drawing} exists", "--output")
             _check_drawing(to.drawing, inputs.get(_identity(to.drawing)), bool(to.labels), force)
             folders.add(to.drawing.parent)
         if to.labels:
@@ -66,6 +75,11 @@ def prepare_destinations(destinations: Mapping[Source, Destination], force: bool
         check_encoders()
     for folder in folders:
         prepare_folder(folder)
+    for source, to in destinations.items():
+        if to.labels and isinstance(source, Moving):
+            with file_errors("clear", to.labels):
+                for earlier in to.labels.glob("[0-9]" * 6 + ".txt"):  # only --force gets here
+                    earlier.unlink()
 
 
 def prepare_folder(folder: Path) -> None:

@@ -24,6 +24,9 @@ class Live(Moving):
         self._count = 0
         self._began: float | None = None  # the host's clock at the first frame
         self._time = 0.0
+        self._replay = (
+            b""  # how it would start again, if it is a file whose server states no length
+        )
 
     def shots(self, patience: float, stop: threading.Event) -> Generator[Shot]:
         """Reconnect whenever the source fails, until it has been away for `patience` seconds."""
@@ -60,8 +63,12 @@ class Live(Moving):
                 early = self._time - start - (time.monotonic() - opened)
                 if stop.wait(max(early, 0) if connection.comes_in_bursts else 0):
                     return
+                if self._replay and connection.first_packet == self._replay:
+                    raise CldarknetError(f"{self.name} is a file, not a stream. Download it first.")
                 self._count += 1
                 yield Shot(self, self._count - 1, self._time, negative)
+        outran_the_clock = self._time - start > 2 * (time.monotonic() - opened) + 1
+        self._replay = connection.first_packet if outran_the_clock else b""
 
 
 class Watch:

@@ -61,6 +61,7 @@ class Connection(ABC):
 
     rate: float  # frames a second, on average
     has_sound = False
+    first_packet = b""
     comes_in_bursts = False  # as HLS does, a few seconds at a time
     end = 0.0  # the time at which the last frame that was read ends
 

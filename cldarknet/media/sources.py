@@ -3,10 +3,12 @@
 import glob
 import os
 import re
+import threading
 from collections.abc import Iterable
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from cldarknet.errors import CldarknetError, StrPath, UnavailableError, file_errors
 from cldarknet.formats.files import read_lines
@@ -21,7 +23,8 @@ VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .mkv .webm .avi .wmv .asf .flv .mpg .mpeg .ts .mts .m2ts .3gp .ogv .mxf .vob "
     ".mjpg .mjpeg .h264 .264 .h265 .265 .hevc .y4m .dv".split()
 )
-_ADDRESS = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+_ADDRESS = re.compile(r"\s*[a-z][a-z0-9+]+:/+", re.IGNORECASE)
+_HARMLESS_OPTIONS = "action camera channel fps id profile resolution stream subtype".split()
 
 
 def is_picture(path: Path) -> bool:
@@ -37,11 +40,13 @@ def is_address(text: str) -> bool:
 
 
 def without_secrets(address: str) -> str:
-    """The address as it may be printed and saved."""
-    address = re.sub(
-        r"(?<=://)([^/:@]*:).*@|(?<=://)[^/:]*@", lambda m: f"{m[1] or ''}***@", address
-    )
-    return re.sub(r"(?i)((?:pass|pwd|token|key|secret|auth|sig)\w*=)[^&;]*", r"\1***", address)
+    """The address as it may be printed and saved. Cameras call their passwords anything."""
+
+    def hide(option: re.Match[str]) -> str:
+        return option[0] if option[1].lower() in _HARMLESS_OPTIONS else f"{option[1]}=***"
+
+    address = re.sub(r"(:/+)(?:([^/:@]*:).*|[^/:]*)@", r"\1\2***@", address.strip(), count=1)
+    return re.sub(r"(\w+)=[^&;]*", hide, address)
 
 
 def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry]:
@@ -49,6 +54,10 @@ def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry
 
     A glob does not wander into the folder `leaving_out`, where earlier results lie.
     """
+    if isinstance(source, str) and source.lower().startswith("file://"):
+        from urllib.request import url2pathname  # slow to import
+
+        source = Path(url2pathname(urlsplit(source).path))
     if isinstance(source, int) or (isinstance(source, str) and is_address(source)):
         return [source]
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises for unknown users)
@@ -96,12 +105,24 @@ def _open_address(address: str) -> Source:
 
     name = without_secrets(address)
     place = re.sub(r".*@|[?#].*", "", _ADDRESS.sub("", name, count=1))
-    connect = partial(VideoReader, address, name)
-    try:
-        reader = connect()
-    except UnavailableError:
-        reader = None  # it may start late
+    connect = partial(VideoReader, address.strip(), name)
+    opened: Future[VideoReader | None] = Future()
+
+    def first_attempt() -> None:
+        try:
+            opened.set_result(connect())
+        except UnavailableError:
+            opened.set_result(None)  # it may start late
+        except Exception as error:
+            opened.set_exception(error)
+
+    # On this thread, PyAV would swallow a Ctrl-C.
+    threading.Thread(target=first_attempt, daemon=True).start()
+    reader = opened.result()
     if reader and not reader.is_live:
+        if is_picture(Path(place)):
+            reader.close()
+            raise CldarknetError(f"{name} is a picture on a server. Download it first.")
         return Video(reader, _file_name(PurePosixPath(unquote(place)).stem))
     return Live(name, _file_name(place), connect, reader)
 

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 from typing import Any, cast
 
 import av
@@ -78,7 +79,9 @@ class VideoReader(Connection):
     def damage(self) -> str | None:
         """What was wrong with the file, once it has been read to its end."""
         if not self._frames:
-            return f"{self.name} has no frame that can be decoded{self._failure}."
+            is_address = "://" in self.name
+            advice = " If its server cannot seek, download it first." * is_address
+            return f"{self.name} has no frame that can be decoded{self._failure}.{advice}"
         ending = f"frame {self._frames - 1:,}, at {clock_time(self.end)}"
         # Matroska counts its duration from 0, and others from their first packet.
         reached = self._reached + max(self._origin, 0) * ("matroska" in self._container.format.name)
@@ -112,20 +115,28 @@ class VideoReader(Connection):
         """Frames come in the order of display, but AVI and some MP4s shuffle their timestamps."""
         clock, waiting = self._clock(), deque[av.VideoFrame]()
         times: list[float] = []
+        began = None
+        if self._is_untimed and not self.is_live:
+            log.warning(f"{self.name} has no timestamps. Using {self.rate:g} frames a second.")
         for frame in frames:
-            if frame.pts is None and not times and not self._frames:
-                log.warning(f"{self.name} has no timestamps. Using {self.rate:g} frames a second.")
+            if self._is_untimed and self.is_live:
+                began = began or monotonic()
+                yield monotonic() - began, frame
+                continue
             time = None if frame.pts is None else self._seconds(frame.pts) - self._origin
             heapq.heappush(times, clock.place(time, 1 / self.rate))
             waiting.append(frame)
             if self.is_live or len(waiting) > _REORDER:
                 yield heapq.heappop(times), waiting.popleft()
         yield from zip(sorted(times), waiting, strict=True)
+        if clock.skipped:
+            log.warning(f"{self.name}'s clock jumps ahead; {clock.skipped:.0f} s are left out.")
 
     def _decoded(self, sound: Sound | None, start: float) -> Iterator[av.VideoFrame]:
         clock = self._clock()
         for packet in self._packets():
             if packet.stream.index == self._video.index:
+                self.first_packet = self.first_packet or bytes(packet)
                 yield from self._decode(packet)
             elif sound is not None and self._audio and packet.stream.index == self._audio.index:
                 with suppress(av.FFmpegError):  # the writer fills a gap with silence
@@ -163,6 +174,12 @@ class VideoReader(Connection):
         return float(ticks * (self._video.time_base or 0))
 
     @property
+    def _is_untimed(self) -> bool:
+        """Bare streams of pictures, for which FFmpeg makes times up."""
+        form = self._container.format
+        return av.format.Flags.no_timestamps in av.format.Flags(form.flags) or "_pipe" in form.name
+
+    @property
     def _is_broadcast(self) -> bool:
         """Such formats lose packets and reset their clocks as a matter of course."""
         return av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
@@ -177,12 +194,14 @@ class _Clock:
     def __init__(self, longest_gap: float) -> None:
         self._longest_gap, self._shift = longest_gap, 0.0
         self._next: float | None = None
+        self.skipped = 0.0  # seconds in jumps ahead
 
     def place(self, time: float | None, length: float) -> float:
         expected = self._next or 0.0
         placed = expected if time is None else time + self._shift
         shuffled = _REORDER * length + 0.1
         if self._next is not None and not -shuffled <= placed - expected <= self._longest_gap:
+            self.skipped += max(placed - expected, 0)
             self._shift, placed = self._shift + expected - placed, expected
         self._next = max(expected, placed + length)
         return placed

@@ -20,6 +20,13 @@ _ENCODER = "libx264"
 _QUALITY = {"preset": "veryfast", "crf": "21", "bf": "0"}
 # A buffer before the lookahead thread, so that a late frame does not stall the encoder's others.
 _THREADING = {"x264-params": "sync-lookahead=8"}
+# A recording may be killed, so it holds no frame back and is written in fragments that each play.
+_AT_ONCE = {"tune": "zerolatency"}
+_FRAGMENTS = {
+    "movflags": "empty_moov+default_base_moof",
+    "frag_duration": "1000000",
+    "flush_packets": "1",
+}
 _TICK = Fraction(1, 120000)  # every usual frame rate is a whole number of these
 _SAMPLE_RATE = 48000
 
@@ -45,18 +52,19 @@ def is_original(path: Path) -> bool:
 class VideoWriter:
     def __init__(self, path: Path, source: Moving, size: tuple[int, int], live: bool) -> None:
         self._path, self._source = path, source
-        # A recording may be killed, so it is written in fragments, each of which plays.
-        layout = "frag_keyframe+empty_moov+default_base_moof" if live else "faststart"
-        options = {"movflags": layout, "flush_packets": "1" if live else "0"}
+        options, tuning = (
+            (_FRAGMENTS, _AT_ONCE) if live else ({"movflags": "faststart"}, _THREADING)
+        )
         with self._errors():
-            self._file = av.open(f"file:{path}", "w", "mp4", options=options)
+            self._file = av.open(f"file:{path}", "w", "mp4", options=dict(options))
             self._file.metadata["comment"] = SIGNATURE
             rate = Fraction(source.connection.rate).limit_denominator(1001)
-            self._video: Any = self._file.add_stream(_ENCODER, rate, options=_QUALITY | _THREADING)
+            self._video: Any = self._file.add_stream(_ENCODER, rate, options=_QUALITY | tuning)
             codec: Any = self._video.codec_context
             codec.width, codec.height = size
             codec.time_base = self._video.time_base = _TICK
-            codec.thread_type, codec.thread_count = "FRAME", min(os.cpu_count() or 1, 16)
+            codec.thread_type = "SLICE" if live else "FRAME"
+            codec.thread_count = min(os.cpu_count() or 1, 16)
             codec.gop_size = 60
             codec.colorspace = codec.color_primaries = codec.color_trc = BT709
             with_sound = source.sound is not None and source.connection.has_sound
