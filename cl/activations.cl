@@ -54,3 +54,46 @@ INLINE floatv activate_stair(const floatv x)
     const floatv whole = floor(x), steps = floor(0.5f * x);
     return whole == 2.0f * steps ? steps : steps + x - whole;
 }
+
+// The derivatives, at the activation's input. SLOPE=slope_leaky picks one.
+
+INLINE floatv either(const floatv x, const float if_positive, const float otherwise)
+{
+    return x > 0.0f ? (floatv)if_positive : (floatv)otherwise;
+}
+
+INLINE floatv slope_linear(const floatv x) { return 1.0f; }
+INLINE floatv slope_leaky(const floatv x) { return either(x, 1.0f, 0.1f); }
+INLINE floatv slope_relu(const floatv x) { return either(x, 1.0f, 0.0f); }
+INLINE floatv slope_relu6(const floatv x) { return either(min(x, 6.0f - x), 1.0f, 0.0f); }
+INLINE floatv slope_relie(const floatv x) { return either(x, 1.0f, 0.01f); }
+INLINE floatv slope_ramp(const floatv x) { return either(x, 1.1f, 0.1f); }
+INLINE floatv slope_hardtan(const floatv x) { return either(1.0f - fabs(x), 1.0f, 0.0f); }
+INLINE floatv slope_lhtan(const floatv x) { return either(min(x, 1.0f - x), 1.0f, 0.001f); }
+INLINE floatv slope_plse(const floatv x) { return either(4.0f - fabs(x), 0.125f, 0.01f); }
+INLINE floatv slope_stair(const floatv x) { return floor(x) - 2.0f * floor(0.5f * x); }
+INLINE floatv slope_hard_mish(const floatv x) { return x > -2.0f ? min(x + 1.0f, 1.0f) : 0.0f; }
+INLINE floatv slope_elu(const floatv x) { return exp(min(x, 0.0f)); }
+INLINE floatv slope_selu(const floatv x) { return 1.0507f * (x >= 0.0f ? 1.0f : 1.6732f * exp(x)); }
+
+INLINE floatv slope_logistic(const floatv x)
+{
+    const floatv y = activate_logistic(x);
+    return y * (1.0f - y);
+}
+
+INLINE floatv slope_loggy(const floatv x) { return 2.0f * slope_logistic(x); }
+INLINE floatv slope_tanh(const floatv x) { return 4.0f * slope_logistic(2.0f * x); }
+INLINE floatv slope_swish(const floatv x) { return activate_logistic(x) + x * slope_logistic(x); }
+
+INLINE floatv slope_mish(const floatv x)
+{
+    const floatv e = exp(min(x, 20.0f)), n = e * (e + 2.0f), r = 1.0f / (n + 2.0f);
+    return n * r + 4.0f * x * (e * r) * ((e + 1.0f) * r);
+}
+
+INLINE floatv slope_gelu(const floatv x)
+{
+    const floatv t = tanh(0.797885f * x + 0.035677f * x * x * x);
+    return 0.5f * (1.0f + t + x * (1.0f - t * t) * (0.797885f + 0.107031f * x * x));
+}

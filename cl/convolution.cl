@@ -13,6 +13,7 @@
 // STRIDE_Y, STRIDE_X    input pixels from one output pixel to the next
 // PADDING_Y, PADDING_X  zero rows above the map and zero columns to its left
 // DILATION              input pixels from one tap to the next
+// IS_POINTWISE          1 if the input is the left matrix itself, so that this is a plain GEMM
 // ACTIVATION, SHORTCUT_ACTIVATION  functions of activations.cl
 // HAS_SHORTCUT          1 if `shortcut` is added; otherwise it is a null pointer
 
@@ -20,9 +21,6 @@
 #include "activations.cl"
 
 #define TAPS (SIZE_Y * SIZE_X)
-#define IS_PADDED (PADDING_Y > 0 || PADDING_X > 0)
-// Then the input is the left matrix itself, and the convolution is a plain GEMM.
-#define IS_POINTWISE (TAPS == 1 && STRIDE_Y == 1 && STRIDE_X == 1 && !IS_PADDED)
 
 // The arguments that every family's kernels start with.
 #define CONVOLUTION_ARGUMENTS                                           \

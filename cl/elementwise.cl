@@ -1,7 +1,7 @@
 // Operations whose output has a value for each value of `x`. One work-item computes one vector.
 // At inference most batch norms, activations and shortcuts are fused into a convolution instead.
 //
-// ACTIVATION  a function of activations.cl
+// ACTIVATION, SLOPE  a function of activations.cl, and its derivative
 
 #include "tensor.cl"
 #include "activations.cl"
@@ -65,4 +65,22 @@ VECTOR_KERNEL void multiply(global const stored *x, const Layout in,
     const floatv factor = by.channels == 1 ? (floatv)factors[address(by, pixel, 0)]
                                            : load(factors, by, pixel, site.channel);
     store(y, out, site.pixel, site.channel, load(x, in, site.pixel, site.channel) * factor);
+}
+
+VECTOR_KERNEL void activation_gradient(global const stored *dy, const Layout from,
+                                       global const stored *x, const Layout in,
+                                       global stored *dx, const Layout out)
+{
+    const Site site = my_site(out, WIDTH);
+    if (site.picture >= out.batch)
+        return;
+    const floatv slope = SLOPE(load(x, in, site.pixel, site.channel));
+    store(dx, out, site.pixel, site.channel, load(dy, from, site.pixel, site.channel) * slope);
+}
+
+VECTOR_KERNEL void fill_with_zeros(global stored *y, const Layout out)
+{
+    const Site site = my_site(out, WIDTH);
+    if (site.picture < out.batch)
+        store(y, out, site.pixel, site.channel, 0.0f);
 }

@@ -78,6 +78,13 @@ INLINE void clear_block(Block *sums)
             sums->at[p][v] = 0.0f;
 }
 
+INLINE void fill_right_tile(local Tiles *tiles, const Fetched *fetched, const int item)
+{
+    #pragma unroll
+    for (int round = 0; round < B_ROUNDS; round++)
+        tiles->b[b_term(item, round)][b_column(item) / 4] = fetched->b[round];
+}
+
 INLINE void fill_tiles(local Tiles *tiles, const Fetched *fetched, const int item)
 {
     #pragma unroll
@@ -88,9 +95,7 @@ INLINE void fill_tiles(local Tiles *tiles, const Fetched *fetched, const int ite
         ((local float *)tiles->a[term + 2])[row] = fetched->a[round].z;
         ((local float *)tiles->a[term + 3])[row] = fetched->a[round].w;
     }
-    #pragma unroll
-    for (int round = 0; round < B_ROUNDS; round++)
-        tiles->b[b_term(item, round)][b_column(item) / 4] = fetched->b[round];
+    fill_right_tile(tiles, fetched, item);
 }
 
 INLINE void multiply_tiles(local const Tiles *tiles, Block *sums, const int item)

@@ -85,14 +85,33 @@ kernel void space_to_depth(global const stored *x, const Layout in, global store
     y[address(out, site.pixel, site.channel)] = x[address_in_planes(in, site.picture, source)];
 }
 
+// The reverse of both, and so their gradient too.
 kernel void depth_to_space(global const stored *x, const Layout in, global stored *y,
-                           const Layout out, const int stride)
+                           const Layout out, const int stride, const int misread)
 {
     const Site site = my_site(out, 1);
     if (is_beyond(y, out, site))
         return;
-    const int cell = site.row % stride * stride + site.column % stride;
-    const int pixel = pixel_at(in, site.picture, site.row / stride, site.column / stride);
-    const int channel = cell * out.channels + site.channel;
-    y[address(out, site.pixel, site.channel)] = x[address(in, pixel, channel)];
+    const int index = index_in_planes(out, site), channels = out.channels / (misread * misread);
+    const int width = out.width * misread, height = out.height * misread;
+    const int column = index % width, row = index / width % height, c = index / (width * height);
+    const int plane = (row % stride * stride + column % stride) * channels + c;
+    const int source = (plane * (height / stride) + row / stride) * (width / stride) + column / stride;
+    y[address(out, site.pixel, site.channel)] = x[address_in_planes(in, site.picture, source)];
+}
+
+// It goes to the first channel that holds the maximum.
+kernel void depth_max_gradient(global const stored *dy, const Layout from, global const stored *x,
+                               const Layout in, global stored *dx, const Layout out)
+{
+    const Site site = my_site(out, 1);
+    if (is_beyond(dx, out, site))
+        return;
+    x += address(in, site.pixel, 0);
+    const int group = site.channel % from.channels;
+    int chosen = group;
+    for (int channel = group; channel < in.channels; channel += from.channels)
+        chosen = x[channel] > x[chosen] ? channel : chosen;
+    const float gradient = dy[address(from, site.pixel, group)];
+    dx[address(out, site.pixel, site.channel)] = chosen == site.channel ? gradient : 0.0f;
 }

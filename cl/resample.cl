@@ -78,3 +78,88 @@ VECTOR_KERNEL void crop_centre(global const stored *x, const Layout in,
                                site.column + (in.width - out.width) / 2);
     store(y, out, site.pixel, site.channel, scale * load(x, in, pixel, site.channel) + shift);
 }
+
+// Backward. Each work-item gathers one vector of the input's gradient, so no two write one place.
+
+// Which cell of the map each maximum came from: the first in row-major order. Floats hold a cell's
+// number exactly on maps of up to 4096 x 4096.
+VECTOR_KERNEL void pool_choice(global const stored *x, const Layout in,
+                               global float *choices, const Layout out, const Window window)
+{
+    const Site site = my_site(out, WIDTH);
+    if (site.picture >= out.batch)
+        return;
+
+    const Cells cells = cells_under(window, site, in);
+    floatv largest = -FLT_MAX, choice = -1.0f;
+    for (int row = cells.top; row < cells.bottom; row++)
+        for (int column = cells.left; column < cells.right; column++) {
+            const floatv value = load(x, in, pixel_at(in, site.picture, row, column), site.channel);
+            choice = value > largest ? (floatv)(row * in.width + column) : choice;
+            largest = max(largest, value);
+        }
+    store(choices, out, site.pixel, site.channel, choice);
+}
+
+// The outputs whose windows hold an input cell.
+INLINE Cells windows_over(const Window window, const Site site, const Layout pooled)
+{
+    const int row = site.row + window.padding_y, column = site.column + window.padding_x;
+    const Cells cells = {divide_up(max(row - window.size_y + 1, 0), window.stride_y),
+                         min(row / window.stride_y + 1, pooled.height),
+                         divide_up(max(column - window.size_x + 1, 0), window.stride_x),
+                         min(column / window.stride_x + 1, pooled.width)};
+    return cells;
+}
+
+VECTOR_KERNEL void pool_max_gradient(global const stored *dy, const Layout from,
+                                     global const float *choices, const Layout chosen,
+                                     global stored *dx, const Layout out, const Window window)
+{
+    const Site site = my_site(out, WIDTH);
+    if (site.picture >= out.batch)
+        return;
+
+    const Cells cells = windows_over(window, site, from);
+    const float me = site.row * out.width + site.column;
+    floatv sum = 0.0f;
+    for (int row = cells.top; row < cells.bottom; row++)
+        for (int column = cells.left; column < cells.right; column++) {
+            const int pixel = pixel_at(from, site.picture, row, column);
+            const floatv gradient = load(dy, from, pixel, site.channel);
+            sum += load(choices, chosen, pixel, site.channel) == me ? gradient : 0.0f;
+        }
+    store(dx, out, site.pixel, site.channel, sum);
+}
+
+VECTOR_KERNEL void pool_sum_gradient(global const stored *dy, const Layout from,
+                                     global stored *dx, const Layout out, const Window window,
+                                     const float scale, const int take_mean)
+{
+    const Site site = my_site(out, WIDTH);
+    if (site.picture >= out.batch)
+        return;
+
+    const Cells cells = windows_over(window, site, from);
+    floatv sum = 0.0f;
+    for (int row = cells.top; row < cells.bottom; row++)
+        for (int column = cells.left; column < cells.right; column++) {
+            const Site pooled = {pixel_at(from, site.picture, row, column), 0, row, column, 0};
+            const Cells under = cells_under(window, pooled, out);
+            const int count = (under.bottom - under.top) * (under.right - under.left);
+            sum += load(dy, from, pooled.pixel, site.channel) * (take_mean ? scale / count : scale);
+        }
+    store(dx, out, site.pixel, site.channel, sum);
+}
+
+// Zeros between the pixels, which turns a strided convolution's gradient into one of stride 1.
+VECTOR_KERNEL void spread(global const stored *x, const Layout in, global stored *y,
+                          const Layout out, const int stride_y, const int stride_x)
+{
+    const Site site = my_site(out, WIDTH);
+    if (site.picture >= out.batch)
+        return;
+    const int pixel = pixel_at(in, site.picture, site.row / stride_y, site.column / stride_x);
+    const bool lands = site.row % stride_y == 0 && site.column % stride_x == 0;
+    store(y, out, site.pixel, site.channel, lands ? load(x, in, pixel, site.channel) : 0.0f);
+}

@@ -48,3 +48,29 @@ kernel void normalize_channels(global const stored *x, const Layout in, global s
     for (int c = 0; c < padded_channels(out); c++)
         y[c] = c < out.channels ? weight_of(x[c], exponential, largest) / sum : 0.0f;
 }
+
+// The derivative of y = weight / sum, with the subtracted maximum taken as a constant.
+kernel void normalize_channels_gradient(global const stored *dy, const Layout from,
+                                        global const stored *x, const Layout in,
+                                        global stored *dx, const Layout out,
+                                        const int exponential, const int subtract_largest)
+{
+    const int pixel = get_global_id(0);
+    if (pixel >= pixel_count(out))
+        return;
+    dy += address(from, pixel, 0);
+    x += address(in, pixel, 0);
+    dx += address(out, pixel, 0);
+
+    float largest = subtract_largest ? -FLT_MAX : 0.0f, sum = 1e-4f, along = 0.0f;
+    for (int c = 0; subtract_largest && c < out.channels; c++)
+        largest = max(largest, x[c]);
+    for (int c = 0; c < out.channels; c++) {
+        sum += weight_of(x[c], exponential, largest);
+        along += weight_of(x[c], exponential, largest) * dy[c];
+    }
+    for (int c = 0; c < padded_channels(out); c++) {
+        const float slope = exponential ? weight_of(x[c], true, largest) : (float)(x[c] > 0.0f);
+        dx[c] = c < out.channels ? slope * (dy[c] - along / sum) / sum : 0.0f;
+    }
+}

@@ -46,6 +46,7 @@ class ArraySpec:
     kind: str  # the layer's section name
     name: str
     shape: tuple[int, ...]
+    flipped: bool = False  # the file holds the first axis last
 
     @property
     def size(self) -> int:
@@ -75,8 +76,8 @@ def read_weights(path: StrPath, specs: Sequence[ArraySpec]) -> Weights:
         arrays = {spec: np.fromfile(file, "<f4", spec.size) for spec in specs}
     for spec, values in arrays.items():
         _check_values(path, spec, values)
-        flipped = _is_transposed(spec, version)
-        arrays[spec] = values.reshape(spec.shape[::-1]).T if flipped else values.reshape(spec.shape)
+        matrix = values.reshape(-1, spec.shape[0]).T if _is_transposed(spec, version) else values
+        arrays[spec] = matrix.reshape(spec.shape)
     if blank := [s for s, values in arrays.items() if s.name == "weights" and not values.any()]:
         log.warning(f"{path}: {blank[0]} are all zero. Did its download finish?")
     return Weights(arrays, counter.unpack_from(start, _VERSION.size)[0], version)
@@ -87,7 +88,8 @@ def write_weights(path: StrPath, weights: Weights) -> None:
         file.write(_VERSION.pack(*weights.version))
         file.write(_seen_field(weights.version).pack(weights.seen))
         for spec, values in weights.arrays.items():
-            stored = values.T if _is_transposed(spec, weights.version) else values
+            flipped = _is_transposed(spec, weights.version)
+            stored = values.reshape(spec.shape[0], -1).T if flipped else values
             file.write(stored.astype("<f4").tobytes())
 
 
@@ -99,7 +101,8 @@ def _seen_field(version: Version) -> struct.Struct:
 
 def _is_transposed(spec: ArraySpec, version: Version) -> bool:
     """The oldest files, whose "version" is really a learning rate, hold [inputs][outputs]."""
-    return max(version[:2]) > 1000 and (spec.kind, spec.name) == ("connected", "weights")
+    is_oldest = max(version[:2]) > 1000
+    return spec.flipped or (is_oldest and (spec.kind, spec.name) == ("connected", "weights"))
 
 
 def _check_kind(path: StrPath, start: bytes) -> None:

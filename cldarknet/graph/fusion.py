@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from cldarknet.graph.operations import (
 from cldarknet.graph.tensors import Floats, Parameter, Tensor
 
 Pass = Callable[[Graph], Graph]
+_Op = TypeVar("_Op", bound=Operation)
 
 
 def drop_unused(graph: Graph) -> Graph:
@@ -44,7 +46,7 @@ def fold_batch_norm(graph: Graph) -> Graph:
         biases = shift + scale * conv.biases.values if conv.biases else shift
         return replace(conv, weights=Parameter(weights), biases=Parameter(biases))
 
-    return _absorb(graph, fold)
+    return absorb(graph, Convolution, fold)
 
 
 def fuse_activations(graph: Graph) -> Graph:
@@ -56,7 +58,7 @@ def fuse_activations(graph: Graph) -> Graph:
             return replace(conv, shortcut_activation=after.activation) if free else None
         return replace(conv, activation=after.activation) if conv.activation == "linear" else None
 
-    return _absorb(graph, fuse)
+    return absorb(graph, Convolution, fuse)
 
 
 def fuse_shortcuts(graph: Graph) -> Graph:
@@ -67,7 +69,7 @@ def fuse_shortcuts(graph: Graph) -> Graph:
         same_shape = source.shape == conv.output.shape
         return replace(conv, inputs=(*conv.inputs, source)) if same_shape else None
 
-    return _absorb(graph, fuse)
+    return absorb(graph, Convolution, fuse)
 
 
 # Activations are fused twice: before a shortcut and, as in ResNet, after it.
@@ -80,15 +82,15 @@ INFERENCE_PASSES: tuple[Pass, ...] = (
 )
 
 
-def _absorb(graph: Graph, merge: Callable[[Convolution, Operation], Convolution | None]) -> Graph:
-    """Offer `merge` each convolution together with its only reader, and keep what it returns."""
+def absorb(graph: Graph, kind: type[_Op], merge: Callable[[_Op, Operation], _Op | None]) -> Graph:
+    """Offer `merge` each operation of a kind with its only reader, and keep what it returns."""
     readers = Counter(tensor for operation in graph.operations for tensor in operation.inputs)
     readers.update(graph.outputs)
     by_output: dict[Tensor, Operation] = {}
     for operation in graph.operations:
         x = operation.inputs[0] if operation.inputs else None
         producer = by_output.get(x) if x and readers[x] == 1 else None
-        if isinstance(producer, Convolution) and (merged := merge(producer, operation)):
+        if isinstance(producer, kind) and (merged := merge(producer, operation)):
             # The merged one runs in the reader's turn, when a shortcut's source is sure to exist.
             del by_output[producer.output]
             operation = replace(merged, output=operation.output)

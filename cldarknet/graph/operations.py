@@ -98,10 +98,11 @@ class Upsample(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Reorg(Operation):
-    """Space to depth, its reverse, or YOLOv2's scrambled variant."""
+    """Space to depth or its reverse, plain or in YOLOv2's scrambled way."""
 
-    method: Literal["space_to_depth", "depth_to_space", "scramble"]
     stride: int
+    to_depth: bool = True
+    scrambled: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +118,16 @@ class Add(Operation):
     """x + source where they overlap, else x. The maps' sizes may differ by a whole factor."""
 
     factors: Parameter | None = None  # [2][channels]: for x, and for the source
+
+
+@dataclass(frozen=True, eq=False)
+class Weigh(Operation):
+    """One operand of a weighted shortcut, times its weight."""
+
+    weights: Parameter  # [operand][1 or channel]
+    operand: int
+    normalization: str  # over the operands: none, relu or softmax
+    least: float  # of a weight under relu
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The values that operations read and write."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,19 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """A value that is the same for every picture, in Darknet's own order."""
+    """A value that is the same for every picture, in Darknet's own order.
 
-    values: Floats
+    One that is being trained is live: it holds int32 places, counted from 1, among all the
+    parameters on the device. Packing it then says where each packed value comes from.
+    """
+
+    values: NDArray[Any]
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.values.dtype == np.int32)
+
+    @property
+    def start(self) -> int:
+        """The first place of a live one, counted from 0."""
+        return int(self.values.min()) - 1

@@ -3,7 +3,6 @@
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -94,11 +93,11 @@ class BoxFinder:
         launches, first_box = [], 0
         for head in self._heads:
             x = target.views[head.inputs[0]]
-            anchors = target.constant(head, partial(np.array, head.anchors, np.float32))
-            inputs = *x.arguments, _head_record(head), anchors, first_box, pictures
+            anchors = head_anchors(head, target)
+            inputs = *x.arguments, head_record(head), anchors, first_box, pictures
             arguments = *inputs, self._counters, self._candidates, self._capacities[x.batch]
             items, group = (x.batch * head.boxes,), target.profile.group
-            launches.append(Launch(_head_program(head), "decode_head", items, group, arguments))
+            launches.append(Launch(head_program(head), "decode_head", items, group, arguments))
             first_box += head.boxes
         return launches
 
@@ -120,21 +119,25 @@ class BoxFinder:
 
 def activate_head(head: Head, target: Target) -> Launch:
     x, y = target.views[head.inputs[0]], target.views[head.output]
-    arguments = *x.arguments, *y.arguments, _head_record(head)
+    arguments = *x.arguments, *y.arguments, head_record(head)
     items = (x.batch * head.boxes,)
-    return Launch(_head_program(head), "activate_head", items, target.profile.group, arguments)
+    return Launch(head_program(head), "activate_head", items, target.profile.group, arguments)
 
 
-def _head_record(head: Head) -> bytes:
+def head_anchors(head: Head, target: Target) -> Buffer:
+    return target.constant(head, lambda: np.array(head.anchors, np.float32))
+
+
+def head_record(head: Head) -> bytes:
     counts = head.classes, *head.grid, len(head.anchors)
     return struct.pack("4i2f", *counts, head.scale_x_y, head.centre_shift)
 
 
-def _head_program(head: Head) -> Program:
+def head_program(head: Head, file: str = "heads.cl") -> Program:
     is_grid = head.kind == "grid"
     logistic_classes = head.kind in ("yolo", "gaussian") and not head.activated
     return Program.of(
-        "heads.cl",
+        file,
         WIDTH=ALIGNMENT,
         IS_GRID=is_grid,
         IS_GAUSSIAN=head.kind == "gaussian",

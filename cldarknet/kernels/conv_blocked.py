@@ -26,7 +26,7 @@ def blocked_launch(conv: Convolution, target: Target) -> Launch:
         matrices = padded(weight_matrices(conv, product), panels * panel)
         return matrices.reshape(product.groups, product.terms, panels, panel).swapaxes(1, 2)
 
-    weights = target.constant((conv, "blocked"), pack)
+    weights = target.weights(conv.weights, "blocked", pack)
     zeros = target.constant(("zeros", product.channels), lambda: np.zeros(product.channels, "f4"))
     program = convolution_program(
         "conv_blocked.cl",

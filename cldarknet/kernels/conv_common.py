@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cldarknet.graph.operations import Convolution
-from cldarknet.graph.tensors import ALIGNMENT, Floats
+from cldarknet.graph.operations import Convolution, Window
+from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter
 from cldarknet.kernels.target import Target, padded
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer
+
+_NO_BIASES = Parameter(np.zeros(0, np.float32))
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Product:
         return self.taps * self.channels
 
 
-def product_of(conv: Convolution, target: Target) -> Product:
+def product_of(conv: Convolution, target: Target, pixels: int | None = None) -> Product:
     """Groups that do not fill whole vectors are merged until they do."""
     x, y = conv.inputs[0].shape, conv.output.shape
     groups = max(
@@ -35,7 +37,7 @@ def product_of(conv: Convolution, target: Target) -> Product:
         if conv.groups % count == 0
         and (count == 1 or x.channels // count % ALIGNMENT == y.channels // count % ALIGNMENT == 0)
     )
-    pixels = target.views[conv.output].pixels
+    pixels = pixels or target.views[conv.output].pixels
     channels, filters = x.padded_channels // groups, y.padded_channels // groups
     return Product(groups, pixels, conv.window.taps, channels, filters)
 
@@ -46,7 +48,9 @@ def weight_matrices(conv: Convolution, product: Product) -> Floats:
     merged = conv.groups // product.groups
     filters, channels = weights.shape[0] // conv.groups, weights.shape[1]
     by_group = weights.reshape(product.groups, merged, filters, channels, product.taps)
-    matrices = np.zeros((product.groups, product.taps, product.channels, product.filters), "f4")
+    matrices = np.zeros(
+        (product.groups, product.taps, product.channels, product.filters), weights.dtype
+    )
     for part in range(merged):
         rows = slice(part * channels, (part + 1) * channels)
         columns = slice(part * filters, (part + 1) * filters)
@@ -55,7 +59,8 @@ def weight_matrices(conv: Convolution, product: Product) -> Floats:
 
 
 def convolution_program(file: str, conv: Convolution, **constants: int) -> Program:
-    window = conv.window
+    window, x, y = conv.window, conv.inputs[0].shape, conv.output.shape
+    is_plain = window == Window((1, 1), dilation=window.dilation)
     return Program.of(
         file,
         SIZE_Y=window.size[0],
@@ -64,6 +69,7 @@ def convolution_program(file: str, conv: Convolution, **constants: int) -> Progr
         STRIDE_X=window.stride[1],
         PADDING_Y=window.padding[0],
         PADDING_X=window.padding[1],
+        IS_POINTWISE=is_plain and (x.height, x.width) == (y.height, y.width),
         DILATION=window.dilation,
         ACTIVATION=f"activate_{conv.activation}",
         HAS_SHORTCUT=conv.has_shortcut,
@@ -78,6 +84,7 @@ def convolution_arguments(
     x, y = target.views[conv.inputs[0]], target.views[conv.output]
     no_shortcut = (None, y.arguments[1])
     shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else no_shortcut
-    values = conv.biases.values if conv.biases else np.zeros(0, np.float32)
-    biases = target.constant((conv, "biases"), lambda: padded(values, y.shape.padded_channels))
+    own = conv.biases or _NO_BIASES
+    count = y.shape.padded_channels
+    biases = target.weights(own, f"{count} biases", lambda: padded(own.values, count))
     return *x.arguments, *y.arguments, *shortcut, weights, biases

@@ -1,7 +1,7 @@
 """The direct family: depthwise convolutions and first layers, whose sums are short."""
 
 from cldarknet.graph.operations import Convolution
-from cldarknet.graph.tensors import ALIGNMENT, divide_up
+from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up
 from cldarknet.kernels.conv_common import convolution_arguments, convolution_program
 from cldarknet.kernels.target import Target, padded
 from cldarknet.runtime.queue import Launch
@@ -14,24 +14,26 @@ def suits_direct(conv: Convolution) -> bool:
     window = conv.window
     reach = max((window.size[1] - 1) * window.dilation + 1, window.stride[1])
     few_channels = conv.groups == 1 and conv.inputs[0].shape.channels <= ALIGNMENT
-    return reach <= _WIDEST_WINDOW and (few_channels or _is_depthwise(conv))
+    return reach <= _WIDEST_WINDOW and (few_channels or is_depthwise(conv))
 
 
 def direct_launch(conv: Convolution, target: Target) -> Launch:
     y, run = target.views[conv.output], target.profile.run
     values, filters = conv.weights.values, y.shape.padded_channels
     width = target.width(filters)
-    weights = target.constant(
-        (conv, "direct"), lambda: padded(values.transpose(2, 3, 1, 0), filters)
-    )
+    weights = target.weights(conv.weights, "direct", lambda: direct_weights(conv))
     program = convolution_program(
         "conv_direct.cl", conv, WIDTH=width, ITEM_PIXELS=run, CHANNELS=values.shape[1]
     )
-    kernel = "convolve_depthwise" if _is_depthwise(conv) else "convolve_few_channels"
+    kernel = "convolve_depthwise" if is_depthwise(conv) else "convolve_few_channels"
     runs = y.batch * y.shape.height * divide_up(y.shape.width, run)
     arguments = convolution_arguments(conv, target, weights)
     return Launch(program, kernel, (runs * filters // width,), target.profile.group, arguments)
 
 
-def _is_depthwise(conv: Convolution) -> bool:
+def direct_weights(conv: Convolution) -> Floats:
+    return padded(conv.weights.values.transpose(2, 3, 1, 0), conv.output.shape.padded_channels)
+
+
+def is_depthwise(conv: Convolution) -> bool:
     return conv.groups == conv.inputs[0].shape.channels == conv.output.shape.channels

@@ -40,94 +40,101 @@ def _locally_connected(op: ops.LocallyConnected, target: Target) -> list[Launch]
     )
     biases = target.constant((op, "biases"), lambda: padded(op.biases.values.T, filters))
     extra = weights, biases, window.size[0], window.stride[0], window.padding[0]
-    return _per_vector(target, "locally_connected.cl", "locally_connected", op, *extra)
+    return per_vector(target, "locally_connected.cl", "locally_connected", op, *extra)
 
 
 @launches_for.register
 def _batch_norm(op: ops.BatchNorm, target: Target) -> list[Launch]:
     factors = _factors(op, target, np.stack(scale_and_shift(op)))
-    return _elementwise(target, "scale_and_shift", op, factors)
+    return elementwise(target, "scale_and_shift", op, factors)
 
 
 @launches_for.register
 def _activate(op: ops.Activate, target: Target) -> list[Launch]:
-    return _elementwise(target, "apply_activation", op, activation=op.activation)
+    return elementwise(target, "apply_activation", op, activation=op.activation)
 
 
 @launches_for.register
 def _add(op: ops.Add, target: Target) -> list[Launch]:
     values = op.factors.values if op.factors else np.ones((2, op.output.shape.channels), "f4")
-    return _elementwise(target, "add_source", op, _factors(op, target, values))
+    return elementwise(target, "add_source", op, _factors(op, target, values))
+
+
+@launches_for.register
+def _weigh(op: ops.Weigh, target: Target) -> list[Launch]:
+    y = target.views[op.output]
+    factors = target.scratch.reserve(4 * 2 * y.shape.padded_channels)
+    arguments = *mix_arguments(op, target), y.arguments[1], factors
+    first = launch(
+        target, OPERAND_WEIGHTS, "operand_factors", y.shape.padded_channels, (), *arguments
+    )
+    return [first, *elementwise(target, "scale_and_shift", op, factors)]
 
 
 @launches_for.register
 def _multiply(op: ops.Multiply, target: Target) -> list[Launch]:
-    return _elementwise(target, "multiply", op)
+    return elementwise(target, "multiply", op)
 
 
 @launches_for.register
 def _pool(op: ops.Pool, target: Target) -> list[Launch]:
-    window = struct.pack("6i", *op.window.size, *op.window.stride, *op.window.padding)
+    window = window_record(op)
     if op.method == "max":
-        return _per_vector(target, "resample.cl", "pool_max", op, window)
-    return _per_vector(target, "resample.cl", "pool_sum", op, window, op.scale, op.method == "mean")
+        return per_vector(target, "resample.cl", "pool_max", op, window)
+    return per_vector(target, "resample.cl", "pool_sum", op, window, op.scale, op.method == "mean")
 
 
 @launches_for.register
 def _upsample(op: ops.Upsample, target: Target) -> list[Launch]:
     stride = op.output.shape.width // op.inputs[0].shape.width
-    return _per_vector(target, "resample.cl", "upsample_nearest", op, stride, op.scale)
+    return per_vector(target, "resample.cl", "upsample_nearest", op, stride, op.scale)
 
 
 @launches_for.register
 def _crop(op: ops.Crop, target: Target) -> list[Launch]:
-    return _per_vector(target, "resample.cl", "crop_centre", op, op.scale, op.shift)
+    return per_vector(target, "resample.cl", "crop_centre", op, op.scale, op.shift)
 
 
 @launches_for.register
 def _copy(op: ops.Copy, target: Target) -> list[Launch]:
-    x, y = _views(op, target)
+    x, y = views_of(op, target)
     if op.source_start % ALIGNMENT == op.target_start % ALIGNMENT == op.count % ALIGNMENT == 0:
         parts = x.channels(op.source_start, op.count), y.channels(op.target_start, op.count)
         width = target.width(op.count)
         program, items = Program.of("resample.cl", WIDTH=width), parts[1].values // width
-        return [_launch(target, program, "crop_centre", items, parts, 1.0, 0.0)]
+        return [launch(target, program, "crop_centre", items, parts, 1.0, 0.0)]
     is_last = op.target_start + op.count == y.shape.channels
     written = y.shape.padded_channels - op.target_start if is_last else op.count
     extra = op.source_start, op.target_start, written
-    return [_launch(target, _REARRANGE, "copy_channels", y.pixels * written, (x, y), *extra)]
+    return [launch(target, _REARRANGE, "copy_channels", y.pixels * written, (x, y), *extra)]
 
 
 @launches_for.register
 def _depth_max(op: ops.DepthMax, target: Target) -> list[Launch]:
-    return _per_value(target, "depth_max", op)
+    return per_value(target, "depth_max", op)
 
 
 @launches_for.register
 def _reorg(op: ops.Reorg, target: Target) -> list[Launch]:
-    if op.method == "depth_to_space":
-        return _per_value(target, "depth_to_space", op, op.stride)
-    misread = op.stride if op.method == "scramble" else 1
-    return _per_value(target, "space_to_depth", op, op.stride, misread)
+    kernel = "space_to_depth" if op.to_depth else "depth_to_space"
+    return per_value(target, kernel, op, op.stride, op.stride if op.scrambled else 1)
 
 
 @launches_for.register
 def _constant(op: ops.Constant, target: Target) -> list[Launch]:
-    return _per_value(target, "from_planes", op, target.constant(op, lambda: op.value.values), 0)
+    return per_value(target, "from_planes", op, target.constant(op, lambda: op.value.values), 0)
 
 
 @launches_for.register
 def _softmax(op: ops.Softmax, target: Target) -> list[Launch]:
-    x, y = _views(op, target)
+    x, y = views_of(op, target)
     items = y.batch * op.groups
-    return [_launch(target, _SOFTMAX, "softmax", items, (x, y), op.groups, op.temperature)]
+    return [launch(target, _SOFTMAX, "softmax", items, (x, y), op.groups, op.temperature)]
 
 
 @launches_for.register
 def _normalize_channels(op: ops.NormalizeChannels, target: Target) -> list[Launch]:
-    x, y = _views(op, target)
-    extra = op.method != "relu", op.method == "softmax_maxval"
-    return [_launch(target, _SOFTMAX, "normalize_channels", y.pixels, (x, y), *extra)]
+    return per_pixel(target, "normalize_channels", op, op)
 
 
 @launches_for.register
@@ -137,26 +144,48 @@ def _head(head: ops.Head, target: Target) -> list[Launch]:
 
 def from_planes(planes: Buffer, y: View, target: Target) -> Launch:
     """Fill a tensor from a buffer of NCHW floats."""
-    return _launch(target, _REARRANGE, "from_planes", y.values, [y], planes, y.shape.size)
+    return launch(target, _REARRANGE, "from_planes", y.values, [y], planes, y.shape.size)
 
 
 def to_planes(x: View, planes: Buffer, target: Target) -> Launch:
-    return _launch(target, _REARRANGE, "to_planes", x.batch * x.shape.size, [x], planes)
+    return launch(target, _REARRANGE, "to_planes", x.batch * x.shape.size, [x], planes)
 
 
 _REARRANGE = Program.of("rearrange.cl", WIDTH=ALIGNMENT)
+OPERAND_WEIGHTS = Program.of("operand_weights.cl", WIDTH=ALIGNMENT)
 _SOFTMAX = Program.of("softmax.cl", WIDTH=ALIGNMENT)
 
 
-def _views(op: ops.Operation, target: Target) -> list[View]:
+def views_of(op: ops.Operation, target: Target) -> list[View]:
     return [target.views[tensor] for tensor in (*op.inputs, op.output)]
+
+
+def activation_constants(activation: str) -> dict[str, str]:
+    return {"ACTIVATION": f"activate_{activation}", "SLOPE": f"slope_{activation}"}
+
+
+def window_record(op: ops.Pool) -> bytes:
+    return struct.pack("6i", *op.window.size, *op.window.stride, *op.window.padding)
+
+
+def mix_arguments(op: ops.Weigh, target: Target) -> tuple[Buffer, bytes]:
+    normalization = ("none", "relu", "softmax").index(op.normalization)
+    mix = struct.pack("4if", op.operand, *op.weights.values.shape, normalization, op.least)
+    return target.weights(op.weights, "plain", lambda: op.weights.values), mix
+
+
+def per_pixel(
+    target: Target, kernel: str, op: ops.Operation, of: ops.NormalizeChannels
+) -> list[Launch]:
+    views, extra = views_of(op, target), (of.method != "relu", of.method == "softmax_maxval")
+    return [launch(target, _SOFTMAX, kernel, views[-1].pixels, views, *extra)]
 
 
 def _factors(op: ops.Operation, target: Target, values: Floats) -> Buffer:
     return target.constant(op, lambda: padded(values, op.output.shape.padded_channels))
 
 
-def _launch(
+def launch(
     target: Target,
     program: Program,
     kernel: str,
@@ -168,23 +197,23 @@ def _launch(
     return Launch(program, kernel, (items,), target.profile.group, arguments)
 
 
-def _per_vector(
+def per_vector(
     target: Target, file: str, kernel: str, op: ops.Operation, *extra: Argument, **constants: str
 ) -> list[Launch]:
-    views = _views(op, target)
+    views = views_of(op, target)
     width = target.width(*(view.shape.padded_channels for view in views))
     program = Program.of(file, WIDTH=width, **constants)
-    return [_launch(target, program, kernel, views[-1].values // width, views, *extra)]
+    return [launch(target, program, kernel, views[-1].values // width, views, *extra)]
 
 
-def _elementwise(
+def elementwise(
     target: Target, kernel: str, op: ops.Operation, *extra: Argument, activation: str = "linear"
 ) -> list[Launch]:
-    return _per_vector(
-        target, "elementwise.cl", kernel, op, *extra, ACTIVATION=f"activate_{activation}"
+    return per_vector(
+        target, "elementwise.cl", kernel, op, *extra, **activation_constants(activation)
     )
 
 
-def _per_value(target: Target, kernel: str, op: ops.Operation, *extra: Argument) -> list[Launch]:
-    views = _views(op, target)
-    return [_launch(target, _REARRANGE, kernel, views[-1].values, views, *extra)]
+def per_value(target: Target, kernel: str, op: ops.Operation, *extra: Argument) -> list[Launch]:
+    views = views_of(op, target)
+    return [launch(target, _REARRANGE, kernel, views[-1].values, views, *extra)]

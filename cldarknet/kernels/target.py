@@ -3,10 +3,12 @@
 import struct
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cldarknet.graph.tensors import ALIGNMENT, Floats, Shape, Tensor
+from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter, Shape, Tensor
 from cldarknet.kernels.profiles import Profile
 from cldarknet.runtime.queue import Argument, Buffer, Queue
 
@@ -50,11 +52,17 @@ class Target:
     views: Mapping[Tensor, View] = field(default_factory=dict)
     _constants: dict[Hashable, Buffer] = field(default_factory=dict)
 
-    def constant(self, key: Hashable, pack: Callable[[], Floats]) -> Buffer:
+    def constant(self, key: Hashable, pack: Callable[[], NDArray[Any]]) -> Buffer:
         """Pack and upload values the first time that `key` is asked for."""
         if key not in self._constants:
-            self._constants[key] = self.queue.constant(pack().astype(np.float32, copy=False))
+            self._constants[key] = self.queue.constant(pack())
         return self._constants[key]
+
+    def weights(
+        self, parameter: Parameter, layout: str, pack: Callable[[], NDArray[Any]]
+    ) -> Buffer:
+        """A parameter in a kernel's layout. `pack` may only move its values, and add zeros."""
+        return self.constant((parameter, layout), pack)
 
     def width(self, *channel_counts: int) -> int:
         """The widest vector that divides each of these padded channel counts."""
@@ -69,6 +77,6 @@ def padded(values: Floats, *shape: int) -> Floats:
     full = (*values.shape[: values.ndim - len(shape)], *shape)
     if full == values.shape:
         return values
-    result = np.zeros(full, np.float32)
+    result = np.zeros(full, values.dtype)
     result[tuple(map(slice, values.shape))] = values
     return result

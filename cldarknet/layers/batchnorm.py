@@ -3,6 +3,7 @@
 from cldarknet.formats.cfg import Section
 from cldarknet.graph.operations import BatchNorm
 from cldarknet.graph.tensors import Shape, Tensor
+from cldarknet.graph.training import Normalize
 from cldarknet.layers.layer import Builder, Layer
 
 _STATISTICS = ("scales", "rolling_mean", "rolling_variance")
@@ -15,7 +16,10 @@ def batch_norm_arrays(channels: int) -> dict[str, tuple[int, ...]]:
 
 def batch_norm(x: Tensor, owner: Layer, graph: Builder) -> Tensor:
     biases, scales, mean, variance = (graph.parameter(owner, n) for n in ("biases", *_STATISTICS))
-    return graph.add(BatchNorm((x,), Tensor(x.shape), biases, scales, mean, variance))
+    fields = (x,), Tensor(x.shape), biases, scales, mean, variance
+    if graph.training:
+        return graph.add(Normalize(*fields, is_frozen=owner.index < graph.training.frozen_below))
+    return graph.add(BatchNorm(*fields))
 
 
 class BatchNormLayer(Layer):

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from cldarknet.formats.cfg import Section
 from cldarknet.graph.operations import Convolution, LocallyConnected, Window
 from cldarknet.graph.tensors import Parameter, Shape, Tensor
@@ -16,6 +14,7 @@ from cldarknet.layers.windows import Antialiasing, describe, read_stride
 class Convolutional(Layer):
     names = ("convolutional", "conv")
     training_keys = ("assisted_excitation", "grad_centr", "angle")
+    untrainable_keys = ("cbn", "assisted_excitation", "grad_centr")
 
     def configure(self, options: Section, x: Shape) -> Shape:
         options.refuse("binary", "xnor", "bin_output", "coordconv", "deform", "reverse")
@@ -64,9 +63,6 @@ class Convolutional(Layer):
 
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
         weights = graph.parameter(self.owner, "weights")
-        if self.owner.flipped:
-            matrix = weights.values.reshape(-1, self.convolved.channels)
-            weights = Parameter(np.reshape(matrix.T, self.weight_shape))
         biases = None if self.normalized else graph.parameter(self.owner, "biases")
         y = Tensor(self.convolved)
         graph.add(Convolution((x,), y, weights, biases, self.window, self.groups))
@@ -100,6 +96,7 @@ class Connected(Layer):
 
 class Local(Layer):
     names = ("local",)
+    can_train = False
 
     def configure(self, options: Section, x: Shape) -> Shape:
         filters, size = options.integer("filters", 1, 1), options.integer("size", 1, 1)

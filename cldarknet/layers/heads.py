@@ -2,14 +2,17 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from cldarknet.formats.cfg import Section
 from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import Shape, Tensor
+from cldarknet.graph.training import MEASURES, Loss, RegionLoss, RegionRules, YoloLoss, YoloRules
 from cldarknet.layers.layer import Builder, Layer
 
 Anchors = list[tuple[float, float]]
+
+_Rules = TypeVar("_Rules", YoloRules, RegionRules)
 
 _ANY_HEAD = ("max", "jitter", "resize", "random")
 _SCALES = ("coord_scale", "object_scale", "noobject_scale", "class_scale", "rescore")
@@ -18,12 +21,22 @@ _CENTRE_SHIFTS = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
 
 class HeadLayer(Layer):
     classes: int
+    untrainable_keys: ClassVar[tuple[str, ...]] = ("map", "classfix", "focal_loss", "forced")
 
     @abstractmethod
     def head(self, x: Tensor) -> Head: ...
 
+    def loss(self, head: Head) -> Loss:
+        options = self.section
+        switches = options.flag("rescore"), options.flag("bias_match")
+        rules = _read_rules(RegionRules, options)
+        return RegionLoss(head.inputs, Tensor(self.input), head, rules, *switches)
+
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
-        return graph.add(self.head(x))
+        head = self.head(x)
+        if graph.training:
+            graph.add(self.loss(head))
+        return graph.add(head)
 
     def check_channels(self, anchors: int, box_entries: int, anchors_name: str) -> None:
         needed = anchors * (self.classes + box_entries)
@@ -38,6 +51,10 @@ class HeadLayer(Layer):
             raise before.error(f"{problem}. Set filters={needed}: {reason}.", "filters")
         problem = f"[{self.kind}] gets {self.input.channels} channels but needs {needed}"
         raise self.section.error(f"{problem}: {reason}.", "classes")
+
+
+def _read_rules(kind: type[_Rules], options: Section) -> _Rules:
+    return kind(**{key: options.real(key, default) for key, default in vars(kind()).items()})
 
 
 def _read_anchors(options: Section) -> Anchors:
@@ -63,6 +80,7 @@ class Yolo(HeadLayer):
         *("objectness_smooth", "label_smooth_eps", "focal_loss", "counters_per_class"),
         *("show_details", "map"),
     )
+    untrainable_keys = ("map",)
     box_entries: ClassVar[int] = 5
 
     def configure(self, options: Section, x: Shape) -> Shape:
@@ -73,6 +91,7 @@ class Yolo(HeadLayer):
             problem = f"mask picks from num={len(anchors)} anchors, which count from 0."
             raise options.error(problem, "mask")
         self.check_channels(len(mask), self.box_entries, "mask entries")
+        self.all_anchors, self.mask = anchors, tuple(mask)
         self.anchors = [anchors[index] for index in mask]  # in pixels of the network's input
         self.scale_x_y = options.real("scale_x_y", 1.0)
         self.new_coords = options.flag("new_coords")
@@ -101,6 +120,33 @@ class Yolo(HeadLayer):
             nms_beta=self.nms_beta,
         )
 
+    def loss(self, head: Head) -> Loss:
+        options, picture = self.section, self._earlier[0].input
+        rules, iou_loss = _read_rules(YoloRules, options), options.word("iou_loss", "mse", MEASURES)
+        return YoloLoss(
+            head.inputs,
+            Tensor(self.input),
+            head,
+            rules,
+            tuple((w / picture.width, h / picture.height) for w, h in self.all_anchors),
+            self.mask,
+            iou_loss,
+            options.word("iou_thresh_kind", "iou", MEASURES),
+            options.flag("objectness_smooth"),
+            options.flag("focal_loss"),
+            self._multipliers(rules.max_delta),
+            head.kind == "yolo" and iou_loss != "mse" and options.integer("show_details", 1) != 0,
+        )
+
+    def _multipliers(self, most: float) -> tuple[float, ...] | None:
+        if "counters_per_class" not in self.section:
+            return None
+        counts = self.section.integers("counters_per_class")
+        if len(counts) != self.classes:
+            problem = f"counters_per_class has {len(counts)} numbers for {self.classes} classes."
+            raise self.section.error(problem, "counters_per_class")
+        return tuple(min(max(counts) / max(count, 1), most) for count in counts)
+
 
 class GaussianYolo(Yolo):
     names = ("Gaussian_yolo",)
@@ -111,6 +157,11 @@ class GaussianYolo(Yolo):
         options.refuse("new_coords")
         self.centre_shift = _CENTRE_SHIFTS[options.word("yolo_point", "center", _CENTRE_SHIFTS)]
         return super().configure(options, x)
+
+    def check_trainable(self) -> None:
+        super().check_trainable()
+        if self.centre_shift:
+            raise self.section.error("only yolo_point=center can be trained.", "yolo_point")
 
     def head(self, x: Tensor) -> Head:
         return replace(super().head(x), kind="gaussian", centre_shift=self.centre_shift)

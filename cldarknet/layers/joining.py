@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cldarknet.formats.cfg import Section
-from cldarknet.graph.operations import Add, Concat, Multiply, Slice
-from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
+from cldarknet.graph.operations import Add, Concat, Multiply, Slice, Weigh
+from cldarknet.graph.tensors import Parameter, Shape, Tensor
 from cldarknet.layers.activations import activate, read_activation
 from cldarknet.layers.layer import Builder, Layer
 
@@ -70,28 +70,22 @@ class Shortcut(Layer):
         return x
 
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
-        weights = self._weights(graph)
+        x = self._weighed(x, 0, graph)
         for operand, layer in enumerate(self.layers, 1):
-            source = graph.outputs[layer.index]
+            source = self._weighed(graph.outputs[layer.index], operand, graph)
             factors = np.ones((2, x.shape.channels), np.float32)
             factors[:, : source.shape.channels] = [[self.alpha], [self.beta]]
-            factors *= [weights[0] if operand == 1 else np.ones_like(weights[0]), weights[operand]]
             scaled = Parameter(factors) if (factors != 1).any() else None
             x = graph.add(Add((x, source), Tensor(x.shape), scaled))
         return activate(x, self.activation, graph)
 
-    def _weights(self, graph: Builder) -> Floats:
-        """[operand][1 or channel], x first."""
+    def _weighed(self, x: Tensor, operand: int, graph: Builder) -> Tensor:
         if not self.arrays:
-            return np.ones((1 + len(self.layers), 1), np.float32)
-        weights = graph.parameter(self, "weights").values
-        if self.normalization == "none":
-            return weights
-        if self.normalization == "softmax":
-            weights = np.exp(weights - weights.max(axis=0))
-        else:
-            weights = np.maximum(weights, 0.001)  # Darknet's floor when it detects
-        return np.asarray(weights / (1e-4 + weights.sum(axis=0)), np.float32)
+            return x
+        weights, normalization = graph.parameter(self, "weights"), self.normalization
+        least = 0.0 if graph.training else 0.001  # as Darknet has it
+        method = normalization.removeprefix("avg_")
+        return graph.add(Weigh((x,), Tensor(x.shape), weights, operand, method, least))
 
 
 class ScaleChannels(Layer):

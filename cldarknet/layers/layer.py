@@ -2,23 +2,37 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
 
 from cldarknet.errors import CldarknetError
 from cldarknet.formats.cfg import Section
 from cldarknet.formats.weights import ArraySpec
 from cldarknet.graph.operations import Operation
-from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
+from cldarknet.graph.tensors import Parameter, Shape, Tensor
 
 
 class SizeError(CldarknetError):
     """Maps do not fit together, which another input size might mend."""
 
 
+@dataclass(frozen=True)
+class Training:
+    """What a graph for training needs to know beyond the layers."""
+
+    frozen_below: int = 0  # earlier layers use their rolling statistics
+    label_smooth_eps: float = 0.0
+
+
 class Builder:
     """A graph in the making."""
 
-    def __init__(self, arrays: Mapping[ArraySpec, Floats]) -> None:
+    def __init__(
+        self, arrays: Mapping[ArraySpec, NDArray[Any]], training: "Training | None"
+    ) -> None:
+        self.training = training
         self.operations: list[Operation] = []
         self.outputs: list[Tensor] = []  # one for each layer so far
         self._parameters = {
@@ -39,12 +53,15 @@ class Layer(ABC):
     names: ClassVar[tuple[str, ...]]  # the section's name, then its aliases
     # Options that detection has no use for, and that are no misspelling either.
     training_keys: ClassVar[tuple[str, ...]] = ()
+    can_train: ClassVar[bool] = True
+    untrainable_keys: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, section: Section, x: Shape, earlier: Sequence["Layer"]) -> None:
         self.section = section
         self.index = len(earlier)
         self.input = x
         self.arrays: dict[str, tuple[int, ...]] = {}  # the shape of each, in file order
+        self.flipped = False  # the file holds its weights transposed
         self.flops = 0
         self.summary = ""
         self._earlier = earlier
@@ -63,6 +80,14 @@ class Layer(ABC):
     @abstractmethod
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
         """Add this layer's operations to the graph, and return its output."""
+
+    def check_trainable(self) -> None:
+        """Refuse, by name, what training does not implement."""
+        if not self.can_train:
+            raise self.section.error(f"[{self.kind}] layers can run, but cannot be trained.")
+        for key in self.untrainable_keys:
+            if self.section.values.get(key, "0") != "0":
+                raise self.section.error(f"{key} in [{self.kind}] cannot be trained.", key)
 
     def sources(self, key: str) -> list["Layer"]:
         """The earlier layers that an option lists. Negative numbers count back from this one."""

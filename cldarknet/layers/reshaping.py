@@ -1,6 +1,6 @@
 """Layers that move values about and have no weights."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from cldarknet.formats.cfg import Section
 from cldarknet.graph import operations as ops
@@ -30,13 +30,13 @@ class Upsample(Layer):
 
 class Reorg3d(Layer):
     names = ("reorg3d",)
-    forward_method: ClassVar[Literal["space_to_depth", "scramble"]] = "space_to_depth"
+    scrambled: ClassVar[bool] = False
 
     def configure(self, options: Section, x: Shape) -> Shape:
         self.stride = stride = options.integer("stride", 1, 1)
         self.reverse = options.flag("reverse")
         cells = stride * stride
-        if (self.reverse or self.forward_method == "scramble") and x.channels % cells:
+        if (self.reverse or self.scrambled) and x.channels % cells:
             problem = f"stride={stride} needs a multiple of {cells} channels, not {x.channels}."
             raise options.error(problem, "stride")
         if self.reverse:
@@ -49,14 +49,12 @@ class Reorg3d(Layer):
 
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
         y = Tensor(self.output)
-        if self.reverse:
-            return graph.add(ops.Reorg((x,), y, "depth_to_space", self.stride))
-        return graph.add(ops.Reorg((x,), y, self.forward_method, self.stride))
+        return graph.add(ops.Reorg((x,), y, self.stride, not self.reverse, self.scrambled))
 
 
 class Reorg(Reorg3d):
     names = ("reorg",)
-    forward_method = "scramble"
+    scrambled = True
 
     def configure(self, options: Section, x: Shape) -> Shape:
         options.refuse("reverse", "flatten", "extra")
@@ -65,6 +63,7 @@ class Reorg(Reorg3d):
 
 class Crop(Layer):
     names = ("crop",)
+    can_train = False
     training_keys = ("flip", "angle", "saturation", "exposure", "shift")
 
     def configure(self, options: Section, x: Shape) -> Shape:

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from cldarknet.formats.cfg import Section
 from cldarknet.graph import operations as ops
+from cldarknet.graph import training as train
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.layers.layer import Builder, Layer
 
@@ -21,15 +22,38 @@ class Empty(Layer):
 class Dropout(Empty):
     names = ("dropout",)
     training_keys = ("probability", "dropblock", "dropblock_size_abs", "dropblock_size_rel")
+    untrainable_keys = ("dropblock",)
+
+    def lower(self, x: Tensor, graph: Builder) -> Tensor:
+        if not graph.training:
+            return x
+        probability = self.section.real("probability", 0.2)
+        if not 0 <= probability < 1:
+            raise self.section.error("probability is from 0 to below 1.", "probability")
+        y = graph.add(train.Dropout((x,), Tensor(x.shape), probability, self.index))
+        # Darknet drops in place, so later readers of the layer before see the dropped values too.
+        graph.outputs[-1:] = [y] * len(graph.outputs[-1:])
+        return y
 
 
 class Cost(Empty):
     names = ("cost",)
     training_keys = ("type", "scale", "ratio", "noobj", "thresh")
+    untrainable_keys = ("ratio", "noobj", "thresh")
+
+    def lower(self, x: Tensor, graph: Builder) -> Tensor:
+        if graph.training:
+            kind = self.section.word("type", "sse", ("sse", "smooth"))
+            scale, smoothing = self.section.real("scale", 1.0), graph.training.label_smooth_eps
+            softmaxes = (op for op in graph.operations if isinstance(op, ops.Softmax))
+            raw = next((op.inputs[0] for op in softmaxes if op.output is x), x)
+            graph.add(train.ClassLoss((raw, x), Tensor(raw.shape), kind, scale, smoothing))
+        return x
 
 
 class Implicit(Layer):
     names = ("implicit",)
+    can_train = False
     training_keys = ("mean", "std")
 
     def configure(self, options: Section, x: Shape) -> Shape:
@@ -56,4 +80,8 @@ class Softmax(Layer):
         return Shape(x.size, 1, 1)
 
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
-        return graph.add(ops.Softmax((x,), Tensor(self.output), self.groups, self.temperature))
+        y = graph.add(ops.Softmax((x,), Tensor(self.output), self.groups, self.temperature))
+        if graph.training and not self.section.flag("noloss"):
+            smoothing = graph.training.label_smooth_eps
+            graph.add(train.ClassLoss((x, y), Tensor(x.shape), "cross_entropy", 1.0, smoothing))
+        return y

@@ -2,6 +2,9 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
 
 from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.formats.cfg import Section, read_cfg
@@ -10,7 +13,7 @@ from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats, Shape, Tensor
 from cldarknet.layers.catalogue import make_layer
 from cldarknet.layers.heads import HeadLayer
-from cldarknet.layers.layer import Builder, Layer, SizeError
+from cldarknet.layers.layer import Builder, Layer, SizeError, Training
 
 Size = int | tuple[int, int] | None  # one side of a square, or (width, height)
 
@@ -29,9 +32,9 @@ _PROBE_SIDE = 2**14  # every usual stride divides it
 
 
 class Architecture:
-    def __init__(self, cfg: StrPath, size: Size = None) -> None:
-        self.cfg = cfg
-        net, *self._sections = read_cfg(cfg)
+    def __init__(self, cfg: StrPath, size: Size = None, sections: Sequence[Section] = ()) -> None:
+        net, *self._sections = sections or read_cfg(cfg)
+        self.cfg, self.net = cfg, net
         width, height = net.integer("width", minimum=1), net.integer("height", minimum=1)
         width, height = (width, height) if size is None else _sides(size)
         self.input = Shape(net.integer("channels", minimum=1), height, width)
@@ -45,7 +48,7 @@ class Architecture:
             raise self._with_nearest_sizes(error) from None
         self.heads = [layer for layer in self.layers if isinstance(layer, HeadLayer)]
         self.specs = [
-            ArraySpec(layer.index, layer.kind, name, shape)
+            ArraySpec(layer.index, layer.kind, name, shape, layer.flipped and name == "weights")
             for layer in self.layers
             for name, shape in layer.arrays.items()
         ]
@@ -58,14 +61,28 @@ class Architecture:
         return self.lower(read_weights(weights, self.specs).arrays)
 
     def lower(self, arrays: Mapping[ArraySpec, Floats]) -> Graph:
-        """The graph's outputs are the heads' or, without heads, the last layer's."""
-        graph = Builder(arrays)
+        return self.lower_by_layer(arrays, None)[0]
+
+    def lower_by_layer(
+        self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None
+    ) -> tuple[Graph, dict[Tensor, int]]:
+        """The graph, and which layer makes each tensor.
+
+        The outputs are the heads' or, without heads, the last layer's.
+        """
+        graph, makers = Builder(arrays, training), {}
         x = first = Tensor(self.input)
         for layer in self.layers:
+            done = len(graph.operations)
             x = layer.lower(x, graph)
             graph.outputs.append(x)
+            makers.update({op.output: layer.index for op in graph.operations[done:]})
         outputs = tuple(graph.outputs[layer.index] for layer in self.heads or self.layers[-1:])
-        return Graph(first, tuple(graph.operations), outputs)
+        return Graph(first, tuple(graph.operations), outputs), makers
+
+    def resized(self, size: Size) -> "Architecture":
+        """The same cfg, without reading it or warning about it again."""
+        return Architecture(self.cfg, size, [self.net, *self._sections])
 
     def _with_nearest_sizes(self, error: SizeError) -> CldarknetError:
         """If a larger input works, the size is to blame; otherwise the cfg is."""

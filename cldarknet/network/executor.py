@@ -8,9 +8,9 @@ import numpy as np
 
 from cldarknet.errors import CldarknetError, megabytes
 from cldarknet.graph.fusion import INFERENCE_PASSES, Pass
-from cldarknet.graph.memory import schedule
+from cldarknet.graph.memory import Schedule, schedule
 from cldarknet.graph.operations import Convolution, Graph
-from cldarknet.graph.tensors import Floats
+from cldarknet.graph.tensors import Floats, Tensor
 from cldarknet.kernels.launches import from_planes, launches_for, to_planes
 from cldarknet.kernels.profiles import Profile, profile_for
 from cldarknet.kernels.target import Target, View
@@ -36,6 +36,16 @@ class Options:
 DEFAULTS = Options()
 
 
+def place_tensors(plan: Schedule, buffers: Sequence[Buffer], batch: int) -> dict[Tensor, View]:
+    """Grow the buffers as needed, and say where each tensor lies in them."""
+    for buffer, size in zip(buffers, plan.buffer_sizes, strict=False):
+        buffer.reserve(4 * size * batch)
+    return {
+        tensor: View(buffers[home.buffer], home.offset, home.pixel_stride, batch, tensor.shape)
+        for tensor, home in plan.homes.items()
+    }
+
+
 class Executor:
     def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
         for rewrite in options.passes:
@@ -55,14 +65,7 @@ class Executor:
     def bind(self, batch: int) -> tuple[Target, Plan]:
         """The tensors' places at this batch size, and the plan that runs the graph on them."""
         if batch not in self._bound:
-            for buffer, size in zip(self._buffers, self.schedule.buffer_sizes, strict=True):
-                buffer.reserve(4 * size * batch)
-            views = {
-                tensor: View(
-                    self._buffers[home.buffer], home.offset, home.pixel_stride, batch, tensor.shape
-                )
-                for tensor, home in self.schedule.homes.items()
-            }
+            views = place_tensors(self.schedule, self._buffers, batch)
             target = replace(self.target, views=views)
             operations = self.schedule.operations
             launches = [launch for op in operations for launch in launches_for(op, target)]

@@ -1,5 +1,6 @@
 """A command queue, its buffers, and plans: launches that are bound once and then replayed."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -80,8 +81,8 @@ class Buffer:
 class Upload:
     """A buffer filled through pinned host memory, which a GPU reads several times faster."""
 
-    def __init__(self, queue: Queue) -> None:
-        self.buffer = Buffer(queue)
+    def __init__(self, queue: Queue, buffer: Buffer | None = None) -> None:
+        self.buffer = buffer or Buffer(queue)
         self._queue = queue
         self._host = np.empty(0, np.uint8)
         self._size = 0
@@ -91,13 +92,14 @@ class Upload:
     def stage(self, size: int) -> NDArray[np.uint8]:
         """Return `size` bytes of host memory to fill before `send`."""
         self._copy = None  # pyopencl waits for a copy when its event is dropped
+        self.buffer.reserve(size)
         if size > self._host.size:
-            self.buffer.reserve(size)
+            room = min(size + size // 4, self._queue.max_buffer)  # pinning is slow, so do it seldom
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR
             with self._queue.device.errors():
-                pinned = cl.Buffer(self._queue.device.context, flags, size)
+                pinned = cl.Buffer(self._queue.device.context, flags, room)
                 mapped: Any = cl.enqueue_map_buffer(
-                    self._side.handle, pinned, cl.map_flags.WRITE, 0, (size,), self._host.dtype
+                    self._side.handle, pinned, cl.map_flags.WRITE, 0, (room,), self._host.dtype
                 )
             self._host = mapped[0]  # pyopencl's annotation omits the event that comes with it
         self._size = size
@@ -110,6 +112,40 @@ class Upload:
             self._copy = cl.enqueue_copy(
                 queue.handle, self.buffer.handle, staged, is_blocking=ahead
             )
+
+
+class Mailbox:
+    """A buffer that gets new contents in the queue's order, while the host runs `depth` ahead."""
+
+    def __init__(self, queue: Queue, depth: int) -> None:
+        self.buffer = Buffer(queue)
+        self._uploads = deque(Upload(queue, self.buffer) for _ in range(depth))
+
+    def post(self, *contents: NDArray[Any] | bytes) -> None:
+        pieces = [np.frombuffer(content, np.uint8) for content in contents]
+        size = sum(piece.size for piece in pieces)
+        self._uploads.rotate()
+        staged = self._uploads[0].stage(max(size, 4))
+        np.concatenate(pieces, out=staged[:size])
+        self._uploads[0].send()
+
+
+class Receipt:
+    """One float on its way back from the device. The buffer is zero again afterwards."""
+
+    def __init__(self, queue: Queue, buffer: Buffer) -> None:
+        self._queue, self._value = queue, np.zeros(1, np.float32)
+        with queue.device.errors():
+            self._copy = cl.enqueue_copy(
+                queue.handle, self._value, buffer.handle, is_blocking=False
+            )
+            cl.enqueue_fill_buffer(queue.handle, buffer.handle, np.zeros(1, np.float32), 0, 4)
+            queue.handle.flush()
+
+    def wait(self) -> float:
+        with self._queue.device.errors():
+            self._copy.wait()
+        return float(self._value[0])
 
 
 # `bytes` is a struct passed by value, and None a null pointer.

@@ -5,6 +5,7 @@ from functools import singledispatch
 import numpy as np
 
 from cldarknet.graph import operations as ops
+from cldarknet.graph import training
 
 
 def logistic(x):
@@ -99,6 +100,19 @@ def _(op, x):
     return per_channel(op.scales) * normal + per_channel(op.biases)
 
 
+@compute.register(training.Normalize)
+def _(op, x):
+    normal = (x - x.mean((0, 2, 3), keepdims=True)) / np.sqrt(
+        x.var((0, 2, 3), keepdims=True) + 1e-5
+    )
+    return per_channel(op.scales) * normal + per_channel(op.biases)
+
+
+@compute.register(training.Loss)
+def _(op, x, *_):
+    return 0 * x  # tests work out the cost themselves
+
+
 @compute.register(ops.Activate)
 def _(op, x):
     return ACTIVATIONS[op.activation](x)
@@ -132,9 +146,9 @@ def _(op, x):
 @compute.register(ops.Reorg)
 def _(op, x):
     (n, c, h, w), s, shape = x.shape, op.stride, op.output.shape
-    if op.method == "depth_to_space":
+    if not op.to_depth:
         y = x.reshape(n, s, s, c // s**2, h, w).transpose(0, 3, 4, 1, 5, 2)
-    elif op.method == "scramble":
+    elif op.scrambled:
         y = x.reshape(n, c // s**2, h, s, w, s).transpose(0, 3, 5, 1, 2, 4)
     else:
         y = x.reshape(n, c, h // s, s, w // s, s).transpose(0, 3, 5, 1, 2, 4)
@@ -156,6 +170,16 @@ def _(op, x, source):
     y[:, :, ::spread, ::spread] *= first
     y[:, :shared, ::spread, ::spread] += second[:shared] * source[:, :shared, ::sample, ::sample]
     return y
+
+
+@compute.register(ops.Weigh)
+def _(op, x):
+    weights = op.weights.values.astype(np.float64)
+    if op.normalization != "none":
+        relu = op.normalization == "relu"
+        weights = np.maximum(weights, op.least) if relu else np.exp(weights - weights.max(0))
+        weights = weights / (1e-4 + weights.sum(0))
+    return x * np.resize(weights[op.operand], x.shape[1])[:, None, None]
 
 
 @compute.register(ops.Multiply)

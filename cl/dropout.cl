@@ -1,0 +1,24 @@
+// [dropout] while training. The choice is a hash of the value's place, so nothing is stored: the
+// backward pass is this kernel again, on the gradient.
+
+#include "tensor.cl"
+#include "step.cl"
+
+INLINE uint mixed(uint bits)
+{
+    bits = (bits ^ bits >> 16) * 0x85ebca6bu;
+    bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
+    return bits ^ bits >> 16;
+}
+
+kernel void dropout(global const stored *x, const Layout in, global stored *y, const Layout out,
+                    global const Step *step, const int layer, const float probability)
+{
+    const Site site = my_site(out, 1);
+    if (site.picture >= out.batch)
+        return;
+    const uint bits = mixed(mixed((uint)get_global_id(0)) ^ mixed(step->seed + layer));
+    const bool is_kept = (bits >> 8) * 0x1p-24f >= probability;
+    const float value = x[address(in, site.pixel, site.channel)];
+    y[address(out, site.pixel, site.channel)] = is_kept ? value / (1.0f - probability) : 0.0f;
+}

@@ -1,0 +1,22 @@
+// What the host tells the device about a mini-batch. kernels/training_target.py holds the same.
+
+typedef struct {
+    uint seed;         // differs for every mini-batch
+    int is_early;      // [region] pulls all boxes to their anchors for the first 12,800 pictures
+    int step;          // counts updates, from 1
+    int average;       // what the update does to the moving average: an Averaging
+    float rate;
+    float adam_mean_gain, adam_square_gain;  // 1 / (1 - B1^step) and 1 / (1 - B2^step)
+} Step;
+
+enum Averaging { LEAVE, START, FOLLOW, ADOPT };
+
+// Centre and size in fractions of the input. For a classifier, only the class counts.
+typedef struct {
+    float x, y, width, height;
+    int class_id;
+} Truth;
+
+// Picture p's truths are truths[starts[p]] up to truths[starts[p + 1]].
+#define TRUTH_ARGUMENTS \
+    global const Step *step, global const int *starts, global const Truth *truths

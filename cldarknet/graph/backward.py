@@ -1,0 +1,204 @@
+"""From a forward graph with losses to one that also computes every gradient.
+
+The operations are visited in reverse, and each adds the operations that give its inputs' gradients.
+Most of those are forward operations themselves: a convolution's is a convolution, a route's is a
+view. Nothing is changed in place. Where a tensor has several readers their shares are added, and
+fusion then moves that addition into a convolution's store.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import singledispatch
+
+import numpy as np
+
+from cldarknet.graph import operations as ops
+from cldarknet.graph import training as train
+from cldarknet.graph.fusion import absorb, drop_unused, fuse_shortcuts
+from cldarknet.graph.operations import Graph, Operation, Window
+from cldarknet.graph.tensors import Parameter, Shape, Tensor
+
+Shares = Iterator[tuple[Tensor, Tensor]]  # an input, and this operation's share of its gradient
+
+
+def with_gradients(graph: Graph, stopped: Collection[Tensor] = ()) -> Graph:
+    """No gradient passes through the operations whose outputs are `stopped`."""
+    losses = tuple(op.output for op in graph.operations if isinstance(op, train.Loss))
+    graph = absorb(drop_unused(replace(graph, outputs=losses)), train.Normalize, _fuse_activation)
+    tape = _Tape(graph, stopped)
+    for op in reversed(graph.operations):
+        dy = op.output if isinstance(op, train.Loss) else tape.gradients.get(op.output)
+        if dy is not None and op.output in tape.learning:
+            for x, share in _shares(op, dy, tape):
+                tape.accumulate(x, share)
+    # What adds to a parameter's gradient must run, though nothing may read it.
+    wanted = (op.output for op in tape.operations if _has_side_effect(op))
+    whole = drop_unused(Graph(graph.input, tuple(tape.operations), tuple(wanted)))
+    return replace(fuse_shortcuts(replace(whole, outputs=())), outputs=())
+
+
+def _fuse_activation(norm: train.Normalize, after: Operation) -> train.Normalize | None:
+    if isinstance(after, ops.Activate) and norm.activation == "linear":
+        return replace(norm, activation=after.activation)
+    return None
+
+
+def _has_side_effect(op: Operation) -> bool:
+    of_norm = isinstance(op, train.InputGradient) and isinstance(op.of, train.Normalize)
+    return of_norm or isinstance(op, train.Loss | train.ParameterGradient)
+
+
+class _Tape:
+    def __init__(self, graph: Graph, stopped: Collection[Tensor]) -> None:
+        self.operations = list(graph.operations)
+        self.gradients: dict[Tensor, Tensor] = {}
+        self.learning: set[Tensor] = set()  # those whose gradient can reach a parameter
+        for op in graph.operations:
+            learns = any(isinstance(v, Parameter) and v.is_live for v in vars(op).values())
+            if op.output not in stopped and (learns or self.learning.intersection(op.inputs)):
+                self.learning.add(op.output)
+
+    def add(self, op: Operation) -> Tensor:
+        self.operations.append(op)
+        return op.output
+
+    def zeros(self, shape: Shape) -> Tensor:
+        return self.add(train.Zeros((), Tensor(shape)))
+
+    def accumulate(self, x: Tensor, share: Tensor) -> None:
+        if x in self.gradients:
+            share = self.add(ops.Add((share, self.gradients[x]), Tensor(x.shape)))
+        self.gradients[x] = share
+
+
+def _nothing() -> Tensor:
+    return Tensor(Shape(1, 1, 1))
+
+
+@singledispatch
+def _shares(op: Operation, dy: Tensor, tape: _Tape) -> Shares:
+    raise TypeError(f"{type(op).__name__} has no gradient")
+
+
+@_shares.register
+def _loss(op: train.Loss, dy: Tensor, tape: _Tape) -> Shares:
+    yield op.inputs[0], dy
+
+
+@_shares.register
+def _convolution(op: ops.Convolution, dy: Tensor, tape: _Tape) -> Shares:
+    (x,), window = op.inputs, op.window
+    if op.weights.is_live:
+        tape.add(train.WeightGradient((dy, x), _nothing(), op))
+    if op.biases and op.biases.is_live:
+        tape.add(train.BiasGradient((dy,), _nothing(), op.biases))
+    if x not in tape.learning:
+        return
+    if window.stride != (1, 1):
+        down, across = window.stride
+        rows, columns = (dy.shape.height - 1) * down + 1, (dy.shape.width - 1) * across + 1
+        spread = Shape(dy.shape.channels, rows, columns)
+        dy = tape.add(train.Spread((dy,), Tensor(spread), window.stride))
+    # The same weights, with channels and filters swapped and the window turned around.
+    _, channels, *size = op.weights.values.shape
+    by_group = op.weights.values.reshape(op.groups, -1, channels, *size).swapaxes(1, 2)
+    weights = Parameter(by_group.reshape(x.shape.channels, -1, *size)[:, :, ::-1, ::-1])
+    above, left = (window.dilation * (s - 1) - p for s, p in zip(size, window.padding, strict=True))
+    turned = Window(window.size, (1, 1), (above, left), window.dilation)
+    yield x, tape.add(ops.Convolution((dy,), Tensor(x.shape), weights, None, turned, op.groups))
+
+
+@_shares.register(train.Normalize)
+@_shares.register(ops.Activate)
+@_shares.register(ops.NormalizeChannels)
+@_shares.register(ops.DepthMax)
+def _by_its_own_kernel(op: Operation, dy: Tensor, tape: _Tape) -> Shares:
+    (x,) = op.inputs
+    yield x, tape.add(train.InputGradient((dy, x), Tensor(x.shape), op))
+
+
+@_shares.register(train.Dropout)
+def _dropout(op: Operation, dy: Tensor, tape: _Tape) -> Shares:
+    yield op.inputs[0], tape.add(replace(op, inputs=(dy,), output=Tensor(dy.shape)))
+
+
+@_shares.register
+def _weigh(op: ops.Weigh, dy: Tensor, tape: _Tape) -> Shares:
+    product = tape.add(ops.Multiply((dy, op.inputs[0]), Tensor(dy.shape)))
+    tape.add(train.OperandGradient((product,), _nothing(), op))
+    yield op.inputs[0], tape.add(replace(op, inputs=(dy,), output=Tensor(dy.shape)))
+
+
+@_shares.register
+def _pool(op: ops.Pool, dy: Tensor, tape: _Tape) -> Shares:
+    (x,) = op.inputs
+    is_max = op.method == "max"
+    choice = [tape.add(train.PoolChoice((x,), Tensor(dy.shape), op))] if is_max else []
+    yield x, tape.add(train.InputGradient((dy, *choice), Tensor(x.shape), op))
+
+
+@_shares.register
+def _upsample(op: ops.Upsample, dy: Tensor, tape: _Tape) -> Shares:
+    (x,) = op.inputs
+    block = (dy.shape.width // x.shape.width,) * 2
+    yield x, tape.add(ops.Pool((dy,), Tensor(x.shape), "sum", Window(block, block), op.scale))
+
+
+@_shares.register
+def _reorg(op: ops.Reorg, dy: Tensor, tape: _Tape) -> Shares:
+    (x,) = op.inputs
+    yield x, tape.add(replace(op, inputs=(dy,), output=Tensor(x.shape), to_depth=not op.to_depth))
+
+
+@_shares.register
+def _add(op: ops.Add, dy: Tensor, tape: _Tape) -> Shares:
+    x, source = op.inputs
+    if op.factors is None and source.shape == x.shape:
+        yield from ((x, dy), (source, dy))
+        return
+    # With the two maps' roles swapped, sampling becomes spreading and the reverse.
+    own, other = op.factors.values if op.factors else np.ones((2, x.shape.channels), np.float32)
+    for_x = Parameter(np.stack((own, 0 * own)))
+    yield x, tape.add(ops.Add((dy, source), Tensor(x.shape), for_x)) if op.factors else dy
+    for_source = Parameter(np.stack([np.resize(other, source.shape.channels)] * 2))
+    zeros = tape.zeros(source.shape)
+    yield source, tape.add(ops.Add((zeros, dy), Tensor(source.shape), for_source))
+
+
+@_shares.register
+def _multiply(op: ops.Multiply, dy: Tensor, tape: _Tape) -> Shares:
+    (x, factor), shape = op.inputs, dy.shape
+    yield x, tape.add(ops.Multiply((dy, factor), Tensor(shape)))
+    share = tape.add(ops.Multiply((dy, x), Tensor(shape)))
+    if factor.shape.pixels < shape.pixels:
+        rows = Tensor(replace(shape, width=1))
+        tape.add(ops.Pool((share,), rows, "sum", Window((1, shape.width))))
+        share = tape.add(ops.Pool((rows,), Tensor(factor.shape), "sum", Window((shape.height, 1))))
+    elif factor.shape.channels < shape.channels:
+        ones = Parameter(np.ones((1, shape.channels, 1, 1), np.float32))
+        summed = ops.Convolution((share,), Tensor(factor.shape), ones, None, Window((1, 1)))
+        share = tape.add(summed)
+    yield factor, share
+
+
+@_shares.register
+def _concat(op: ops.Concat, dy: Tensor, tape: _Tape) -> Shares:
+    start = 0
+    for part in op.inputs:
+        yield part, tape.add(ops.Slice((dy,), Tensor(part.shape), start))
+        start += part.shape.channels
+
+
+@_shares.register
+def _slice(op: ops.Slice, dy: Tensor, tape: _Tape) -> Shares:
+    (x,) = op.inputs
+    counts = op.start, x.shape.channels - op.start - dy.shape.channels
+    before, after = ([tape.zeros(replace(x.shape, channels=n))] if n else [] for n in counts)
+    yield x, tape.add(ops.Concat((*before, dy, *after), Tensor(x.shape)))
+
+
+@_shares.register(ops.Head)
+@_shares.register(ops.Softmax)
+def _ends_the_network(op: Operation, dy: Tensor, tape: _Tape) -> Shares:
+    """Nothing passes back through these: their losses go straight to their inputs."""
+    yield from ()

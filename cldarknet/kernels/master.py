@@ -1,0 +1,117 @@
+"""The one fp32 copy of a network's parameters on the device, with all that the optimiser keeps."""
+
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.graph.tensors import Floats, Parameter
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
+
+Pack = Callable[[], NDArray[Any]]
+
+_CHUNK = 1024
+_CHUNK_RECORD = np.dtype("i4, i4, i4, f4, f4, f4")  # Chunk in cl/parameters.cl
+_GROUP = 128
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """Optimiser in cl/parameters.cl."""
+
+    batch: float
+    momentum: float
+    b1: float
+    b2: float
+    eps: float
+    ema_alpha: float
+    adam: bool
+
+
+@dataclass(frozen=True)
+class Span:
+    """One array that learns."""
+
+    start: int
+    count: int
+    first_step: int
+    decay: float
+    rate_factor: float
+    limit: float
+
+
+class Master:
+    def __init__(
+        self, queue: Queue, values: Floats, spans: Sequence[Span], rule: Optimiser, step: Buffer
+    ) -> None:
+        self._queue, self._size = queue, values.size
+        self._program = Program.of("parameters.cl", ADAM=rule.adam)
+        self.values = queue.constant(values)
+        extra = ["means", "squares"] * rule.adam + ["averages"] * (rule.ema_alpha > 0)
+        self._state = {name: queue.constant(0 * values) for name in ("gradients", *extra)}
+        self.gradients = self._state["gradients"]
+        chunks = [
+            (span.start + done, min(span.count - done, _CHUNK), *astuple(span)[2:])
+            for span in spans
+            for done in range(0, span.count, _CHUNK)
+        ]
+        table = queue.constant(np.array(chunks, _CHUNK_RECORD))
+        arguments = table, step, struct.pack("6f", *astuple(rule)[:6]), self.values, self.gradients
+        others = (self._state.get(name) for name in ("means", "squares", "averages"))
+        items = _CHUNK, len(chunks)
+        update = Launch(self._program, "update", items, _GROUP, (*arguments, *others))
+        self._plans = [Plan(queue, [update])]  # and then one for each packed copy
+        self._places: dict[Hashable, Buffer] = {}
+        self._packed: dict[Hashable, Buffer] = {}
+
+    def packed(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+        """A copy in a kernel's layout, which every update refreshes."""
+        key = _key(parameter, layout)
+        if key not in self._packed:
+            places = self._places_of(key, pack)
+            self._packed[key] = packed = Buffer(self._queue, places.size)
+            arguments = self.values, places, places.size // 4, packed
+            launch = Launch(self._program, "pack", (places.size // 4,), _GROUP, arguments)
+            self._plans.append(Plan(self._queue, [launch]))
+            self._plans[-1].run()
+        return self._packed[key]
+
+    def collect(self, parameter: Parameter, pack: Pack, parts: Buffer, part_count: int) -> Launch:
+        """Add the parts of a gradient, each laid out as `pack` gives, to the parameter's own."""
+        places = self._places_of(_key(parameter, "gradient"), pack)
+        arguments = parts, part_count, places, places.size // 4, self.gradients
+        return Launch(self._program, "collect", (places.size // 4,), _GROUP, arguments)
+
+    def update(self) -> None:
+        for plan in self._plans:
+            plan.run()
+
+    def read(self, with_state: bool = False) -> dict[str, Floats]:
+        buffers = {"values": self.values} | (self._state if with_state else {})
+        arrays = {name: np.empty(self._size, np.float32) for name in buffers}
+        for name, buffer in buffers.items():
+            buffer.read(arrays[name])
+        return arrays
+
+    def write(self, arrays: dict[str, Floats]) -> None:
+        for name, buffer in ({"values": self.values} | self._state).items():
+            if name in arrays:
+                buffer.write(arrays[name])
+        for plan in self._plans[1:]:
+            plan.run()
+
+    def _places_of(self, key: Hashable, pack: Pack) -> Buffer:
+        if key not in self._places:
+            self._places[key] = self._queue.constant(pack())
+        return self._places[key]
+
+
+def _key(parameter: Parameter, layout: str) -> Hashable:
+    """Equal for the same arrangement of the same array, whichever graph it is in."""
+    places = parameter.values
+    corners = places[tuple(slice(2) for _ in places.shape)]
+    return layout, places.shape, corners.tobytes()

@@ -1,0 +1,69 @@
+"""What training's launches are made for, beyond what inference's are."""
+
+import struct
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from cldarknet.graph.tensors import Parameter, divide_up
+from cldarknet.kernels.master import Master, Pack
+from cldarknet.kernels.target import Target, View
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Argument, Buffer, Launch
+
+TRUTH = np.dtype([("xywh", "f4", 4), ("class_id", "i4")])  # Truth in cl/step.cl
+LEAVE, START, FOLLOW, ADOPT = range(4)
+
+_FOLDED_PARTS = 32
+_ITEMS_PER_UNIT = 1024  # enough to keep a compute unit's loads in flight
+_LONGEST_RUN = 512  # pixels; longer ones leave a CPU's cache and lose digits
+
+
+@dataclass(frozen=True)
+class Step:
+    """Step in cl/step.cl."""
+
+    seed: int = 0
+    is_early: bool = False
+    step: int = 1
+    average: int = LEAVE
+    rate: float = 0.0
+    adam_mean_gain: float = 1.0
+    adam_square_gain: float = 1.0
+
+    def __bytes__(self) -> bytes:
+        return struct.pack("I3i3f", *astuple(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingTarget(Target):
+    master: Master
+    truth_arguments: tuple[Buffer, Buffer, Buffer]  # the step, the starts and the truths
+    cost: Buffer  # one float, to which every loss adds
+    costs: Buffer  # scratch, like `folded`
+    folded: Buffer
+
+    def weights(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+        if parameter.is_live:
+            return self.master.packed(parameter, layout, pack)
+        return super().weights(parameter, layout, pack)
+
+    def channel_sums(
+        self, program: Program, kernel: str, views: list[View], *extra: Argument
+    ) -> tuple[list[Launch], tuple[Buffer, int]]:
+        """Launch a first kernel of cl/channel_sums.cl's kind. Also return its parts and count."""
+        x, width = views[-1], int(dict(program.constants)["WIDTH"])
+        channels, group = x.shape.padded_channels, self.profile.group
+        wanted = divide_up(self.queue.device.compute_units * _ITEMS_PER_UNIT, channels // width)
+        run_length = min(max(divide_up(x.pixels, wanted), 16), _LONGEST_RUN)
+        count = divide_up(x.pixels, run_length)
+        parts = self.scratch.reserve(4 * count * 2 * channels)
+        arguments = (*(a for view in views for a in view.arguments), parts, run_length, *extra)
+        launches = [Launch(program, kernel, (count * channels // width,), group, arguments)]
+        if count <= _FOLDED_PARTS:
+            return launches, (parts, count)
+        folded = self.folded.reserve(4 * _FOLDED_PARTS * 2 * channels)
+        items = (_FOLDED_PARTS * 2 * channels // width,)
+        arguments = parts, count, folded, _FOLDED_PARTS, 2 * channels
+        launches.append(Launch(program, "fold_parts", items, group, arguments))
+        return launches, (folded, _FOLDED_PARTS)

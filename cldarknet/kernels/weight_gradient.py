@@ -1,0 +1,54 @@
+"""A convolution's weight gradient: the same three families, with the sum over pixels in parts."""
+
+import math
+
+from cldarknet.graph.tensors import ALIGNMENT, divide_up
+from cldarknet.graph.training import WeightGradient
+from cldarknet.kernels import conv_tiled
+from cldarknet.kernels.conv_common import Product, convolution_program, product_of, weight_matrices
+from cldarknet.kernels.conv_direct import direct_weights, is_depthwise
+from cldarknet.kernels.training_target import TrainingTarget
+from cldarknet.runtime.queue import Launch
+
+_PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, *(round(16 * 1.2**n) for n in range(22)))
+_PART_PIXELS = 1024  # without tiles: their inputs and gradients stay in a CPU's cache
+_MOST_PARTIAL_SUMS = 2**24
+
+
+def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list[Launch]:
+    conv, (dy, x) = op.of, (target.views[tensor] for tensor in op.inputs)
+    product, profile = product_of(conv, target, dy.pixels), target.profile
+    arguments = *dy.arguments, *x.arguments, target.scratch
+    depthwise = is_depthwise(conv)
+    channels = x.shape.padded_channels
+    size = (
+        product.taps * channels if depthwise else product.groups * product.terms * product.filters
+    )
+
+    turned = Product(product.groups, product.terms, 1, product.pixels, product.filters)
+    file, kernel = "wgrad_tiled.cl", "weight_gradient_tiled"
+    if not depthwise and (
+        choice := conv_tiled.best_tile(conv, turned, target, file, kernel, _PART_COUNTS)
+    ):
+        tile, parts = choice
+        items = conv_tiled.tile_count(turned, tile) * tile.items, product.groups, parts
+        program = conv_tiled.tiled_program(file, conv, turned, tile)
+        launch = Launch(program, kernel, items, tile.items, arguments)
+    else:
+        width = target.width(channels if depthwise else product.filters)
+        vectors = 1 if depthwise else math.gcd(profile.blocks[0].vectors, product.filters // width)
+        blocks = size // width if depthwise else size // (ALIGNMENT * vectors * width)
+        lines = dy.batch * dy.shape.height
+        wanted = min(divide_up(dy.pixels, _PART_PIXELS), max(_MOST_PARTIAL_SUMS // size, 1))
+        part_rows = divide_up(lines, wanted)
+        parts = divide_up(lines, part_rows)
+        constants = {"WIDTH": width, "GROUPS": product.groups, "ITEM_VECTORS": vectors}
+        program = convolution_program("wgrad_blocked.cl", conv, **constants)
+        kernel = "weight_gradient_depthwise" if depthwise else "weight_gradient_blocked"
+        launch = Launch(
+            program, kernel, (blocks, parts), profile.block_group, (*arguments, part_rows)
+        )
+
+    target.scratch.reserve(4 * parts * size)
+    pack = (lambda: direct_weights(conv)) if depthwise else lambda: weight_matrices(conv, product)
+    return [launch, target.master.collect(conv.weights, pack, target.scratch, parts)]

@@ -1,0 +1,1 @@
+"""The job of training: data, the step, checkpoints and evaluation."""

@@ -1,0 +1,172 @@
+"""A network that learns on one device. Nothing here waits for the device within a step."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.errors import CldarknetError, megabytes
+from cldarknet.formats.weights import ArraySpec
+from cldarknet.graph.backward import with_gradients
+from cldarknet.graph.memory import Schedule, schedule
+from cldarknet.graph.operations import Graph
+from cldarknet.graph.tensors import Floats
+from cldarknet.graph.training import Loss
+from cldarknet.kernels.master import Master
+from cldarknet.kernels.profiles import profile_for
+from cldarknet.kernels.target import View
+from cldarknet.kernels.training_launches import training_launches
+from cldarknet.kernels.training_target import Step, TrainingTarget
+from cldarknet.layers.layer import Training
+from cldarknet.network.executor import DEFAULTS, Options, place_tensors
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.queue import Buffer, Launch, Mailbox, Plan, Queue, Receipt
+from cldarknet.train.recipe import Phase, Recipe
+
+STEPS_AHEAD = 2  # that the host may have queued
+
+_EARLY_PICTURES = 12800
+_COPIES_OF_PARAMETERS = 8  # the master, its gradient, and packed ones with their places
+_USABLE_MEMORY = 0.9
+
+Size = tuple[int, int]
+FillInput = Callable[[View], Launch]
+
+
+@dataclass(frozen=True)
+class MiniBatch:
+    starts: NDArray[np.int32]  # [picture + 1]: where each one's truths start
+    truths: NDArray[Any]  # of TRUTH
+    send_input: Callable[[], None]  # queues the copy of whatever the input's launch reads
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Forward and backward, for one size and one set of frozen layers."""
+
+    graph: Graph
+    target: TrainingTarget
+    plan: Plan
+
+
+class Learner:
+    def __init__(
+        self,
+        recipe: Recipe,
+        arrays: Mapping[ArraySpec, Floats],
+        device: Device,
+        options: Options = DEFAULTS,
+    ) -> None:
+        self.recipe, self._options = recipe, options
+        self.queue = queue = Queue(device, options.profiling)
+        self._specs = list(arrays)
+        if not self._specs:
+            raise CldarknetError(f"{recipe.architecture.cfg} has no weights to train.")
+        self.depth = STEPS_AHEAD * recipe.subdivisions + 1
+        self._step, self._starts, self._truths = (Mailbox(queue, self.depth) for _ in range(3))
+        values = np.concatenate([array.ravel() for array in arrays.values()])
+        self._places = self._split(np.arange(1, values.size + 1, dtype=np.int32))
+        self.master = Master(queue, values, recipe.spans(), recipe.optimiser, self._step.buffer)
+        self.target = TrainingTarget(
+            queue,
+            options.profile or profile_for(device),
+            Buffer(queue),
+            master=self.master,
+            truth_arguments=(self._step.buffer, self._starts.buffer, self._truths.buffer),
+            cost=queue.constant(np.zeros(1, np.float32)),
+            costs=Buffer(queue),
+            folded=Buffer(queue),
+        )
+        self._buffers: list[Buffer] = []  # shared by every pass
+        self._passes: dict[tuple[Size, Phase], Pass] = {}
+
+    def arrays(self, values: Floats | None = None) -> dict[ArraySpec, Floats]:
+        """The parameters as they are after every step so far, or these values in their shapes."""
+        return self._split(self.master.read()["values"] if values is None else values)
+
+    def check_fit(self, size: Size, reserved: int = 0) -> None:
+        """Name the subdivisions that this size needs, if the cfg's are too few."""
+        device, recipe = self.queue.device, self.recipe
+        sizes = self._schedule(size, recipe.phase(recipe.steps))[1].buffer_sizes
+        fixed = _COPIES_OF_PARAMETERS * self.master.values.size + reserved
+        room = int(_USABLE_MEMORY * device.memory) - fixed
+        most = min(room // (4 * sum(sizes)), self.queue.max_buffer // (4 * max(sizes)))
+        if recipe.mini_batch <= most:
+            return
+        needed = megabytes(fixed + 4 * sum(sizes) * recipe.mini_batch)
+        limits = (
+            f"{megabytes(device.memory)}, in buffers of up to {megabytes(self.queue.max_buffer)}"
+        )
+        fitting = [
+            n
+            for n in range(1, recipe.batch + 1)
+            if recipe.batch % n == 0 and recipe.batch // n <= most
+        ]
+        advice = f"Set subdivisions={fitting[0]}" if fitting else "Use a smaller width and height"
+        raise recipe.architecture.net.error(
+            f"a mini-batch of {recipe.mini_batch} at {size[0]}x{size[1]} needs {needed}, but "
+            f"{device} has {limits}. {advice}.",
+            "subdivisions",
+        )
+
+    def bind(self, size: Size, step: int, fill_input: FillInput) -> Pass:
+        key = size, self.recipe.phase(step)
+        if key not in self._passes:
+            graph, plan = self._schedule(*key)
+            self._buffers += [Buffer(self.queue) for _ in plan.buffer_sizes[len(self._buffers) :]]
+            views = place_tensors(plan, self._buffers, self.recipe.mini_batch)
+            target = replace(self.target, views=views)
+            launches = [
+                launch for op in plan.operations for launch in training_launches(op, target)
+            ]
+            first = fill_input(views[graph.input])
+            self._passes[key] = Pass(graph, target, Plan(self.queue, [first, *launches]))
+        return self._passes[key]
+
+    def learn(
+        self, bound: Pass, step: int, seed: int, batches: Sequence[MiniBatch]
+    ) -> Callable[[], float]:
+        """Queue one update, and return the call that waits for it and gives its loss."""
+        recipe, rule = self.recipe, self.recipe.optimiser
+        rate = self.rate(step, seed)
+        gains = 1 / (1 - rule.b1**step), 1 / (1 - rule.b2**step)
+        for part, batch in enumerate(batches):
+            seen = (step - 1) * recipe.batch + (part + 1) * recipe.mini_batch
+            own_seed = zlib.crc32(f"{seed} {step} {part}".encode())
+            averaging = recipe.averaging(step)
+            self._step.post(
+                bytes(Step(own_seed, seen < _EARLY_PICTURES, step, averaging, rate, *gains))
+            )
+            self._starts.post(batch.starts)
+            self._truths.post(batch.truths.tobytes())
+            batch.send_input()
+            bound.plan.run()
+        self.master.update()
+        cost = Receipt(self.queue, self.target.cost)
+        losses = sum(isinstance(op, Loss) for op in bound.graph.operations)
+        return lambda: cost.wait() / losses / recipe.batch
+
+    def rate(self, step: int, seed: int) -> float:
+        return self.recipe.rate.at(step, zlib.crc32(f"{seed} {step}".encode()) / 2**32)
+
+    def _schedule(self, size: Size, phase: Phase) -> tuple[Graph, Schedule]:
+        architecture = self.recipe.architecture.resized(size)
+        if architecture.specs != self._specs:
+            raise CldarknetError(
+                f"{architecture.cfg} has a fixed size, so random= cannot change it."
+            )
+        training = Training(phase.frozen_below, self.recipe.label_smooth_eps)
+        graph, makers = architecture.lower_by_layer(self._places, training)
+        if not any(isinstance(op, Loss) for op in graph.operations):
+            raise CldarknetError(
+                f"{architecture.cfg} has no head, [softmax] or [cost] to learn from."
+            )
+        graph = with_gradients(graph, {x for x, layer in makers.items() if layer in phase.stopped})
+        return graph, schedule(graph, self._options.views, self._options.reuse)
+
+    def _split(self, values: NDArray[Any]) -> dict[ArraySpec, NDArray[Any]]:
+        pieces = np.split(values, np.cumsum([spec.size for spec in self._specs])[:-1])
+        return {s: piece.reshape(s.shape) for s, piece in zip(self._specs, pieces, strict=True)}

@@ -1,0 +1,160 @@
+"""What a cfg says about training: the batch, the optimiser, the rate and which layers learn."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cldarknet.formats.cfg import Section
+from cldarknet.kernels.master import Optimiser, Span
+from cldarknet.kernels.training_target import ADOPT, FOLLOW, LEAVE, START
+from cldarknet.network.architecture import Architecture
+
+_POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random")
+_NEVER = 2**31 - 1
+_NOT_APPLIED = (
+    "blur",
+    "gaussian_noise",
+    "cutmix",
+    "adversarial_lr",
+    "attention",
+    "dynamic_minibatch",
+)
+_SETTLING_STEPS = 1000  # after the moving average is adopted, for the rolling statistics
+
+
+class Rate:
+    """The learning rate at each step. With `stretch`, all of it takes that many times as long."""
+
+    def __init__(self, net: Section, max_batches: int, stretch: float) -> None:
+        self._stretch, self._max_batches = stretch, max_batches
+        self._base, self._power = net.real("learning_rate", 0.001), net.real("power", 4)
+        self.burn_in = net.integer("burn_in", 0, 0) * stretch
+        self._policy = net.word("policy", "constant", _POLICIES)
+        self._step, self._scale = net.integer("step", 1, 1), net.real("scale", 1)
+        self._gamma, self._least = net.real("gamma", 1), net.real("learning_rate_min", 1e-5)
+        self._cycle = net.integer("sgdr_cycle", max_batches, 1)
+        self._cycle_growth = net.integer("sgdr_mult", 2, 1)
+        self._drops: list[tuple[int, float]] = []
+        if self._policy == "steps":
+            steps, scales = net.integers("steps"), net.reals("scales")
+            if len(scales) < len(steps):
+                raise net.error(f"there are {len(steps)} steps but {len(scales)} scales.", "scales")
+            self._drops = list(zip(steps, scales, strict=False))
+
+    def at(self, step: int, chance: float = 1.0) -> float:
+        """The first update is step 1. `chance`, from 0 to 1, is for the random policy."""
+        if step < self.burn_in:
+            return float(self._base * (step / self.burn_in) ** self._power)
+        t = step / self._stretch
+        if self._policy == "sgdr":
+            start, cycle = 0, self._cycle
+            while start + cycle < t - 1e-6:
+                start, cycle = start + cycle, cycle * self._cycle_growth
+            wave = (1 + math.cos(math.pi * (t - start) / cycle)) / 2
+            return self._least + (self._base - self._least) * wave
+        with np.errstate(over="ignore"):
+            return self._base * float(self._factor(np.float64(t), chance))
+
+    def _factor(self, t: np.float64, chance: float) -> float:
+        match self._policy:
+            case "steps":
+                passed = np.logical_and.accumulate([at <= t for at, _ in self._drops])
+                return math.prod(scale for _, scale in self._drops[: passed.sum()])
+            case "step":
+                return float(self._scale ** (t // self._step))
+            case "exp":
+                return float(self._gamma**t)
+            case "poly":
+                return float(max(1 - t / self._max_batches, 0) ** self._power)
+            case "sigmoid":
+                return float(1 / (1 + np.exp(self._gamma * (t - self._step))))
+            case "random":
+                return float(chance**self._power)
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Which layers the backward pass reaches."""
+
+    frozen_below: int  # these do not change at all
+    stopped: frozenset[int]
+
+
+class Recipe:
+    """`steps` replaces `max_batches`, and scales the schedule with it."""
+
+    def __init__(self, architecture: Architecture, steps: int | None = None) -> None:
+        self.architecture = architecture
+        net, layers = architecture.net, architecture.layers
+        for layer in layers:
+            layer.check_trainable()
+        for key in _NOT_APPLIED:
+            if net.real(key, 0):
+                net.warn(f"{key} is not implemented; training goes on without it.", key)
+        batch, self.subdivisions = net.integer("batch", 1, 1), net.integer("subdivisions", 1, 1)
+        if self.subdivisions > batch:
+            raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
+        self.mini_batch = batch // self.subdivisions
+        self.batch = self.mini_batch * self.subdivisions
+        if batch == 1:
+            net.warn("batch=1 is a setting for detection, and trains badly. Try batch=64.", "batch")
+
+        max_batches = net.integer("max_batches", 0, 0) or steps
+        if not max_batches:
+            raise net.error(
+                "there is nothing to train: set max_batches, or --steps.", "max_batches"
+            )
+        self.steps = steps or max_batches
+        self._stretch = self.steps / max_batches
+        self.rate = Rate(net, max_batches, self._stretch)
+        betas = net.real("b1", 0.9), net.real("b2", 0.999), net.real("eps", 1e-6)
+        momentum, ema_alpha = net.real("momentum", 0.9), net.real("ema_alpha", 0)
+        self.optimiser = Optimiser(self.batch, momentum, *betas, ema_alpha, net.flag("adam"))
+        self.label_smooth_eps = net.real("label_smooth_eps", 0)
+        # For each layer that stops the backward pass, the first step at which it no longer does.
+        self._stops = {
+            layer.index: _NEVER if until == 1 else round(until * self._stretch) + 1
+            for layer in layers
+            if (until := layer.section.integer("stopbackward", 0, 0))
+        }
+        only_statistics = [layer.index for layer in layers if layer.section.flag("train_only_bn")]
+        self._unlearning = {*range(max(only_statistics, default=-1) + 1)}
+        self._skipped = {layer.index for layer in layers if layer.section.flag("onlyforward")}
+
+    def phase(self, step: int) -> Phase:
+        stop = max((layer for layer, until in self._stops.items() if step < until), default=-1)
+        return Phase(max(stop, 0), frozenset({*range(stop + 1), *self._unlearning, *self._skipped}))
+
+    def averaging(self, step: int) -> int:
+        """The average follows from half-way, and replaces the weights shortly before the end."""
+        first = max(self.steps // 2, 1)
+        last = self.steps - round(_SETTLING_STEPS * self._stretch)
+        if not self.optimiser.ema_alpha or not first <= step <= last or first == last:
+            return LEAVE
+        return START if step == first else ADOPT if step == last else FOLLOW
+
+    def spans(self) -> list[Span]:
+        """The arrays that learn, at their places in the .weights file."""
+        spans, start = [], 0
+        decay, adam = self.architecture.net.real("decay", 0.0001), self.optimiser.adam
+        for spec in self.architecture.specs:
+            options = self.architecture.layers[spec.layer].section
+            is_kernel = spec.name == "weights" and spec.kind != "shortcut"
+            if not spec.name.startswith("rolling"):
+                limit = options.real("clip", 0) if is_kernel else 0
+                rules = decay * (is_kernel or adam), options.real("learning_rate", 1), limit or 3e38
+                spans.append(Span(start, spec.size, self._first_step(spec.layer, options), *rules))
+            start += spec.size
+        return spans
+
+    def _first_step(self, layer: int, options: Section) -> int:
+        if layer in self._unlearning:
+            return _NEVER
+        waits = (
+            round(options.integer("dont_update", 0, 0) * self._stretch) + 1,
+            round(options.integer("burnin_update", 0, 0) * self.rate.burn_in),
+            *(until for stop, until in self._stops.items() if layer < stop),
+        )
+        return min(max(waits), _NEVER)
