@@ -12,9 +12,20 @@ if TYPE_CHECKING:
     from cldarknet.network.gemm import gemm
     from cldarknet.network.network import Network
     from cldarknet.runtime.devices import devices
+    from cldarknet.train.trainer import Progress, Trainer
 
 __version__ = "0.1.0"
-__all__ = ["CldarknetError", "Detections", "Detector", "Frame", "Network", "devices", "gemm"]
+__all__ = [
+    "CldarknetError",
+    "Detections",
+    "Detector",
+    "Frame",
+    "Network",
+    "Progress",
+    "Trainer",
+    "devices",
+    "gemm",
+]
 
 # Loaded on first use, so that `import cldarknet` is quick and touches no driver.
 _MODULES = {
@@ -22,6 +33,8 @@ _MODULES = {
     "Detector": "detect.detector",
     "Frame": "detect.streaming",
     "Network": "network.network",
+    "Progress": "train.trainer",
+    "Trainer": "train.trainer",
     "devices": "runtime.devices",
     "gemm": "network.gemm",
 }

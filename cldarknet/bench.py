@@ -1,4 +1,4 @@
-"""Timing a detector, with its real weights or with stand-ins that cost the same."""
+"""Timing detection and training, with real weights or with stand-ins that cost the same."""
 
 import math
 import statistics
@@ -14,13 +14,20 @@ from PIL import Image
 
 from cldarknet.detect.detector import Detector
 from cldarknet.errors import StrPath
-from cldarknet.formats.weights import ArraySpec, Weights, write_weights
+from cldarknet.formats.weights import ArraySpec, Weights, read_weights, write_weights
 from cldarknet.graph.tensors import Floats
-from cldarknet.media.images import Pixels
+from cldarknet.media.images import Pixels, read_image
 from cldarknet.network.architecture import Architecture
 from cldarknet.resources import SAMPLE_PHOTO
+from cldarknet.runtime.device import Device
+from cldarknet.train.augmentation import Augmentation
+from cldarknet.train.dataset import Example
+from cldarknet.train.learner import Learner
+from cldarknet.train.loader import Loader
+from cldarknet.train.recipe import Recipe
 
 BUSY_SCENE = 30  # boxes
+_TRUTHS = 8  # in each training picture
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,29 @@ def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
         return generator.uniform(*limits(spec), size=spec.shape).astype(np.float32)
 
     return Weights({spec: values(spec) for spec in architecture.specs})
+
+
+@contextmanager
+def training_steps(
+    architecture: Architecture, weights: StrPath, batch: int, device: Device
+) -> Iterator[tuple[Callable[[], object], Learner]]:
+    """Yield a call that makes one whole step, from cached photos to the update."""
+    architecture.net.values |= {"batch": str(batch), "subdivisions": "1", "burn_in": "0"}
+    architecture.net.values["learning_rate"] = "1e-6"  # one photo must not make it diverge
+    recipe, size = (
+        Recipe(architecture, 10**6),
+        (architecture.input.width, architecture.input.height),
+    )
+    learner = Learner(recipe, read_weights(weights, architecture.specs).arrays, device)
+    learner.check_fit(size)
+    centres = np.random.default_rng(0).uniform(0.2, 0.8, (_TRUTHS, 2))
+    boxes = np.column_stack((np.zeros(_TRUTHS), centres, centres[::-1] / 2)).astype(np.float32)
+    height, width, _ = read_image(SAMPLE_PHOTO).shape
+    example = Example(SAMPLE_PHOTO, boxes, boxes[:0], (width, height))
+    with Loader([example], Augmentation(architecture), learner.target, learner.depth) as loader:
+        bound = learner.bind(size, recipe.steps, loader.fill_input)
+        batches = [loader.mini_batch([0], batch, size)]
+        yield lambda: learner.learn(bound, recipe.steps, 0, batches)(), learner
 
 
 def busy_threshold(detector: Detector, picture: Pixels) -> float:

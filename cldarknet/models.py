@@ -4,15 +4,13 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import platformdirs
+from rich import progress
 
+from cldarknet.display import stderr
 from cldarknet.errors import CldarknetError, did_you_mean, file_errors
 from cldarknet.resources import CFGS
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 _ALEXEYAB = "https://github.com/AlexeyAB/darknet/releases/download"
 _PJREDDIE = ("https://data.pjreddie.com/files", "https://pjreddie.com/media/files")
@@ -56,8 +54,6 @@ class Model:
 
     def _download(self) -> None:
         import pooch  # slow to import, and seldom needed
-        from rich import progress
-        from rich.console import Console
 
         with file_errors("create", model_folder()):
             model_folder().mkdir(parents=True, exist_ok=True)
@@ -67,7 +63,7 @@ class Model:
         failures, name = [], self.weights.name
         for folder in [mirror] if mirror else self.folders:
             try:
-                with progress.Progress(*columns, console=Console(stderr=True)) as display:
+                with progress.Progress(*columns, console=stderr) as display:
                     bar = _Bar(display, f"Downloading {name}")
                     downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=30)
                     pooch.retrieve(
@@ -85,7 +81,7 @@ class Model:
 class _Bar:
     """The progress bar that pooch expects, shown by rich."""
 
-    def __init__(self, display: "Progress", title: str) -> None:
+    def __init__(self, display: progress.Progress, title: str) -> None:
         self.total = 0
         self._display, self._task = display, display.add_task(title, total=None, visible=False)
 

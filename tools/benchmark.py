@@ -14,7 +14,13 @@ import numpy as np
 import pyopencl as cl
 
 from cldarknet import Detector, Network
-from cldarknet.bench import busy_threshold, sample_picture, time_calls, weights_or_random
+from cldarknet.bench import (
+    busy_threshold,
+    sample_picture,
+    time_calls,
+    training_steps,
+    weights_or_random,
+)
 from cldarknet.errors import StrPath, megabytes
 from cldarknet.models import find_model
 from cldarknet.network.architecture import Architecture
@@ -92,6 +98,12 @@ def time_network(network: Architecture, weights: StrPath, real: bool, on: list[D
         print(f"  {1e3 * seconds:9.2f} ms  {name}")
 
 
+def time_training(network: Architecture, weights: StrPath, batch: int, device: Device) -> None:
+    with training_steps(network, weights, batch, device) as (step, learner):
+        seconds, memory = race({"": step})[""], megabytes(learner.queue.allocated)
+    print(f"  {1e3 * seconds:9.2f} ms  a training step of {batch} pictures on {device}, {memory}")
+
+
 def time_start(network: Architecture, weights: StrPath, device: Device) -> None:
     """The whole command, first with empty kernel caches and then with full ones."""
     files = "--cfg", str(network.cfg), "--weights", str(weights), str(SAMPLE_PHOTO)
@@ -112,7 +124,10 @@ def time_start(network: Architecture, weights: StrPath, device: Device) -> None:
 @click.argument("models", nargs=-1)
 @click.option("--device", "specs", multiple=True, help="Repeat it to compare devices.")
 @click.option("--gemm", "side", type=int, help="The matrices' side.  [default: 4096; CPUs 1024]")
-def main(models: tuple[str, ...], specs: tuple[str, ...], side: int | None) -> None:
+@click.option("--train", "batch", type=int, help="Also time a training step of this batch.")
+def main(
+    models: tuple[str, ...], specs: tuple[str, ...], side: int | None, batch: int | None
+) -> None:
     chosen = [select_device(spec) for spec in specs or [None]]
     for device in chosen:
         print(f"{device}, driver {device.driver}, {device.compute_units} compute units")
@@ -126,6 +141,8 @@ def main(models: tuple[str, ...], specs: tuple[str, ...], side: int | None) -> N
             time_network(network, weights, real, chosen)
             for device in chosen:
                 time_start(network, weights, device)
+                if batch:
+                    time_training(network, weights, batch, device)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import click
 
 from cldarknet import __version__
-from cldarknet.cli import bench, console, detect, listings
+from cldarknet.cli import bench, console, datasets, detect, listings, train
 from cldarknet.errors import CldarknetError
 
 
@@ -21,7 +21,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[detect.detect, bench.bench, listings.devices, listings.info, listings.models],
+    commands=[
+        *(detect.detect, bench.bench, listings.devices, listings.info, listings.models),
+        *(datasets.init, datasets.check, datasets.anchors, train.train, train.map_command),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="cldarknet")

@@ -4,7 +4,14 @@ from functools import partial
 
 import click
 
-from cldarknet.bench import busy_threshold, sample_picture, time_calls, weights_or_random
+from cldarknet import display
+from cldarknet.bench import (
+    busy_threshold,
+    sample_picture,
+    time_calls,
+    training_steps,
+    weights_or_random,
+)
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import cfg_and_weights
 from cldarknet.cli.json_lines import JsonLines
@@ -19,7 +26,13 @@ _HEADINGS = ["Device", ">ms a call", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Bo
 
 @click.command()
 @click.argument("positional", metavar="CFG|MODEL [WEIGHTS]", nargs=-1, required=True)
-@click.option("--batch", type=click.IntRange(1), metavar="N", default=1, help="Pictures a call.")
+@click.option(
+    "--batch",
+    type=click.IntRange(1),
+    metavar="N",
+    help="[default: 1; --train: the cfg's mini-batch]",
+)
+@click.option("--train", is_flag=True, help="Time a whole training step instead.")
 @options.size
 @click.option(
     "--device", "specs", metavar="SPEC", multiple=True, help=f"{options.DEVICE_HELP} Or all."
@@ -29,7 +42,8 @@ _HEADINGS = ["Device", ">ms a call", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Bo
 @options.force
 def bench(
     positional: tuple[str, ...],
-    batch: int,
+    batch: int | None,
+    train: bool,
     size: tuple[int, int] | None,
     specs: tuple[str, ...],
     precision: str,
@@ -43,22 +57,30 @@ def bench(
     """
     cfg, given_weights = cfg_and_weights(positional)
     network, chosen, rows = Architecture(cfg, size), _devices(specs), []
+    mini_batch = network.net.integer("batch", 1) // network.net.integer("subdivisions", 1, 1)
+    batch = batch or (max(mini_batch, 1) if train else 1)
     with (
         JsonLines(json_path, "cfg", force) as json_lines,
         weights_or_random(network, given_weights) as weights,
-        console.progress_bar() as bar,
+        display.progress_bar() as bar,
     ):
         for device in bar.track(chosen, description="Timing"):
-            detector = Detector(
-                cfg=cfg, weights=weights, device=device, precision=precision, size=size
-            )
-            picture = sample_picture(detector.size)
-            thresh = 0.25 if given_weights else busy_threshold(detector, picture)
-            timing = time_calls(partial(detector.batch, [picture] * batch, thresh, batch=batch))
-            rate, boxes = batch / timing.median, len(detector(picture, thresh))
+            if train:
+                with training_steps(network, weights, batch, device) as (step, learner):
+                    timing, boxes, memory = time_calls(step), None, learner.queue.allocated
+            else:
+                detector = Detector(
+                    cfg=cfg, weights=weights, device=device, precision=precision, size=size
+                )
+                picture = sample_picture(detector.size)
+                thresh = 0.25 if given_weights else busy_threshold(detector, picture)
+                timing = time_calls(partial(detector.batch, [picture] * batch, thresh, batch=batch))
+                boxes, memory = len(detector(picture, thresh)), detector.device_memory
+            rate = batch / timing.median
             record = {
                 "cfg": str(cfg),
-                "size": detector.size,
+                "size": (network.input.width, network.input.height),
+                "train": train,
                 "batch": batch,
                 "precision": precision,
                 "device": device.name,
@@ -67,12 +89,13 @@ def bench(
                 "fastest_ms": 1e3 * timing.fastest,
                 "pictures_per_second": rate,
                 "boxes": boxes,
-                "device_bytes": detector.device_memory,
+                "device_bytes": memory,
             }
             json_lines.write(record)
             times = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
-            rates = f"{rate:,.1f}", f"{rate * network.flops / 1e9:,.0f}"
-            rows.append((device, *times, *rates, boxes, megabytes(detector.device_memory)))
+            flops = network.flops * (3 if train else 1)  # backward is two more products a layer
+            rates = f"{rate:,.1f}", f"{rate * flops / 1e9:,.0f}"
+            rows.append((device, *times, *rates, "" if train else boxes, megabytes(memory)))
     if not json_lines.is_stdout:
         console.print_table(_HEADINGS, rows)
         kind = "its own" if given_weights else "random"

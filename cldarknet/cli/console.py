@@ -6,21 +6,22 @@ import signal
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cldarknet import display
 from cldarknet.errors import CldarknetError, printable
 
-_stderr = Console(stderr=True, soft_wrap=True)
+Handler = Callable[[int, object], None]
 
 
 def note(message: str, style: str = "") -> None:
-    _stderr.print(Text("\n".join(map(printable, message.split("\n"))), style))
+    display.stderr.print(Text("\n".join(map(printable, message.split("\n"))), style))
 
 
 def result(text: str) -> None:
@@ -51,23 +52,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
-def progress_bar() -> progress.Progress:
-    return progress.Progress(
-        progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-        console=_stderr,
-        transient=True,
-        disable=not _stderr.is_terminal,
-        redirect_stdout=sys.stdout.isatty(),  # results then scroll above the bar
-    )
-
-
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(f"Warning: {record.getMessage()}", "yellow")
+        if record.levelno < logging.WARNING:
+            note(record.getMessage(), "dim")
+        else:
+            note(f"Warning: {record.getMessage()}", "yellow")
 
 
 @contextmanager
@@ -77,12 +67,14 @@ def in_use() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("cldarknet"), _Warnings()
     logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings(), _orderly_endings():
             warnings.filterwarnings("ignore", module="PIL")  # about metadata that is not used
             yield
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
 
 
 @contextmanager
@@ -96,11 +88,15 @@ def _orderly_endings() -> Iterator[None]:
             quiet_until = time.monotonic() + 5
             raise KeyboardInterrupt
 
-    numbers = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
-    heeded = [n for n in numbers if n and signal.getsignal(n) != signal.SIG_IGN]  # as under nohup
-    earlier = {number: signal.signal(number, interrupt) for number in heeded}
+    earlier = {number: signal.signal(number, interrupt) for number in ending_signals()}
     try:
         yield
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def ending_signals() -> list[int]:
+    """Those that are not ignored, as one is under nohup."""
+    numbers = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
+    return [number for number in numbers if number and signal.getsignal(number) != signal.SIG_IGN]

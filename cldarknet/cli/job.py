@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cldarknet import display
 from cldarknet.cli import console, report
 from cldarknet.cli.json_lines import JsonLines
 from cldarknet.cli.outputs import DEFAULT_FOLDER, plan_destinations, prepare_destinations
@@ -109,7 +110,7 @@ class Job:
         try:
             with ExitStack() as stack:
                 recorder = stack.enter_context(Recorder(destinations, self._windows is not None))
-                bar = stack.enter_context(console.progress_bar())
+                bar = stack.enter_context(display.progress_bar())
                 task = bar.add_task("Detecting", total=self._expected(sources))
                 frames = recorder.record(start(stack.enter_context(stages)), stages)
                 if self._windows:

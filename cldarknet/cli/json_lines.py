@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cldarknet.cli import console
-from cldarknet.cli.outputs import prepare_folder, refusal
+from cldarknet.cli.outputs import refusal
 from cldarknet.errors import file_errors
+from cldarknet.formats.files import prepare_folder
 
 
 class JsonLines:

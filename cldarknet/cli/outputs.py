@@ -3,7 +3,6 @@
 import itertools
 import logging
 import os
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 
 from cldarknet.detect.recording import Destination
 from cldarknet.errors import CldarknetError, file_errors
+from cldarknet.formats.files import prepare_folder
 from cldarknet.media import images
 from cldarknet.media.live import Live
 from cldarknet.media.source import Moving, Source
@@ -63,7 +63,7 @@ def prepare_destinations(destinations: Mapping[Source, Destination], force: bool
         if to.drawing:
             if isinstance(source, Live) and _identity(to.drawing) and not force:
                 raise refusal(f"{to.drawing} exists", "--output")
-            _check_drawing(to.drawing, inputs.get(_identity(to.drawing)), bool(to.labels), force)
+            check_drawing(to.drawing, inputs.get(_identity(to.drawing)), bool(to.labels), force)
             folders.add(to.drawing.parent)
         if to.labels:
             if _identity(to.labels) and not force:
@@ -82,17 +82,11 @@ def prepare_destinations(destinations: Mapping[Source, Destination], force: bool
                     earlier.unlink()
 
 
-def prepare_folder(folder: Path) -> None:
-    with file_errors("write in", folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-
-
 def refusal(reason: str, option: str) -> CldarknetError:
     return CldarknetError(f"{reason}. Choose another {option}, or replace it with --force.")
 
 
-def _check_drawing(path: Path, as_input: Source | None, with_labels: bool, force: bool) -> None:
+def check_drawing(path: Path, as_input: Source | None, with_labels: bool, force: bool) -> None:
     if not _identity(path):
         return
     if path.is_dir():

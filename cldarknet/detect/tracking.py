@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.detect.detections import Detections, Trails
+from cldarknet.detect.overlap import iou
 
 WEAKEST = 0.1  # the lowest score that can continue a track
 
@@ -133,7 +134,7 @@ class Tracker:
         """From a detection's row to its track's place."""
         is_confirmed = np.array([track.is_confirmed for track in self._tracks], bool)
         same_class = found.class_id[:, None] == [track.class_id for track in self._tracks]
-        overlaps = _iou(boxes, self._motion.boxes) * same_class
+        overlaps = iou(boxes, self._motion.boxes) * same_class
         matches: dict[int, int] = {}
         for rows, tracks, least in (
             (is_strong, is_confirmed, _STRONG_IOU),
@@ -162,11 +163,3 @@ class Tracker:
 
 def _variance(share: float, boxes: Doubles) -> Doubles:
     return np.square(share * np.maximum(boxes[:, [2, 3, 2, 3]], 1))
-
-
-def _iou(a: Doubles, b: Doubles) -> Doubles:
-    """Of every pair of boxes, given as centres and sizes."""
-    a_size, b_size = a[:, None, 2:], np.maximum(b[:, 2:], 0)
-    reach = (a_size + b_size) / 2 - np.abs(a[:, None, :2] - b[:, :2])
-    shared = np.minimum(reach, np.minimum(a_size, b_size)).clip(0).prod(axis=2)
-    return np.asarray(shared / (a_size.prod(axis=2) + b_size.prod(axis=1) - shared + 1e-9))

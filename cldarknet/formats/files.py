@@ -1,5 +1,7 @@
 """Reading text files, and writing any file whole or not at all."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,12 +27,25 @@ def read_lines(path: StrPath, errors: str = "strict") -> list[tuple[int, str]]:
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """Yield a temporary path, with the same suffix, that becomes `path` if the block succeeds."""
-    temporary = Path(path).with_name(f".{uuid4().hex[:12]}{Path(path).suffix}")
+def replacing(path: StrPath, durable: bool = False) -> Iterator[Path]:
+    """Yield a temporary path, with the same suffix, that becomes `path` if the block succeeds.
+
+    A `durable` file survives a power cut, and what a killed process left of it is reused.
+    """
+    stem = f"{Path(path).stem}.partial" if durable else uuid4().hex[:12]
+    temporary = Path(path).with_name(f".{stem}{Path(path).suffix}")
     with file_errors("write", path):
         try:
             yield temporary
+            if durable:
+                with temporary.open("r+b") as file:
+                    os.fsync(file.fileno())
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def prepare_folder(folder: Path) -> None:
+    with file_errors("write in", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()

@@ -83,8 +83,16 @@ def read_weights(path: StrPath, specs: Sequence[ArraySpec]) -> Weights:
     return Weights(arrays, counter.unpack_from(start, _VERSION.size)[0], version)
 
 
+def stored_values(path: StrPath) -> int:
+    """How many values the file holds after its header."""
+    with file_errors("read", path), Path(path).open("rb") as file:
+        _check_kind(path, start := file.read(512))
+        header_size = _VERSION.size + _seen_field(_VERSION.unpack_from(start)).size
+        return (Path(path).stat().st_size - header_size) // 4
+
+
 def write_weights(path: StrPath, weights: Weights) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with replacing(path, durable=True) as temporary, temporary.open("wb") as file:
         file.write(_VERSION.pack(*weights.version))
         file.write(_seen_field(weights.version).pack(weights.seen))
         for spec, values in weights.arrays.items():

@@ -22,6 +22,7 @@ _CENTRE_SHIFTS = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
 class HeadLayer(Layer):
     classes: int
     untrainable_keys: ClassVar[tuple[str, ...]] = ("map", "classfix", "focal_loss", "forced")
+    outputs_per_class: int  # in the layer before
 
     @abstractmethod
     def head(self, x: Tensor) -> Head: ...
@@ -39,6 +40,7 @@ class HeadLayer(Layer):
         return graph.add(head)
 
     def check_channels(self, anchors: int, box_entries: int, anchors_name: str) -> None:
+        self.outputs_per_class = anchors
         needed = anchors * (self.classes + box_entries)
         if self.input.channels == needed:
             return
@@ -206,6 +208,7 @@ class Detection(HeadLayer):
         self.classes = options.integer("classes", 1, 1)
         self.side, self.boxes = options.integer("side", 7, 1), options.integer("num", 1, 1)
         self.softmax, self.sqrt = options.flag("softmax"), options.flag("sqrt")
+        self.outputs_per_class = self.side**2
         needed = self.side**2 * (self.classes + 5 * self.boxes)
         if x.size != needed:
             formula = "side x side x (classes + 5 x num)"

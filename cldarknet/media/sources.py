@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from cldarknet.errors import CldarknetError, StrPath, UnavailableError, file_errors
+from cldarknet.formats.data import locate
 from cldarknet.formats.files import read_lines
 from cldarknet.media.camera import Camera
 from cldarknet.media.images import SUFFIXES, looks_like_picture
@@ -78,7 +79,7 @@ def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry
         return [path]
     if not (entries := list_entries(path)):
         raise CldarknetError(f"{source} lists nothing.")
-    return [entry if is_address(entry) else _locate(entry, path.parent) for entry in entries]
+    return [entry if is_address(entry) else locate(entry, [path.parent]) for entry in entries]
 
 
 def open_source(entry: Entry) -> Source:
@@ -92,6 +93,14 @@ def open_source(entry: Entry) -> Source:
     from cldarknet.media.video import Video
 
     return Video.of_file(entry)
+
+
+def pictures_below(folder: Path) -> list[Path]:
+    """In its sub-folders too, but for hidden ones and earlier results."""
+    with file_errors("read", folder):
+        inner = (path.relative_to(folder) for path in folder.rglob("*") if is_picture(path))
+        visible = (p for p in inner if not any(n[0] == "." or n == "predictions" for n in p.parts))
+        return sorted((folder / path for path in visible), key=_in_natural_order)
 
 
 def list_entries(path: Path) -> list[str]:
@@ -129,13 +138,6 @@ def _open_address(address: str) -> Source:
 
 def _file_name(text: str) -> str:
     return re.sub(r"[^\w.]+", "-", text)[:80].strip("-.") or "stream"
-
-
-def _locate(entry: str, list_folder: Path) -> Path:
-    """From the working directory, as in Darknet, or else from the list's own folder."""
-    spellings = Path(entry), Path(entry.replace("\\", "/"))
-    places = (*spellings, *(list_folder / spelling for spelling in spellings))
-    return next(filter(os.path.isfile, places), places[0])
 
 
 def _media_among(paths: Iterable[Path], if_none: str) -> list[Entry]:

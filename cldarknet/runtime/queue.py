@@ -68,9 +68,10 @@ class Buffer:
             self._handle = cl.Buffer(self._queue.device.context, cl.mem_flags.READ_WRITE, self.size)
         return self._handle
 
-    def write(self, values: NDArray[Any]) -> None:
+    def write(self, values: NDArray[Any], start: int = 0) -> None:
         with self._queue.device.errors():
-            cl.enqueue_copy(self._queue.handle, self.handle, np.ascontiguousarray(values))
+            source = np.ascontiguousarray(values)
+            cl.enqueue_copy(self._queue.handle, self.handle, source, dst_offset=start)
 
     def read(self, into: NDArray[Any]) -> None:
         """Wait for the queue, then fill `into` from the start of the buffer."""

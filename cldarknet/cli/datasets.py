@@ -1,0 +1,172 @@
+"""The commands that prepare a data set: `init`, `check` and `anchors`."""
+
+import os
+import shlex
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import data_and_model
+from cldarknet.cli.outputs import check_drawing
+from cldarknet.errors import CldarknetError, printable
+from cldarknet.formats.data import read_data
+from cldarknet.formats.files import prepare_folder, replacing
+from cldarknet.formats.weights import stored_values
+from cldarknet.media.images import write_image
+from cldarknet.models import find_model
+from cldarknet.network.architecture import Architecture
+from cldarknet.runtime.devices import select_device
+from cldarknet.train.anchors import fit_anchors
+from cldarknet.train.dataset import Example, Scan, class_names
+from cldarknet.train.preview import sample_sheet
+from cldarknet.train.project import box_sizes, explore, fitted_cfg
+
+_USUAL_MODEL = "yolov4-tiny"
+
+
+@click.command()
+@click.argument("folder")
+@click.option(
+    "--model", metavar="NAME", help=f"The model to start from.  [default: {_USUAL_MODEL}]"
+)
+@click.option("--cfg", metavar="FILE", help="Or a cfg of your own.")
+@click.option("--weights", metavar="FILE", help="Start from these, and download nothing.")
+@click.option(
+    "--name", default="my", callback=options.not_an_option, help="How the new files are called."
+)
+@click.option("--names", metavar="FILE", help="Class names, if the folder has none.")
+@options.size
+@click.option("--force", is_flag=True, help="Replace files of that name.")
+def init(
+    folder: str,
+    model: str | None,
+    cfg: str | None,
+    weights: str | None,
+    name: str,
+    names: str | None,
+    size: tuple[int, int] | None,
+    force: bool,
+) -> None:
+    """Write the cfg, data, names and start weights for a FOLDER of labelled photos."""
+    if model and cfg:
+        raise click.UsageError("give a model's name or a cfg, but not both.")
+    published = find_model(model or _USUAL_MODEL)
+    architecture, found = Architecture(cfg or published.cfg, size), explore(Path(folder), names)
+    text, steps = fitted_cfg(architecture, found)
+    train, valid = found.lists or (Path(f"{name}.train.txt"), Path(f"{name}.valid.txt"))
+    data = {"classes": len(found.names), "train": train, "valid": valid, "names": f"{name}.names"}
+    texts = {
+        Path(f"{name}.cfg"): text,
+        Path(f"{name}.data"): "".join(
+            f"{k} = {v}\n" for k, v in (data | {"backup": "backup"}).items()
+        ),
+        Path(f"{name}.names"): "".join(f"{label}\n" for label in found.names),
+    }
+    if not found.lists:
+        for path, examples in ((train, found.train), (valid, found.valid)):
+            texts[path] = "".join(f"{example.image}\n" for example in examples)
+    start = [Path(f"{name}.start.weights")] * (bool(weights) or not cfg)
+    if not force and (taken := next(filter(os.path.exists, [*texts, *start]), None)):
+        raise CldarknetError(f"{taken} exists. Choose another --name, or replace it with --force.")
+
+    prepare_folder(Path(name).parent)
+    for path in start:
+        source = weights or published.fetch()
+        stored_values(source)  # says so if it is no .weights file
+        with replacing(path) as temporary:
+            shutil.copyfile(source, temporary)
+    for path, content in texts.items():
+        with replacing(path) as temporary:
+            temporary.write_text(content, encoding="utf-8", errors="surrogateescape")
+    _print_counts(found.names, found.train, found.valid)
+    split = "the set's own lists" if found.lists else f"listed in {train} and {valid}"
+    counts = f"{len(found.train):,} pictures train and {len(found.valid):,} validate ({split})"
+    console.result(printable(f"{counts}. Training takes {steps:,} steps. Next:"))
+    command = ["cldarknet", "train", f"{name}.data", f"{name}.cfg", *map(str, start)]
+    console.result(printable(f"  {shlex.join(command)}"))
+
+
+@click.command()
+@click.argument("positional", metavar="DATA [CFG]", nargs=-1, required=True)
+@click.option(
+    "--output",
+    metavar="FILE",
+    default="predictions/samples.jpg",
+    callback=options.not_an_option,
+    help="The sheet.",
+)
+@options.device
+@options.force
+def check(positional: tuple[str, ...], output: str, device: str | None, force: bool) -> None:
+    """List every problem of a data set, and draw samples as the cfg augments them."""
+    data, given = data_and_model(positional)
+    if Path(output).suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        raise click.UsageError("--output ends in .jpg or .png.")
+    described = read_data(data)
+    architecture = Architecture(given.cfg or find_model(given.model or _USUAL_MODEL).cfg)
+    classes = len(described.names) if described.names else described.classes
+    if given.cfg:
+        heads = architecture.heads
+        classes = heads[0].classes if heads else architecture.layers[-1].output.size
+        class_names(described, classes, given.cfg)
+    scan = Scan(described, classes, None if architecture.heads else described.names or [])
+    train = scan.examples(described.train, decode=True) if described.train else []
+    valid = scan.validation(decode=True) if described.valid else []
+    scan.check_overlap(train, valid)
+
+    ids = [int(row[0]) for example in (*train, *valid) for row in example.boxes]
+    names = class_names(described, classes or max(ids, default=0) + 1, given.cfg)
+    _print_counts(names, train, valid)
+    problems = dict.fromkeys(scan.problems)
+    for problem in problems:
+        console.result(printable(f"{'Error' if problem.is_error else 'Warning'}: {problem.text}"))
+    errors = sum(problem.is_error for problem in problems)
+    tally = f"{console.count(errors, 'error')}, {console.count(len(problems) - errors, 'warning')}"
+    console.result(f"{console.count(len(train) + len(valid), 'picture')}: {tally}.")
+    drawable = (
+        e for e in train or valid if e.size != (0, 0) and (architecture.heads or len(e.boxes))
+    )
+    if examples := list(drawable):
+        check_drawing(Path(output), None, False, force)
+        prepare_folder(Path(output).parent)
+        write_image(
+            Path(output), sample_sheet(architecture, examples, names, select_device(device))
+        )
+        console.note(
+            f"Saved samples, augmented as in {Path(architecture.cfg).name}, as {output}.", "dim"
+        )
+    if errors:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("positional", metavar="DATA [CFG]", nargs=-1, required=True)
+@click.option(
+    "--count", type=click.IntRange(1, 100), metavar="N", help="[default: the cfg's, or 6]"
+)
+@options.size
+def anchors(positional: tuple[str, ...], count: int | None, size: tuple[int, int] | None) -> None:
+    """Cluster the training boxes' sizes into anchors, in pixels of the network's input."""
+    data, given = data_and_model(positional)
+    architecture = Architecture(given.cfg or find_model(given.model or _USUAL_MODEL).cfg, size)
+    described = read_data(data)
+    scan = Scan(described, len(described.names) if described.names else described.classes)
+    examples = scan.examples(described.train or described.valid, decode=False)
+    scan.stop_at_errors()
+    shape, heads = architecture.input, architecture.heads
+    count = count or (heads[-1].section.integer("num", 1) if heads else 6)
+    fitted, overlap = fit_anchors(box_sizes(examples, (shape.width, shape.height)), count)
+    console.result("anchors = " + ", ".join(f"{max(w, 1):.0f},{max(h, 1):.0f}" for w, h in fitted))
+    console.note(
+        f"At {shape.width}x{shape.height}; their mean IoU with the boxes is {overlap:.2f}."
+    )
+
+
+def _print_counts(names: Sequence[str], train: Sequence[Example], valid: Sequence[Example]) -> None:
+    counts = [Counter(int(row[0]) for e in part for row in e.boxes) for part in (train, valid)]
+    rows = [(k, name, *(f"{part[k]:,}" for part in counts)) for k, name in enumerate(names)]
+    console.print_table([">#", "Class", ">Train", ">Valid"], rows)

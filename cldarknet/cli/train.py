@@ -1,0 +1,197 @@
+"""`cldarknet train` and `cldarknet map`."""
+
+import signal
+import time
+from pathlib import Path
+
+import click
+
+from cldarknet import display
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import data_and_model
+from cldarknet.cli.json_lines import JsonLines
+from cldarknet.detect.detector import count_classes
+from cldarknet.errors import CldarknetError, printable
+from cldarknet.formats.data import read_data
+from cldarknet.formats.files import prepare_folder
+from cldarknet.models import find_model
+from cldarknet.network.architecture import Architecture
+from cldarknet.runtime.devices import select_device
+from cldarknet.train import metrics, plots
+from cldarknet.train.dataset import Scan, class_names
+from cldarknet.train.evaluation import judge
+from cldarknet.train.trainer import Progress, Trainer
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+@click.command()
+@click.argument("positional", metavar="DATA CFG [WEIGHTS]", nargs=-1, required=True)
+@click.option(
+    "--output",
+    metavar="DIR",
+    callback=options.not_an_option,
+    help="[default: DATA's backup folder]",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Replace max_batches, and scale the schedule.",
+)
+@click.option("--resume", is_flag=True, help="Go on exactly where the run in the output stopped.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="[default: 0]")
+@click.option("--no-map", is_flag=True, help="Do not evaluate, and keep no best weights.")
+@options.device
+@options.precision
+@click.option("--force", is_flag=True, help="Replace an earlier run's checkpoints.")
+def train(
+    positional: tuple[str, ...],
+    output: str | None,
+    steps: int | None,
+    resume: bool,
+    seed: int | None,
+    no_map: bool,
+    device: str | None,
+    precision: str,
+    force: bool,
+) -> None:
+    """Train a detector or a classifier.
+
+    DATA is a .data or data.yaml file. WEIGHTS may be a backbone, or have other classes. Ctrl-C
+    saves and stops.
+    """
+    data, given = data_and_model(positional)
+    if given.cfg is None:
+        raise click.UsageError("name a cfg. `cldarknet init` makes one that fits the data set.")
+    trainer = Trainer(
+        data,
+        given.cfg,
+        given.weights,
+        output=output,
+        steps=steps,
+        seed=seed,
+        resume=resume,
+        force=force,
+        evaluate=not no_map,
+        device=device,
+        precision=precision,
+    )
+    console.note(f"Training on {trainer.device}.", "dim")
+    for number in console.ending_signals():
+        signal.signal(number, _stopper(trainer))
+    began = said = time.monotonic()
+    average: float | None = None
+    with display.progress_bar() as bar:
+        task = bar.add_task("Building kernels", total=trainer.steps, completed=trainer.step)
+
+        def show(now: Progress) -> None:
+            nonlocal average, said
+            average = now.loss if average is None else 0.9 * average + 0.1 * now.loss
+            state = f"loss {average:.4f}, rate {now.rate:.2g}"
+            bar.update(task, completed=now.step, description=state)
+            if now.score is not None or time.monotonic() > said + _SECONDS_BETWEEN_LINES:
+                score = "" if now.score is None else f", score {now.score:.4f}"
+                console.result(f"Step {now.step:,} of {now.steps:,}: {state}{score}")
+                said = time.monotonic()
+
+        weights = trainer.run(show)
+    if trainer.step < trainer.steps:
+        raise CldarknetError(f"stopped and saved after step {trainer.step:,}. Go on with --resume.")
+    console.result(
+        printable(f"Done in {time.monotonic() - began:,.0f} s. The weights are {weights}")
+    )
+
+
+def _stopper(trainer: Trainer) -> "console.Handler":
+    def stop(number: int, _: object) -> None:
+        trainer.stop()
+        signal.signal(number, signal.default_int_handler)  # a second one does not wait
+
+    return stop
+
+
+@click.command("map")
+@click.argument("positional", metavar="DATA [CFG WEIGHTS]", nargs=-1, required=True)
+@click.option("--model", metavar="NAME", help="A model from `cldarknet models`.")
+@options.size
+@click.option(
+    "--thresh", type=click.FloatRange(0, 1), default=0.25, help="For precision and recall."
+)
+@click.option(
+    "--output",
+    metavar="DIR",
+    default="predictions",
+    callback=options.not_an_option,
+    help="For the plots.",
+)
+@click.option("--no-save", is_flag=True, help="Draw no plots.")
+@options.json_file
+@options.device
+@options.precision
+@options.force
+def map_command(
+    positional: tuple[str, ...],
+    model: str | None,
+    size: tuple[int, int] | None,
+    thresh: float,
+    output: str,
+    no_save: bool,
+    json_path: str | None,
+    device: str | None,
+    precision: str,
+    force: bool,
+) -> None:
+    """Score a detector on DATA's valid pictures: Darknet's mAP@0.5 and COCO's mAP@0.5:0.95."""
+    data, given = data_and_model(positional, model)
+    if given.model is None and (given.cfg is None or given.weights is None):
+        raise click.UsageError("name a model with --model, or a cfg and its weights.")
+    architecture = Architecture(given.cfg or find_model(given.model).cfg, size)
+    described, classes = read_data(data), count_classes(architecture)
+    names, scan = class_names(described, classes, architecture.cfg), Scan(described, classes)
+    if not described.valid:
+        raise CldarknetError(f"{data} names no `valid` pictures.")
+    examples = scan.validation(decode=False)
+    scan.stop_at_errors()
+    json_lines = JsonLines(json_path, "map50", force)
+    if not no_save:
+        prepare_folder(Path(output))
+    chosen = select_device(device)
+    graph = architecture.load(given.weights or find_model(given.model).fetch())
+    console.note(f"Using {chosen} on {console.count(len(examples), 'picture')}.", "dim")
+    judged = judge(graph, chosen, architecture.letterbox, examples)
+    scores = metrics.score(judged, classes)
+
+    entries = [
+        {"label": name, "ap50": one.ap50(), "ap50_95": one.ap50_95, "truths": one.truths}
+        for name, one in zip(names, scores.classes, strict=True)
+    ]
+    with json_lines:
+        json_lines.write({"map50": scores.map50(), "map50_95": scores.map50_95, "classes": entries})
+    if not json_lines.is_stdout:
+        _print_scores(scores, names, thresh)
+    if not no_save:
+        plots.plot_precision_recall(Path(output, "precision_recall.png"), scores, names)
+        table = metrics.confusion(judged, classes, thresh)
+        plots.plot_confusion(Path(output, "confusion.png"), table, names, thresh)
+        console.note(f"Saved precision_recall.png and confusion.png in {output}.", "dim")
+
+
+def _print_scores(scores: metrics.Scores, names: list[str], thresh: float) -> None:
+    def row(name: str, truths: int, hits: int, false: int, *aps: float) -> list[str]:
+        shares = hits / max(hits + false, 1), hits / max(truths, 1), *aps
+        return [name, f"{truths:,}", *(f"{share:.3f}" for share in shares)]
+
+    counts = [(one.truths, *one.counts(thresh)) for one in scores.classes]
+    rows = [
+        row(name, *own, one.ap50(), one.ap50_95)
+        for name, own, one in zip(names, counts, scores.classes, strict=True)
+    ]
+    truths, hits, false = map(sum, zip(*counts, strict=True))
+    rows.append(row("All", truths, hits, false, scores.map50(), scores.map50_95))
+    console.print_table(
+        ["Class", ">Truths", ">Precision", ">Recall", ">AP@0.5", ">AP@0.5:0.95"], rows
+    )
+    console.result(f"mAP@0.5 is {scores.map50():.4f}. Precision and recall are at {thresh:g}.")
+    if absent := sum(not one.truths for one in scores.classes):
+        console.note(f"Classes without truths count as 0 in it, as in Darknet: there are {absent}.")

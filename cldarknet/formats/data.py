@@ -1,0 +1,107 @@
+"""The files that describe a data set: Darknet's .data, and YOLO's data.yaml."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cldarknet.errors import CldarknetError, StrPath, file_errors
+from cldarknet.formats.files import read_lines
+from cldarknet.formats.names import read_names
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Path
+    names: list[str] | None = None
+    classes: int | None = None
+    # Each is a .txt list of pictures, or a folder of them.
+    train: list[Path] = field(default_factory=list)
+    valid: list[Path] = field(default_factory=list)
+    difficult: list[Path] = field(default_factory=list)
+    backup: Path = Path("backup")
+
+
+def locate(entry: str, folders: Sequence[Path]) -> Path:
+    """From the working directory, as in Darknet, or else from the files that name it.
+
+    Exports often start with a folder that is not there: CVAT with `data`, Roboflow with `..`.
+    """
+    spellings = Path(entry), Path(entry.replace("\\", "/"))
+    shortened = Path(*spellings[1].parts[1:]) if len(spellings[1].parts) > 1 else spellings[1]
+    beside = (folder / path for path in (*spellings, shortened) for folder in folders)
+    return next(filter(os.path.exists, (*spellings, *beside)), spellings[0])
+
+
+def read_data(path: StrPath) -> DataFile:
+    path = Path(path)
+    data = _read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else _read_darknet(path)
+    if data.names is not None and data.classes not in (None, len(data.names)):
+        raise CldarknetError(
+            f"{path} says {data.classes} classes, but has {len(data.names)} names."
+        )
+    if not data.train and not data.valid:
+        raise CldarknetError(f"{path} names no `train` or `valid` pictures. Is it a .data file?")
+    return data
+
+
+def _read_darknet(path: Path) -> DataFile:
+    values: dict[str, str] = {}
+    for number, raw in read_lines(path):
+        line = re.sub(r"(^[#;]|\s#).*", "", raw)
+        if line and "=" not in line:
+            raise CldarknetError(f"{path}, line {number}: expected key = value, not {raw[:40]!r}.")
+        key, _, value = (part.strip() for part in line.partition("="))
+        if key.lower() == "classes" and not re.fullmatch(r"0*[1-9]\d{0,5}", value, re.ASCII):
+            raise CldarknetError(f"{path}, line {number}: classes is a number above 0.")
+        if value:
+            values.setdefault(key.lower(), value.strip("\"'"))
+
+    def places(*keys: str) -> list[Path]:
+        return [locate(values[key], [path.parent]) for key in keys if key in values][:1]
+
+    names = places("labels", "names")  # a classifier's labels are what its paths are searched for
+    return DataFile(
+        path,
+        read_names(names[0]) if names else None,
+        int(values["classes"]) if "classes" in values else None,
+        places("train"),
+        places("valid", "val"),
+        places("difficult"),
+        Path(values.get("backup", "backup").replace("\\", "/")),
+    )
+
+
+def _read_yaml(path: Path) -> DataFile:
+    import yaml
+
+    read_lines(path)  # says so if it is not UTF-8
+    try:
+        with file_errors("read", path):
+            # This loader leaves values as text, so a class called "no" or "007" keeps its name.
+            content = yaml.load(path.read_text(encoding="utf-8-sig"), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise CldarknetError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise CldarknetError(f"{path} must hold `train`, `val` and `names`.")
+    values = {str(key).lower(): value for key, value in content.items()}
+    folders = [path.parent]
+    if isinstance(root := values.get("path"), str):
+        folders.insert(0, locate(root, folders) if root != "." else path.parent)
+
+    def places(*keys: str) -> list[Path]:
+        value: Any = next((values[key] for key in keys if values.get(key)), [])
+        return [
+            locate(str(entry), folders) for entry in ([value] if isinstance(value, str) else value)
+        ]
+
+    names, count = values.get("names"), values.get("nc")
+    if isinstance(names, dict) and names.keys() == set(map(str, range(len(names)))):
+        names = [names[str(number)] for number in range(len(names))]
+    if names is not None and not isinstance(names, list):
+        raise CldarknetError(f"{path}: names is a list, or is numbered from 0 without gaps.")
+    classes = int(count) if isinstance(count, str) and count.isdecimal() else None
+    labels = list(map(str, names)) if names else None
+    return DataFile(path, labels, classes, places("train"), places("val", "valid", "validation"))

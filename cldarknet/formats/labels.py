@@ -1,0 +1,93 @@
+"""Label files: a line of `class centre-x centre-y width height` for each box, in fractions."""
+
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.errors import CldarknetError
+from cldarknet.formats.files import read_lines
+
+Boxes = NDArray[np.float32]  # [box][class, centre x, centre y, width, height]
+
+_ROUNDING = 0.01  # by which labelling tools overshoot the picture's edge
+
+
+@dataclass(frozen=True)
+class Problem:
+    text: str
+    is_error: bool = True
+
+
+def find_label_file(image: Path) -> Path | None:
+    """Beside the picture, or where a `labels` folder takes the place of one on its path."""
+    name, parts = f"{image.stem}.txt", image.absolute().parent.parts
+    places = [image.with_name(name)]
+    for depth in reversed(range(1, len(parts))):
+        if depth == len(parts) - 1 or parts[depth].lower() in ("images", "jpegimages"):
+            places.append(Path(*parts[:depth], "labels", *parts[depth + 1 :], name))
+    places.append(image.parent / "labels" / name)
+    return next(filter(os.path.isfile, places), None)
+
+
+def find_difficult_file(label: Path) -> Path | None:
+    """The same file in a `difficult` folder beside `labels`."""
+    parts = label.parts
+    places = (
+        Path(*parts[:depth], "difficult", *parts[depth + 1 :])
+        for depth in reversed(range(len(parts) - 1))
+        if parts[depth] == "labels"
+    )
+    return next(filter(os.path.isfile, places), None)
+
+
+def read_boxes(path: Path, classes: int | None) -> tuple[Boxes, list[Problem]]:
+    """The good boxes, and what is wrong with the others."""
+    rows: list[tuple[float, ...]] = []
+    problems = []
+    try:
+        lines = read_lines(path)
+    except CldarknetError as error:
+        lines, problems = [], [Problem(str(error))]
+    for number, line in lines:
+        where = f"{path}, line {number}"
+        if line.startswith("#"):
+            continue
+        if fault := _fault(line, classes):
+            problems.append(Problem(f"{where}: {fault}"))
+        elif min((row := tuple(map(float, line.split())))[3:]) == 0:
+            problems.append(Problem(f"{where}: the box has no size, and is left out.", False))
+        elif row in rows:
+            problems.append(Problem(f"{where}: the box is there twice, and counts once.", False))
+        else:
+            rows.append(row)
+    return np.array(rows, np.float32).reshape(-1, 5), problems
+
+
+def _fault(line: str, classes: int | None) -> str | None:
+    words = line.split()
+    if len(words) == 5 and re.search(r"\d,\d", line):
+        return "it has decimal commas. Write 0.5, not 0,5."
+    if "," in line or ";" in line:
+        return "its numbers must be separated by spaces."
+    if len(words) != 5:
+        outline = " Is it a segmentation outline?" * (len(words) > 6)
+        return (
+            f"it has {len(words)} columns, not class, centre x, centre y, width, height.{outline}"
+        )
+    try:
+        class_id, *box = map(float, words)
+    except ValueError:
+        return f"it must hold five numbers, the class too, not {line[:60]!r}."
+    if not all(map(math.isfinite, (class_id, *box))) or min(box) < 0:
+        return "it has a number that is negative or not finite."
+    if class_id % 1 or not 0 <= class_id < (classes or 2**16):
+        known = f"the classes are 0 to {classes - 1}" if classes else "classes count from 0"
+        return f"there is no class {words[0]}: {known}."
+    if max(box) > 1 + _ROUNDING:
+        return "it seems to be in pixels. Divide by the picture's width and height."
+    return None

@@ -1,0 +1,231 @@
+"""The training run."""
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cldarknet.detect.detector import count_classes
+from cldarknet.detect.stages import Stages
+from cldarknet.errors import CldarknetError, StrPath, file_errors
+from cldarknet.formats.data import read_data
+from cldarknet.formats.files import prepare_folder
+from cldarknet.formats.weights import ArraySpec
+from cldarknet.graph.tensors import Floats
+from cldarknet.network.architecture import Architecture
+from cldarknet.network.arguments import check_count, check_precision
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.devices import DeviceSpec, select_device
+from cldarknet.train import evaluation, metrics
+from cldarknet.train.augmentation import Augmentation
+from cldarknet.train.checkpoints import Checkpoints, History
+from cldarknet.train.dataset import Scan, class_names
+from cldarknet.train.learner import STEPS_AHEAD, Learner, MiniBatch, Size
+from cldarknet.train.loader import Loader
+from cldarknet.train.plots import plot_training
+from cldarknet.train.recipe import Recipe
+from cldarknet.train.start import starting_weights
+
+log = logging.getLogger(__name__)
+
+_SAVE_STEPS, _SAVE_SECONDS = 100, 300  # whichever comes first
+_CHART_SECONDS = 30
+_EPOCHS_BETWEEN_SCORES = 4
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int  # counts from 1
+    steps: int
+    loss: float
+    rate: float
+    score: float | None  # at an evaluation: mAP@0.5 or, for a classifier, top-1 accuracy
+
+
+class Trainer:
+    """Trains the network of a cfg on a data set. Making one checks all that can be checked."""
+
+    def __init__(
+        self,
+        data: StrPath,
+        cfg: StrPath,
+        weights: StrPath | None = None,
+        *,
+        output: StrPath | None = None,
+        steps: int | None = None,
+        seed: int | None = None,
+        resume: bool = False,
+        force: bool = False,
+        evaluate: bool = True,
+        device: DeviceSpec = None,
+        precision: str = "fp32",
+    ) -> None:
+        check_precision(precision)
+        steps = None if steps is None else check_count("steps", steps)
+        if seed is not None and not (isinstance(seed, int) and 0 <= seed < 2**63):
+            raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
+        described, architecture = read_data(data), Architecture(cfg)
+        self._architecture = architecture
+        self._files = files = Checkpoints(Path(output or described.backup), Path(cfg).stem)
+        self._state: dict[str, Floats] = {}
+        if resume:
+            self._history, self._state = files.load_state(sum(s.size for s in architecture.specs))
+            recipe = Recipe(architecture, self._steps_to_resume(steps, seed))
+            arrays, _ = starting_weights(architecture, None, 0)
+            origin = f"Resuming after step {self._history.step:,}."
+        else:
+            if not force and (earlier := files.earlier()):
+                advice = "Go on with --resume, choose another --output, or replace it with --force."
+                raise CldarknetError(f"{earlier[0]} exists. {advice}")
+            recipe = Recipe(architecture, steps)
+            self._history = History(seed or 0, recipe.steps)
+            arrays, origin = starting_weights(architecture, weights, self._history.seed)
+        self._history.steps, self._augmentation = recipe.steps, Augmentation(architecture)
+
+        is_detector = bool(architecture.heads)
+        classes = (
+            count_classes(architecture) if is_detector else architecture.layers[-1].output.size
+        )
+        if architecture.input.channels not in (1, 3):
+            raise architecture.net.error("pictures give 1 or 3 channels.", "channels")
+        if not described.train or not (is_detector or described.names):
+            raise CldarknetError(f"{data} needs `train` and, for a classifier, `labels`.")
+        names = class_names(described, classes, cfg)
+        scan = Scan(described, classes, None if is_detector else names)
+        examples = scan.examples(described.train, decode=True)
+        self._valid = scan.validation(decode=True) if evaluate and described.valid else []
+        scan.check_overlap(examples, self._valid)
+        scan.stop_at_errors()
+        if not any(len(example.boxes) for example in examples):
+            raise CldarknetError(f"the training pictures of {data} have no boxes at all.")
+        if evaluate and not self._valid:
+            log.warning(f"{data} has no `valid` pictures, so no best weights are kept.")
+        self._score_every = max(100, _EPOCHS_BETWEEN_SCORES * len(examples) // recipe.batch)
+
+        self._learner = learner = Learner(recipe, arrays, select_device(device))
+        self._loader = Loader(examples, self._augmentation, learner.target, learner.depth)
+        learner.check_fit(self._augmentation.largest_size, self._loader.cache_bytes)
+        prepare_folder(files.folder)
+        log.info(origin)
+        self._is_stopping = self._has_run = False
+        self._saved_at = self._charted_at = time.monotonic()
+
+    @property
+    def device(self) -> Device:
+        return self._learner.queue.device
+
+    @property
+    def step(self) -> int:
+        """How many steps are done."""
+        return self._history.step
+
+    @property
+    def steps(self) -> int:
+        return self._history.steps
+
+    def run(self, on_step: Callable[[Progress], object] | None = None) -> Path:
+        """Train, and return the path of the best weights or, if none were scored, the last."""
+        if self._has_run:
+            raise CldarknetError("a Trainer runs once. Make another, with resume=True.")
+        self._has_run = True
+        self._learner.master.write(self._state)
+        with self._loader, Stages() as stages:
+            for progress in self._steps(stages.ahead(self._mini_batches(), STEPS_AHEAD)):
+                if on_step:
+                    on_step(progress)
+        return self._files.best if self._history.best >= 0 else self._files.last
+
+    def stop(self) -> None:
+        """Ask `run` to save and return soon. Any thread or signal handler may call this."""
+        self._is_stopping = True
+
+    def _steps_to_resume(self, steps: int | None, seed: int | None) -> int:
+        history, state = self._history, self._files.state
+        if seed not in (None, history.seed):
+            raise CldarknetError(f"{state} was made with seed {history.seed}, not {seed}.")
+        if history.step >= (steps or history.steps):
+            raise CldarknetError(
+                f"{state} has done {history.step:,} steps. Give more with --steps."
+            )
+        return steps or history.steps
+
+    def _mini_batches(self) -> Generator[tuple[int, Size, list[MiniBatch]]]:
+        recipe, seed = self._learner.recipe, self._history.seed
+        for step in range(self.step + 1, self.steps + 1):
+            size = self._augmentation.size_at(step, self.steps, seed)
+            keys = ([seed, step, part + 1] for part in range(recipe.subdivisions))
+            yield (
+                step,
+                size,
+                [self._loader.mini_batch(key, recipe.mini_batch, size) for key in keys],
+            )
+
+    def _steps(self, feed: Iterator[tuple[int, Size, list[MiniBatch]]]) -> Iterator[Progress]:
+        """Losses are read a step late, so that the device always has work, except before a save."""
+        learner, history = self._learner, self._history
+        pending: deque[Callable[[], float]] = deque()
+        for step, size, batches in feed:
+            bound = learner.bind(size, step, self._loader.fill_input)
+            pending.append(learner.learn(bound, step, history.seed, batches))
+            is_due = step % self._score_every == 0 and step >= learner.recipe.rate.burn_in
+            scores, ends = bool(self._valid) and (is_due or step == self.steps), self._is_stopping
+            is_late = time.monotonic() > self._saved_at + _SAVE_SECONDS
+            saves = scores or ends or is_late or step % _SAVE_STEPS == 0 or step == self.steps
+            while len(pending) >= (1 if saves else STEPS_AHEAD):
+                done, loss = history.step + 1, pending.popleft()()
+                self._check_finite(loss, done)
+                history.rows.append((done, loss, learner.rate(done, history.seed), math.nan))
+                if saves and done == step:
+                    self._save(scores, ends)
+                *_, rate, score = history.rows[-1]
+                yield Progress(done, self.steps, loss, rate, None if math.isnan(score) else score)
+            if ends:
+                return
+
+    def _save(self, scores: bool, ends: bool) -> None:
+        """The resume state is written last, so whatever it has not seen is simply done again."""
+        files, history = self._files, self._history
+        state = self._learner.master.read(with_state=True)
+        self._check_finite(float(np.abs(state["values"]).max()), self.step)
+        arrays, seen = self._learner.arrays(state["values"]), self.step * self._learner.recipe.batch
+        files.save_weights(files.last, arrays, seen)
+        if scores:
+            score = self._score(arrays)
+            history.rows[-1] = (*history.rows[-1][:3], score)
+            if score >= history.best:
+                history.best = score
+                files.save_weights(files.best, arrays, seen)
+        if self.step == self.steps:
+            files.save_weights(files.final, arrays, seen)
+        with file_errors("remove", files.folder):  # what a replaced run has left
+            for path, is_ours in (
+                (files.best, history.best >= 0),
+                (files.final, self.step == self.steps),
+            ):
+                if not is_ours:
+                    path.unlink(missing_ok=True)
+        files.save_state(history, state)
+        self._saved_at = time.monotonic()
+        if ends or self.step == self.steps or self._saved_at > self._charted_at + _CHART_SECONDS:
+            plot_training(files.chart, history, "mAP@0.5" if self._architecture.heads else "Top-1")
+            self._charted_at = self._saved_at
+
+    def _score(self, arrays: dict[ArraySpec, Floats]) -> float:
+        architecture, graph = self._architecture, self._architecture.lower(arrays)
+        if not architecture.heads:
+            return evaluation.accuracy(graph, self.device, self._valid)
+        judged = evaluation.judge(graph, self.device, architecture.letterbox, self._valid)
+        return metrics.score(judged, architecture.heads[0].classes, with_coco=False).map50()
+
+    def _check_finite(self, value: float, step: int) -> None:
+        if not value < 1e17:  # also NaN, and weights that no reader would take
+            kept = f" {self._files.last} is the last good checkpoint." * self._files.last.exists()
+            raise CldarknetError(
+                f"training diverged at step {step:,}.{kept} Usual causes: a learning_rate that is "
+                "too high, no burn_in, or anchors far from the boxes' sizes."
+            )
