@@ -192,6 +192,7 @@ def _print_scores(scores: metrics.Scores, names: list[str], thresh: float) -> No
     console.print_table(
         ["Class", ">Truths", ">Precision", ">Recall", ">AP@0.5", ">AP@0.5:0.95"], rows
     )
-    console.result(f"mAP@0.5 is {scores.map50():.4f}. Precision and recall are at {thresh:g}.")
+    others = f"Precision, recall and the average IoU, {scores.average_iou(thresh):.3f}, are at"
+    console.result(f"mAP@0.5 is {scores.map50():.4f}. {others} {thresh:g}.")
     if absent := sum(not one.truths for one in scores.classes):
         console.note(f"Classes without truths count as 0 in it, as in Darknet: there are {absent}.")

@@ -31,6 +31,7 @@ class ClassScore:
     truths: int
     scores: Array  # of its detections, best first, without those on difficult objects
     hits: Array  # whether each is a true positive at IoU 0.5, by Darknet's rule
+    overlaps: Array  # of each with its nearest truth
     ap50_95: float
 
     def curve(self) -> tuple[Array, Array]:
@@ -54,6 +55,11 @@ class Scores:
         """As in Darknet, a class without truths counts as 0."""
         return float(np.mean([score.ap50(points) for score in self.classes]))
 
+    def average_iou(self, thresh: float) -> float:
+        """Darknet's: over all detections, with false ones as 0."""
+        shares = [(one.overlaps * one.hits)[one.scores > thresh] for one in self.classes]
+        return float(sum(map(np.sum, shares)) / max(sum(map(len, shares)), 1))
+
     @property
     def map50_95(self) -> float:
         """As in COCO, a class without truths is left out."""
@@ -61,8 +67,8 @@ class Scores:
 
 
 def score(pictures: Sequence[Judged], classes: int, with_coco: bool = True) -> Scores:
-    empty = np.zeros((0, 2 + len(_COCO_IOUS)))
-    parts: list[list[Array]] = [[empty] for _ in range(classes)]  # rows of score and verdicts
+    empty = np.zeros((0, 3 + len(_COCO_IOUS)))
+    parts: list[list[Array]] = [[empty] for _ in range(classes)]  # rows of score, IoU and verdicts
     truths = np.zeros(classes, int)
     for picture in pictures:
         truths += np.bincount(picture.truths[:, 0].astype(int), minlength=classes)
@@ -73,20 +79,27 @@ def score(pictures: Sequence[Judged], classes: int, with_coco: bool = True) -> S
             )
             overlaps = iou(found[:, 2:], easy[:, 1:])
             on_hard = iou(found[:, 2:], hard[:, 1:]).max(axis=1, initial=0)
+            nearest = overlaps.max(axis=1, initial=0)
             coco = np.full((len(found), len(_COCO_IOUS)), _IGNORED)
             if with_coco:
                 coco[:_COCO_MOST] = _as_coco(overlaps[:_COCO_MOST], on_hard[:_COCO_MOST])
             parts[class_id].append(
-                np.column_stack((found[:, 1], _as_darknet(overlaps, on_hard), coco))
+                np.column_stack((found[:, 1], nearest, _as_darknet(overlaps, on_hard), coco))
             )
 
     results = []
     for count, rows in zip(truths.tolist(), map(np.concatenate, parts), strict=True):
-        scores, darknet, *coco_columns = rows[np.argsort(-rows[:, 0], kind="stable")].T
+        scores, nearest, darknet, *coco_columns = rows[np.argsort(-rows[:, 0], kind="stable")].T
         aps = [_average_precision(v[v != _IGNORED] == _HIT, count, 101) for v in coco_columns]
         counted = darknet != _IGNORED
         results.append(
-            ClassScore(count, scores[counted], darknet[counted] == _HIT, float(np.mean(aps)))
+            ClassScore(
+                count,
+                scores[counted],
+                darknet[counted] == _HIT,
+                nearest[counted],
+                float(np.mean(aps)),
+            )
         )
     return Scores(results)
 
