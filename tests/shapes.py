@@ -8,10 +8,13 @@ from support import cfg_text
 
 COLOURS = (230, 30, 30), (30, 30, 230)
 BODY = " | ".join(
-    f"convolutional filters={filters} size=3 stride={stride} pad=1 batch_normalize=1 activation=leaky"
-    for filters, stride in ((8, 2), (16, 2), (32, 2), (32, 1))
+    f"convolutional filters={count} size=3 stride={step} pad=1 batch_normalize=1 activation=leaky"
+    for count, step in ((8, 2), (16, 2), (32, 2), (32, 1))
 )
-HEAD = "convolutional filters=14 activation=linear | yolo classes=2 num=2 anchors=14,14,22,22 jitter=.1"
+HEAD = (
+    "convolutional filters=14 size=1 activation=linear"
+    " | yolo classes=2 num=2 mask=0,1 anchors=14,14,22,22 jitter=.1"
+)
 
 
 def write_cfg(net="", head="", layers=f"{BODY} | {HEAD}", name="shapes.cfg"):

@@ -92,6 +92,39 @@ def test_exports(pictures, labels, file, text):
     assert [len(part) for part in scanned("my.data")] == [2, 3, 2]
 
 
+@pytest.mark.parametrize("start", ["", "../"])
+def test_a_yaml_never_takes_the_working_directorys_pictures(start):
+    write_pictures("train/images", 5, labels="train/labels")
+    write_pictures("x/train/images", 2, labels="x/train/labels")
+    Path("x/cells.yaml").write_text(f"train: {start}train/images\nval: train.txt\nnames: [a, b]")
+    Path("x/train.txt").write_text("train/images/0-1.png")
+    _, train, (valid,) = scanned("x/cells.yaml")
+    assert (len(train), valid.image) == (2, Path("x/train/images/0-1.png"))
+    assert "2 pictures train and 1 validate" in run("init", "x", "--cfg", "shapes.cfg").stdout
+
+
+@pytest.mark.parametrize("parts", [("Train", "validation"), ("images/train2017", "images/val2017")])
+def test_init_keeps_a_split_and_asks_which_names(parts, monkeypatch):
+    for seed, part in enumerate(parts):
+        write_pictures(f"set #2/{part}", 3 + seed, seed)
+    Path(f"set #2/{parts[0]}/classes.txt").write_text("red\nblue\n")
+    Path("set #2/coco.names").write_text("person\nbicycle\ncar\n")
+    command = "init", "set #2", "--cfg", "shapes.cfg", "--name", "sub/q"
+    assert "Choose with --names" in run(*command, status=1).stderr
+    Path("set #2/coco.names").unlink()
+    assert "3 pictures train and 4 validate (as in" in run(*command).stdout
+    monkeypatch.chdir("set")
+    names, train, valid = scanned("../sub/q.data")
+    assert (names, len(train), len(valid)) == (["red", "blue"], 3, 4)
+
+
+def test_anchors_for_a_region_are_in_cells():
+    layers = "conv filters=7 stride=16 | region classes=2 anchors=1,1"
+    write_cfg(layers=layers)
+    numbers = run("anchors", DATA, "shapes.cfg").stdout.split("=")[1].split(",")
+    assert np.allclose(list(map(float, numbers)), [25.5 / 96 * 4, 25.5 / 80 * 4], atol=0.15)
+
+
 FAULTS = {
     "0 48 40 20 20": "in pixels",
     "0 0,5 0,5 0,2 0,2": "decimal commas",

@@ -115,8 +115,11 @@ def test_no_race_and_no_access_out_of_bounds(tmp_path):
     """Oclgrind is also a strict OpenCL 1.2 compiler, and holds launches to small limits."""
     log = tmp_path / "oclgrind.log"
     limits = "--local-mem-size", "32768", "--max-wgsize", "128"
-    files = "tests/test_convolution.py", "tests/test_layers.py", "tests/test_boxes.py"
-    tests = sys.executable, "-m", "pytest", "-q", "-k", "not overflow and not repeat", *files
+    subjects = "convolution", "layers", "boxes", "gradients", "datasets", "training_goldens"
+    files = (f"tests/test_{subject}.py" for subject in subjects)
+    too_large = "overflow", "repeat", "large", "colours", "follow", "three_steps", "check_names"
+    chosen = " and ".join(f"not {word}" for word in too_large)
+    tests = sys.executable, "-m", "pytest", "-q", "-k", chosen, *files
     environment = os.environ | {"CLDARKNET_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1"}
     command = "oclgrind", "--data-races", *limits, "--log", log, *tests
     subprocess.run(command, env=environment, check=True)

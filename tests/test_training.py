@@ -157,9 +157,20 @@ def test_nothing_is_lost_and_zero_steps_is_no_success():
     Path("backup/shapes_resume.npz").write_bytes(b"PK")
     assert "is damaged" in run("train", *FILES, "--resume", status=1).stderr
     assert Path("backup/shapes_final.weights").read_bytes() == before
-    run("train", *FILES, "backup/shapes_final.weights", "--force", "--no-map", "--steps", "2")
+    own = "backup/shapes_final.weights"
+    assert "would replace" in run("train", *FILES, own, "--force", status=1).stderr
+    Path("start.weights").write_bytes(before)
+    run("train", *FILES, "start.weights", "--force", "--no-map", "--steps", "2")
     assert read_weights("backup/shapes_final.weights", Architecture(FILES[1]).specs).seen == 32
     assert "shapes_best.weights" not in names_in("backup")
+
+
+def test_a_second_network_keeps_the_firsts_metrics():
+    trained("backup", steps=3)
+    write_cfg(name="other.cfg")
+    Trainer(FILES[0], "other.cfg", steps=2).run()
+    tables = "backup/shapes_metrics.csv", "backup/metrics.csv"
+    assert [len(Path(table).read_text().splitlines()) for table in tables] == [4, 3]
 
 
 def test_divergence_stops_and_keeps_the_last_good_checkpoint():

@@ -15,7 +15,6 @@ from cldarknet.cli.outputs import check_drawing
 from cldarknet.errors import CldarknetError, printable
 from cldarknet.formats.data import read_data
 from cldarknet.formats.files import prepare_folder, replacing
-from cldarknet.formats.weights import stored_values
 from cldarknet.media.images import write_image
 from cldarknet.models import find_model
 from cldarknet.network.architecture import Architecture
@@ -23,7 +22,8 @@ from cldarknet.runtime.devices import select_device
 from cldarknet.train.anchors import fit_anchors
 from cldarknet.train.dataset import Example, Scan, class_names
 from cldarknet.train.preview import sample_sheet
-from cldarknet.train.project import box_sizes, explore, fitted_cfg
+from cldarknet.train.project import anchors_text, box_sizes, explore, fittable_heads, fitted_cfg
+from cldarknet.train.start import starting_weights
 
 _USUAL_MODEL = "yolov4-tiny"
 
@@ -55,10 +55,20 @@ def init(
     if model and cfg:
         raise click.UsageError("give a model's name or a cfg, but not both.")
     published = find_model(model or _USUAL_MODEL)
-    architecture, found = Architecture(cfg or published.cfg, size), explore(Path(folder), names)
+    architecture, here = Architecture(cfg or published.cfg, size), Path(name).parent
+    fittable_heads(architecture)
+    if weights:
+        try:
+            starting_weights(architecture, weights, 0)
+        except CldarknetError as error:
+            raise CldarknetError(f"{error}\nName their network with --model or --cfg.") from error
+    found = explore(Path(folder), names)
     text, steps = fitted_cfg(architecture, found)
     train, valid = found.lists or (Path(f"{name}.train.txt"), Path(f"{name}.valid.txt"))
-    data = {"classes": len(found.names), "train": train, "valid": valid, "names": f"{name}.names"}
+    paths = {"train": train, "valid": valid, "names": Path(f"{name}.names")}
+    data = {"classes": len(found.names)} | {
+        key: _quoted(_seen_from(here, path)) for key, path in paths.items()
+    }
     texts = {
         Path(f"{name}.cfg"): text,
         Path(f"{name}.data"): "".join(
@@ -68,23 +78,23 @@ def init(
     }
     if not found.lists:
         for path, examples in ((train, found.train), (valid, found.valid)):
-            texts[path] = "".join(f"{example.image}\n" for example in examples)
+            texts[path] = "".join(f"{_seen_from(here, example.image)}\n" for example in examples)
     start = [Path(f"{name}.start.weights")] * (bool(weights) or not cfg)
     if not force and (taken := next(filter(os.path.exists, [*texts, *start]), None)):
         raise CldarknetError(f"{taken} exists. Choose another --name, or replace it with --force.")
 
-    prepare_folder(Path(name).parent)
+    prepare_folder(here)
     for path in start:
         source = weights or published.fetch()
-        stored_values(source)  # says so if it is no .weights file
         with replacing(path) as temporary:
             shutil.copyfile(source, temporary)
     for path, content in texts.items():
         with replacing(path) as temporary:
             temporary.write_text(content, encoding="utf-8", errors="surrogateescape")
     _print_counts(found.names, found.train, found.valid)
-    split = "the set's own lists" if found.lists else f"listed in {train} and {valid}"
-    counts = f"{len(found.train):,} pictures train and {len(found.valid):,} validate ({split})"
+    counts = (
+        f"{len(found.train):,} pictures train and {len(found.valid):,} validate ({found.split})"
+    )
     console.result(printable(f"{counts}. Training takes {steps:,} steps. Next:"))
     command = ["cldarknet", "train", f"{name}.data", f"{name}.cfg", *map(str, start)]
     console.result(printable(f"  {shlex.join(command)}"))
@@ -107,6 +117,8 @@ def check(positional: tuple[str, ...], output: str, device: str | None, force: b
     if Path(output).suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise click.UsageError("--output ends in .jpg or .png.")
     described = read_data(data)
+    if described.is_for_classifier and not given.cfg:
+        raise click.UsageError(f"{data} is for a classifier, so name its cfg too.")
     architecture = Architecture(given.cfg or find_model(given.model or _USUAL_MODEL).cfg)
     classes = len(described.names) if described.names else described.classes
     if given.cfg:
@@ -150,20 +162,28 @@ def check(positional: tuple[str, ...], output: str, device: str | None, force: b
 )
 @options.size
 def anchors(positional: tuple[str, ...], count: int | None, size: tuple[int, int] | None) -> None:
-    """Cluster the training boxes' sizes into anchors, in pixels of the network's input."""
+    """Cluster the training boxes' sizes into anchors, in the unit of the cfg's heads."""
     data, given = data_and_model(positional)
     architecture = Architecture(given.cfg or find_model(given.model or _USUAL_MODEL).cfg, size)
     described = read_data(data)
     scan = Scan(described, len(described.names) if described.names else described.classes)
     examples = scan.examples(described.train or described.valid, decode=False)
     scan.stop_at_errors()
-    shape, heads = architecture.input, architecture.heads
-    count = count or (heads[-1].section.integer("num", 1) if heads else 6)
+    shape, heads = architecture.input, fittable_heads(architecture)
+    count = count or heads[-1].section.integer("num", 1)
     fitted, overlap = fit_anchors(box_sizes(examples, (shape.width, shape.height)), count)
-    console.result("anchors = " + ", ".join(f"{max(w, 1):.0f},{max(h, 1):.0f}" for w, h in fitted))
+    console.result(f"anchors = {anchors_text(fitted, heads[-1], shape.width)}")
     console.note(
         f"At {shape.width}x{shape.height}; their mean IoU with the boxes is {overlap:.2f}."
     )
+
+
+def _quoted(value: str) -> str:
+    return f'"{value}"' if "#" in value else value
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    return str(path) if path.is_absolute() else os.path.relpath(path, folder)
 
 
 def _print_counts(names: Sequence[str], train: Sequence[Example], valid: Sequence[Example]) -> None:

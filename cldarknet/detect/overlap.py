@@ -12,4 +12,5 @@ def iou(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     a_size, b_size = a[:, None, 2:], np.maximum(b[:, 2:], 0)
     reach = (a_size + b_size) / 2 - np.abs(a[:, None, :2] - b[:, :2])
     shared = np.minimum(reach, np.minimum(a_size, b_size)).clip(0).prod(axis=2)
-    return np.nan_to_num(shared / (a_size.prod(axis=2) + b_size.prod(axis=1) - shared + 1e-12))
+    either = a_size.prod(axis=2) + b_size.prod(axis=1) - shared
+    return np.asarray(np.nan_to_num(shared / (either + 1e-12)))

@@ -22,17 +22,26 @@ class DataFile:
     valid: list[Path] = field(default_factory=list)
     difficult: list[Path] = field(default_factory=list)
     backup: Path = Path("backup")
+    working_directory_first: bool = False  # for paths in its lists; only .data files say so
+    is_for_classifier: bool = False
 
 
-def locate(entry: str, folders: Sequence[Path]) -> Path:
-    """From the working directory, as in Darknet, or else from the files that name it.
+def locate(entry: str, folders: Sequence[Path], working_directory_first: bool = True) -> Path:
+    """From the working directory, as in Darknet, and from the files that name it, in either order.
 
     Exports often start with a folder that is not there: CVAT with `data`, Roboflow with `..`.
     """
     spellings = Path(entry), Path(entry.replace("\\", "/"))
-    shortened = Path(*spellings[1].parts[1:]) if len(spellings[1].parts) > 1 else spellings[1]
-    beside = (folder / path for path in (*spellings, shortened) for folder in folders)
-    return next(filter(os.path.exists, (*spellings, *beside)), spellings[0])
+    first, *rest = spellings[1].parts or (".",)
+    shortened = [Path(*rest)] if rest else []
+    forms = (
+        [*shortened, *spellings]
+        if first == ".." and not working_directory_first
+        else [*spellings, *shortened]
+    )
+    beside = [folder / form for form in forms for folder in folders]
+    places = [*spellings, *beside] if working_directory_first else [*beside, *spellings]
+    return next(filter(os.path.exists, places), spellings[0])
 
 
 def read_data(path: StrPath) -> DataFile:
@@ -50,7 +59,7 @@ def read_data(path: StrPath) -> DataFile:
 def _read_darknet(path: Path) -> DataFile:
     values: dict[str, str] = {}
     for number, raw in read_lines(path):
-        line = re.sub(r"(^[#;]|\s#).*", "", raw)
+        line = re.sub(r'^[#;].*|\s#[^"]*$', "", raw)
         if line and "=" not in line:
             raise CldarknetError(f"{path}, line {number}: expected key = value, not {raw[:40]!r}.")
         key, _, value = (part.strip() for part in line.partition("="))
@@ -68,9 +77,11 @@ def _read_darknet(path: Path) -> DataFile:
         read_names(names[0]) if names else None,
         int(values["classes"]) if "classes" in values else None,
         places("train"),
-        places("valid", "val"),
+        places("valid", "val", "validation"),
         places("difficult"),
         Path(values.get("backup", "backup").replace("\\", "/")),
+        working_directory_first=True,
+        is_for_classifier="labels" in values,
     )
 
 
@@ -89,12 +100,13 @@ def _read_yaml(path: Path) -> DataFile:
     values = {str(key).lower(): value for key, value in content.items()}
     folders = [path.parent]
     if isinstance(root := values.get("path"), str):
-        folders.insert(0, locate(root, folders) if root != "." else path.parent)
+        folders.insert(0, locate(root, folders, False))
 
     def places(*keys: str) -> list[Path]:
         value: Any = next((values[key] for key in keys if values.get(key)), [])
         return [
-            locate(str(entry), folders) for entry in ([value] if isinstance(value, str) else value)
+            locate(str(entry), folders, False)
+            for entry in ([value] if isinstance(value, str) else value)
         ]
 
     names, count = values.get("names"), values.get("nc")

@@ -99,7 +99,11 @@ def pictures_below(folder: Path) -> list[Path]:
     """In its sub-folders too, but for hidden ones and earlier results."""
     with file_errors("read", folder):
         inner = (path.relative_to(folder) for path in folder.rglob("*") if is_picture(path))
-        visible = (p for p in inner if not any(n[0] == "." or n == "predictions" for n in p.parts))
+        visible = (
+            p
+            for p in inner
+            if not any(n[0] == "." or n in ("predictions", "backup") for n in p.parts)
+        )
         return sorted((folder / path for path in visible), key=_in_natural_order)
 
 

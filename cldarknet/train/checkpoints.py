@@ -44,6 +44,15 @@ class Checkpoints:
         with file_errors("read", self.folder):
             return [p for p in (self.last, self.best, self.final, self.state) if p.exists()]
 
+    def set_aside_other_charts(self) -> None:
+        """If another network's run wrote the metrics and the chart, they take its name."""
+        with file_errors("write in", self.folder):
+            states = self.folder.glob("[!.]*_resume.npz")
+            newest = max(states, key=lambda path: path.stat().st_mtime_ns, default=self.state)
+            for path in (self.metrics, self.chart) if newest != self.state else ():
+                if path.exists():
+                    path.replace(newest.with_name(newest.name.replace("resume.npz", path.name)))
+
     def save_weights(self, path: Path, arrays: Mapping[ArraySpec, Floats], seen: int) -> None:
         write_weights(path, Weights(arrays, seen))
 

@@ -73,9 +73,12 @@ class Scan:
             for number, line in read_lines(place):
                 if line.startswith("#"):
                     continue
-                image = locate(line.strip('"'), [place.parent, self.data.path.parent])
+                folders = place.parent, self.data.path.parent
+                image = locate(line.strip('"'), folders, self.data.working_directory_first)
                 if must_exist and not os.path.isfile(image):  # noqa: PTH113
-                    self.problems.append(Problem(f"{place}, line {number}: there is no {line}."))
+                    advice = " A list's paths can start from its own folder." * (":" in line[:2])
+                    text = f"{place}, line {number}: there is no {line}.{advice}"
+                    self.problems.append(Problem(text))
                 else:
                     found.append(image)
         return found
@@ -85,6 +88,14 @@ class Scan:
             self.problems.append(Problem(f"{source} gives no pictures."))
         if self.classifier_names is not None:
             examples = [Example(image, self._class_of(image), _NO_BOXES) for image in pictures]
+            others = {
+                image.parent for image in pictures if image.parent.name not in self.classifier_names
+            }
+            if len(others) < len({image.parent for image in pictures}):
+                texts = (
+                    f"{folder} is not named as a class; its path decides." for folder in others
+                )
+                self.problems += [Problem(text, False) for text in sorted(texts)]
         else:
             labels = list(map(find_label_file, pictures))
             self._count_missing(pictures, labels, source)
@@ -134,7 +145,10 @@ class Scan:
         missing = [image for image, label in zip(pictures, labels, strict=True) if label is None]
         if missing and len(missing) == len(pictures):
             places = f"{missing[0].stem}.txt beside {missing[0]}, or in a `labels` folder"
-            self.problems.append(Problem(f"no picture of {source} has labels, such as {places}."))
+            is_voc = missing[0].with_suffix(".xml").exists()
+            voc = " Its .xml file is in PASCAL VOC's format: export the labels as YOLO." * is_voc
+            text = f"no picture of {source} has labels, such as {places}.{voc}"
+            self.problems.append(Problem(text))
         elif missing:
             some = f"{len(missing):,} of {len(pictures):,} pictures in {source}"
             text = f"{some} have no label file, and count as background. The first is {missing[0]}."

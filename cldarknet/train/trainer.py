@@ -67,7 +67,7 @@ class Trainer:
     ) -> None:
         check_precision(precision)
         steps = None if steps is None else check_count("steps", steps)
-        if seed is not None and not (isinstance(seed, int) and 0 <= seed < 2**63):
+        if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
         described, architecture = read_data(data), Architecture(cfg)
         self._architecture = architecture
@@ -77,13 +77,16 @@ class Trainer:
             self._history, self._state = files.load_state(sum(s.size for s in architecture.specs))
             recipe = Recipe(architecture, self._steps_to_resume(steps, seed))
             arrays, _ = starting_weights(architecture, None, 0)
-            origin = f"Resuming after step {self._history.step:,}."
+            unused = f", so {weights} is not used" if weights else ""
+            origin = f"Resuming after step {self._history.step:,}{unused}."
         else:
+            if weights and Path(weights).resolve() in map(Path.resolve, files.earlier()):
+                raise CldarknetError(f"this run would replace {weights}. Choose another --output.")
             if not force and (earlier := files.earlier()):
                 advice = "Go on with --resume, choose another --output, or replace it with --force."
                 raise CldarknetError(f"{earlier[0]} exists. {advice}")
             recipe = Recipe(architecture, steps)
-            self._history = History(seed or 0, recipe.steps)
+            self._history = History(int(seed or 0), recipe.steps)
             arrays, origin = starting_weights(architecture, weights, self._history.seed)
         self._history.steps, self._augmentation = recipe.steps, Augmentation(architecture)
 
@@ -113,6 +116,7 @@ class Trainer:
         prepare_folder(files.folder)
         log.info(origin)
         self._is_stopping = self._has_run = False
+        self._has_checkpoint = resume
         self._saved_at = self._charted_at = time.monotonic()
 
     @property
@@ -133,6 +137,7 @@ class Trainer:
         if self._has_run:
             raise CldarknetError("a Trainer runs once. Make another, with resume=True.")
         self._has_run = True
+        self._files.set_aside_other_charts()
         self._learner.master.write(self._state)
         with self._loader, Stages() as stages:
             for progress in self._steps(stages.ahead(self._mini_batches(), STEPS_AHEAD)):
@@ -194,6 +199,7 @@ class Trainer:
         self._check_finite(float(np.abs(state["values"]).max()), self.step)
         arrays, seen = self._learner.arrays(state["values"]), self.step * self._learner.recipe.batch
         files.save_weights(files.last, arrays, seen)
+        self._has_checkpoint = True
         if scores:
             score = self._score(arrays)
             history.rows[-1] = (*history.rows[-1][:3], score)
@@ -224,7 +230,7 @@ class Trainer:
 
     def _check_finite(self, value: float, step: int) -> None:
         if not value < 1e17:  # also NaN, and weights that no reader would take
-            kept = f" {self._files.last} is the last good checkpoint." * self._files.last.exists()
+            kept = f" {self._files.last} is the last good checkpoint." * self._has_checkpoint
             raise CldarknetError(
                 f"training diverged at step {step:,}.{kept} Usual causes: a learning_rate that is "
                 "too high, no burn_in, or anchors far from the boxes' sizes."
