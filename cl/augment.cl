@@ -22,8 +22,8 @@ typedef struct {
 INLINE float3 colour_at(global const uchar *pixels, global const Placement *photo, const int row,
                         const int column)
 {
-    const uint place = clamp(row, 0, photo->height - 1) * photo->width + clamp(column, 0, photo->width - 1);
-    return convert_float3(vload3(place, pixels));
+    const uint y = clamp(row, 0, photo->height - 1), x = clamp(column, 0, photo->width - 1);
+    return convert_float3(vload3(y * photo->width + x, pixels));
 }
 
 // Through hue, saturation and value and back. The hue wraps around.

@@ -8,7 +8,7 @@
 //
 // Only x is kept for the backward pass; the rest is computed again. Gradients of parameters add.
 //
-// state  [row][padded channel], with the rows below. It lasts from the forward pass to the backward.
+// state  [row][padded channel], with the rows below. The backward pass reads it too.
 
 #include "channel_sums.cl"
 #include "activations.cl"

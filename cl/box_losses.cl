@@ -78,7 +78,8 @@ INLINE float4 iou_pull(const int measure, const float4 box, const float4 truth)
 {
     // Vectors over the box's edges: left, top, right, bottom.
     const float4 outward = (float4)(-1.0f, -1.0f, 1.0f, 1.0f);
-    const float4 beyond = outward * (float4)(low_of(box) - low_of(truth), high_of(box) - high_of(truth));
+    const float4 beyond =
+        outward * (float4)(low_of(box) - low_of(truth), high_of(box) - high_of(truth));
     const float4 is_inner = beyond < 0.0f ? (float4)1.0f : (float4)0.0f;
     const float4 is_outer = beyond > 0.0f ? (float4)1.0f : (float4)0.0f;
 

@@ -1,4 +1,4 @@
-// The deltas of YOLOv2's [region] and YOLOv1's [detection]. Here a later rule overwrites an earlier.
+// The deltas of YOLOv2's [region] and YOLOv1's [detection]. Here later rules overwrite.
 
 #include "box_losses.cl"
 

@@ -110,7 +110,8 @@ kernel void yolo_loss(LOSS_ARGUMENTS, global const float2 *anchors, const Rules 
     for (int k = 0; best > rules.ignore_thresh && k < head.classes; k++)
         names_a_class |= class_output(raw_classes[k]) > 0.25f;
     if (names_a_class) {
-        const float wanted = !rules.objectness_smooth ? objectness : IS_GAUSSIAN ? best * best : best;
+        const float smooth = IS_GAUSSIAN ? best * best : best;
+        const float wanted = rules.objectness_smooth ? smooth : objectness;
         objectness_delta = rules.obj_normalizer * (wanted - objectness);
         if (IS_GAUSSIAN && rules.objectness_smooth) {
             const int c = truths[nearest].class_id;
@@ -131,7 +132,8 @@ kernel void yolo_loss(LOSS_ARGUMENTS, global const float2 *anchors, const Rules 
     float4 cost = 0.0f;
     for (int t = first; t < end; t++) {
         const Truth truth = truths[t];
-        if (!is_in_cell(truth, head, box) || !is_positive(truth, mask[box.anchor], all_anchors, rules))
+        if (!is_in_cell(truth, head, box) ||
+            !is_positive(truth, mask[box.anchor], all_anchors, rules))
             continue;
         const float4 wanted = box_of(truth);
         const float multiplier = multipliers[truth.class_id];
@@ -140,8 +142,8 @@ kernel void yolo_loss(LOSS_ARGUMENTS, global const float2 *anchors, const Rules 
         if (IS_GAUSSIAN || !rules.objectness_smooth || objectness_delta == 0.0f)
             objectness_delta = multiplier * rules.obj_normalizer * (1.0f - objectness);
         pull_classes(raw_classes, class_deltas, truth.class_id, multiplier, rules, head.classes);
-        const float4 predicted = slot.predicted;
-        cost.z += 1.0f - (rules.iou_loss == GIOU ? giou(predicted, wanted) : iou(predicted, wanted));
+        const float4 guess = slot.predicted;
+        cost.z += 1.0f - (rules.iou_loss == GIOU ? giou(guess, wanted) : iou(guess, wanted));
         cost.w += 1.0f;
     }
 

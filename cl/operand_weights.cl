@@ -12,7 +12,8 @@ typedef struct {
     float least;  // of a weight under RELU
 } Mix;
 
-INLINE float share_of(global const float *weights, const Mix mix, const int operand, const int column)
+INLINE float share_of(global const float *weights, const Mix mix, const int operand,
+                      const int column)
 {
     const float weight = weights[operand * mix.columns + column];
     float largest = weight;
@@ -37,7 +38,8 @@ kernel void operand_factors(global const float *weights, const Mix mix, const La
     const int channel = get_global_id(0), column = min(channel, mix.columns - 1);
     if (channel >= padded_channels(t))
         return;
-    factors[channel] = share_of(weights, mix, mix.operand, column) / all_shares(weights, mix, column);
+    const float share = share_of(weights, mix, mix.operand, column);
+    factors[channel] = share / all_shares(weights, mix, column);
     factors[padded_channels(t) + channel] = 0.0f;
 }
 

@@ -60,10 +60,10 @@ kernel void update(global const Chunk *chunks, global const Step *step, const Op
         const float pull = gradients[at] - chunk.decay * rule.batch * value;
         const float rate = step->rate * chunk.rate_factor;
         if (ADAM) {
-            const float mean = means[at] = rule.b1 * means[at] + (1.0f - rule.b1) * pull;
-            const float square = squares[at] = rule.b2 * squares[at] + (1.0f - rule.b2) * pull * pull;
-            value += rate * mean * step->adam_mean_gain
-                   / (sqrt(square * step->adam_square_gain) + rule.eps);
+            means[at] = rule.b1 * means[at] + (1.0f - rule.b1) * pull;
+            squares[at] = rule.b2 * squares[at] + (1.0f - rule.b2) * pull * pull;
+            value += rate * means[at] * step->adam_mean_gain
+                   / (sqrt(squares[at] * step->adam_square_gain) + rule.eps);
         } else {
             value += rate / rule.batch * pull;
             carried = rule.momentum * pull;

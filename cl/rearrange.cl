@@ -96,7 +96,8 @@ kernel void depth_to_space(global const stored *x, const Layout in, global store
     const int width = out.width * misread, height = out.height * misread;
     const int column = index % width, row = index / width % height, c = index / (width * height);
     const int plane = (row % stride * stride + column % stride) * channels + c;
-    const int source = (plane * (height / stride) + row / stride) * (width / stride) + column / stride;
+    const int line = plane * (height / stride) + row / stride;
+    const int source = line * (width / stride) + column / stride;
     y[address(out, site.pixel, site.channel)] = x[address_in_planes(in, site.picture, source)];
 }
 

@@ -1,5 +1,5 @@
-// A convolution's weight gradient without local memory: for CPUs, and for depthwise layers anywhere.
-// wgrad_tiled.cl has the formula. One work-item sums one block of weights over some rows of the map.
+// A convolution's weight gradient without local memory: for CPUs, and for depthwise layers.
+// wgrad_tiled.cl has the formula. One work-item sums one block of weights over some rows.
 //
 // parts   [part][group][k][filter]; depthwise, [part][tap][channel]
 // launch  dimension 0: blocks of weights; dimension 1: parts, each `part_rows` output rows
@@ -34,7 +34,8 @@ VECTOR_KERNEL void weight_gradient_blocked(global const stored *restrict dy, con
     if (group >= GROUPS)
         return;
 
-    const int tap = term / channels, down = tap / SIZE_X * DILATION, across = tap % SIZE_X * DILATION;
+    const int tap = term / channels;
+    const int down = tap / SIZE_X * DILATION, across = tap % SIZE_X * DILATION;
     const Columns columns = columns_inside(in, out, across);
     x += group * channels + term % channels;
     dy += group * filters + filter;

@@ -2,8 +2,8 @@
 //
 //     gradient[k][filter] = sum over pixels of patches[pixel][k] * dy[pixel][filter]
 //
-// So the tile's rows ("pixels" in gemm.cl) are terms k here, and its depth is pixels. Both sides are
-// contiguous along the tile, and neither is transposed on its way into local memory.
+// So the tile's rows ("pixels" in gemm.cl) are terms k here, and its depth is pixels. Both sides
+// are contiguous along the tile, and neither is transposed on its way into local memory.
 //
 // parts   [part][group][k][filter]; `collect` in parameters.cl adds them up
 // launch  dimension 0: tiles; dimension 1: the convolution's groups; dimension 2: parts of the sum

@@ -1,13 +1,39 @@
 """The command line. Each command parses, calls and prints."""
 
+from importlib import import_module
+
 import click
 
 from cldarknet import __version__
-from cldarknet.cli import bench, console, datasets, detect, listings, train
+from cldarknet.cli import console
 from cldarknet.errors import CldarknetError
+
+# Each command's module is loaded only when it is wanted, so that `detect` starts quickly.
+_COMMANDS = {
+    "detect": "detect.detect",
+    "devices": "listings.devices",
+    "info": "listings.info",
+    "models": "listings.models",
+    "bench": "bench.bench",
+    "init": "datasets.init",
+    "check": "datasets.check",
+    "anchors": "datasets.anchors",
+    "train": "train.train",
+    "map": "train.map_command",
+}
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name].split(".")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        return command
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             with console.in_use():
@@ -21,10 +47,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        *(detect.detect, bench.bench, listings.devices, listings.info, listings.models),
-        *(datasets.init, datasets.check, datasets.anchors, train.train, train.map_command),
-    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="cldarknet")
