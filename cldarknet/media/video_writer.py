@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+from av.filter import Graph
 
 from cldarknet.errors import CldarknetError
 from cldarknet.media.images import SIGNATURE
@@ -127,7 +128,7 @@ class _SoundEncoder:
     def __init__(self, file: av.container.OutputContainer) -> None:
         self._file = file
         self._stream: Any = file.add_stream("aac", _SAMPLE_RATE, layout="stereo")
-        self._graph: av.filter.Graph | None = None
+        self._graph: Graph | None = None
         self._form: tuple[str, str, int] | None = None
         self._samples = 0
 
@@ -144,8 +145,8 @@ class _SoundEncoder:
         self._drain()
         self._file.mux(self._stream.encode(None))
 
-    def _resampler(self, piece: av.AudioFrame) -> av.filter.Graph:
-        graph = av.filter.Graph()
+    def _resampler(self, piece: av.AudioFrame) -> Graph:
+        graph = Graph()
         form = {"format": piece.format.name, "layout": piece.layout.name, "sample_rate": piece.rate}
         first = self._samples * piece.rate // _SAMPLE_RATE
         graph.link_nodes(
@@ -161,7 +162,7 @@ class _SoundEncoder:
             self._graph.push(None)
             self._encode(self._graph)
 
-    def _encode(self, graph: av.filter.Graph) -> None:
+    def _encode(self, graph: Graph) -> None:
         with suppress(av.BlockingIOError, av.EOFError):  # the graph has no more for now
             while True:
                 piece: Any = graph.pull()
