@@ -23,9 +23,10 @@ def shared():
     folder = os.environ.get("CLDARKNET_REFERENCE")
     if not folder:
         pytest.skip("CLDARKNET_REFERENCE does not name the reference data")
+    root = Path(folder).resolve()  # before a test changes the working directory
 
     def find(name):
-        path = Path(folder, name).resolve()
+        path = root / name
         assert path.exists(), f"the reference data lacks {name}"
         return path
 
