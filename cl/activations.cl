@@ -32,9 +32,10 @@ INLINE floatv activate_selu(const floatv x)
     return 1.0507f * (x >= 0.0f ? x : 1.6732f * expm1(x));
 }
 
+// (1 + tanh u) / 2 as the logistic of 2u, which does not cancel where x is very negative.
 INLINE floatv activate_gelu(const floatv x)
 {
-    return 0.5f * x * (1.0f + tanh(0.797885f * x + 0.035677f * x * x * x));
+    return x * activate_logistic(2.0f * (0.797885f * x + 0.035677f * x * x * x));
 }
 
 INLINE floatv activate_lhtan(const floatv x)
