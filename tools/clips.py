@@ -87,7 +87,9 @@ class _Handler(BaseHTTPRequestHandler):
             stream.codec_context.width, stream.codec_context.height = server.size
             start, index = time.perf_counter(), 0
             while server.is_up:
-                frame = av.VideoFrame.from_ndarray(numbered(len(server.sent_at), server.size))
+                # FFmpeg enlarges it: NumPy would hold Python's lock, and slow the reader down.
+                small = av.VideoFrame.from_ndarray(numbered(len(server.sent_at)))
+                frame = small.reformat(*server.size, "yuv420p", interpolation="POINT")
                 frame.pts, frame.time_base = index, Fraction(1, server.rate)
                 file.mux(stream.encode(frame))
                 server.sent_at.append(time.perf_counter())
