@@ -75,6 +75,7 @@ class LiveServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: LiveServer
+    disable_nagle_algorithm = True  # it would hold small frames back
 
     def do_GET(self) -> None:
         server, muxed = self.server, io.BytesIO()
@@ -92,12 +93,12 @@ class _Handler(BaseHTTPRequestHandler):
                 frame = small.reformat(*server.size, "yuv420p", interpolation="POINT")
                 frame.pts, frame.time_base = index, Fraction(1, server.rate)
                 file.mux(stream.encode(frame))
+                time.sleep(max(start + index / server.rate - time.perf_counter(), 0))
                 server.sent_at.append(time.perf_counter())
                 self.wfile.write(muxed.getvalue())
                 muxed.seek(0)
                 muxed.truncate()
                 index += 1
-                time.sleep(max(start + index / server.rate - time.perf_counter(), 0))
 
     def log_message(self, *_: object) -> None:
         pass
