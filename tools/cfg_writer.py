@@ -19,15 +19,18 @@ class CfgWriter:
         self._text += _section(kind, options, f"# {self.last}\n")
         return self.last
 
-    def conv(self, filters: int, size: int, stride: int = 1, after: int | None = None) -> int:
+    def conv(
+        self, filters: int, size: int, stride: int = 1, after: int | None = None, **changes: Value
+    ) -> int:
         """A convolution with batch norm, on the last layer or on the one that `after` names."""
         if after is not None:
             self.route(after)
         shape = {"filters": filters, "size": size, "stride": stride, "pad": 1}
-        return self.layer("convolutional", batch_normalize=1, **shape, activation=self.activation)
+        options: dict[str, Value] = {"batch_normalize": 1, **shape, "activation": self.activation}
+        return self.layer("convolutional", **options | changes)
 
     def predict(self, filters: int, activation: str = "linear") -> int:
-        """The convolution before a head."""
+        """A 1x1 convolution with biases, as before a head."""
         shape = {"filters": filters, "size": 1, "stride": 1, "pad": 1}
         return self.layer("convolutional", **shape, activation=activation)
 
@@ -40,8 +43,9 @@ class CfgWriter:
     def route(self, *layers: int, **options: Value) -> int:
         return self.layer("route", layers=[self._relative(layer) for layer in layers], **options)
 
-    def shortcut(self, source: int) -> int:
-        return self.layer("shortcut", **{"from": self._relative(source)}, activation="linear")
+    def shortcut(self, source: int, activation: str = "linear", **options: Value) -> int:
+        joined: dict[str, Value] = {"from": self._relative(source), "activation": activation}
+        return self.layer("shortcut", **joined | options)
 
     def _relative(self, layer: int) -> int:
         return layer - self.last - 1

@@ -1,8 +1,9 @@
-"""Write cfg/: the published architectures, layer for layer, so that their weights fit."""
+"""Write cfg/: our own network, and the published ones, layer for layer so that weights fit."""
 
 from collections.abc import Callable
 from pathlib import Path
 
+from tools.builtin_cfg import resnet18_voc
 from tools.cfg_writer import CfgWriter, Value
 
 CLASSES = 80
@@ -227,9 +228,9 @@ def yolov7_tiny() -> CfgWriter:
     return net
 
 
+PUBLISHED = yolov2_tiny, yolov3, yolov3_tiny, yolov4, yolov4_tiny, yolov7_tiny
 NETWORKS: dict[str, Callable[[], CfgWriter]] = {
-    build.__name__.replace("_", "-"): build
-    for build in (yolov2_tiny, yolov3, yolov3_tiny, yolov4, yolov4_tiny, yolov7_tiny)
+    build.__name__.replace("_", "-"): build for build in (resnet18_voc, *PUBLISHED)
 }
 
 if __name__ == "__main__":
