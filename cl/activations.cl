@@ -1,5 +1,14 @@
 // Darknet's activations, on vectors. Python picks one with a constant: ACTIVATION=activate_leaky.
 
+// A result that is rounded to a half can do with the ten bits that the quick functions promise.
+#if IS_HALF
+#define exponential half_exp
+#define quotient half_divide
+#else
+#define exponential exp
+#define quotient(a, b) ((a) / (b))
+#endif
+
 INLINE floatv activate_linear(const floatv x) { return x; }
 INLINE floatv activate_leaky(const floatv x) { return x > 0.0f ? x : 0.1f * x; }
 INLINE floatv activate_relu(const floatv x) { return x > 0.0f ? x : 0.0f; }
@@ -11,15 +20,19 @@ INLINE floatv activate_tanh(const floatv x) { return tanh(x); }
 INLINE floatv activate_elu(const floatv x) { return x >= 0.0f ? x : expm1(x); }
 
 // Exponents are capped here and in mish: not every device divides by a huge number correctly.
-INLINE floatv activate_logistic(const floatv x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
+INLINE floatv activate_logistic(const floatv x)
+{
+    return quotient((floatv)1.0f, 1.0f + exponential(min(-x, 80.0f)));
+}
+
 INLINE floatv activate_loggy(const floatv x) { return 2.0f * activate_logistic(x) - 1.0f; }
 INLINE floatv activate_swish(const floatv x) { return x * activate_logistic(x); }
 
 // x tanh(log(1 + e^x)), rewritten to need one exp and one division: several times faster.
 INLINE floatv activate_mish(const floatv x)
 {
-    const floatv e = exp(min(x, 20.0f)), n = e * (e + 2.0f);
-    return x * (n / (n + 2.0f));
+    const floatv e = exponential(min(x, 20.0f)), n = e * (e + 2.0f);
+    return x * quotient(n, n + 2.0f);
 }
 
 INLINE floatv activate_hard_mish(const floatv x)

@@ -24,12 +24,12 @@ typedef struct {
 
 INLINE floatv normal_of(const floatv x, global const float *state, const Layout in, const int c)
 {
-    return (x - load_vector(STATE(MEAN, c))) * load_vector(STATE(INVERSE_DEVIATION, c));
+    return (x - load_floats(STATE(MEAN, c))) * load_floats(STATE(INVERSE_DEVIATION, c));
 }
 
 INLINE floatv scaled(const floatv normal, global const float *state, const Layout in, const int c)
 {
-    return mad(normal, load_vector(STATE(SCALE, c)), load_vector(STATE(BIAS, c)));
+    return mad(normal, load_floats(STATE(SCALE, c)), load_floats(STATE(BIAS, c)));
 }
 
 // A frozen layer has no parts, and uses its rolling statistics.
@@ -111,8 +111,8 @@ VECTOR_KERNEL void batch_norm_gradient(global const stored *dy, const Layout fro
     const int c = site.channel;
     const floatv normal = normal_of(load(x, in, site.pixel, c), state, in, c);
     const floatv g = load(dy, from, site.pixel, c) * SLOPE(scaled(normal, state, in, c));
-    const floatv own = g - load_vector(STATE(MEAN_G, c))
-                     - normal * load_vector(STATE(MEAN_G_NORMAL, c));
-    const floatv gain = load_vector(STATE(SCALE, c)) * load_vector(STATE(INVERSE_DEVIATION, c));
+    const floatv own = g - load_floats(STATE(MEAN_G, c))
+                     - normal * load_floats(STATE(MEAN_G_NORMAL, c));
+    const floatv gain = load_floats(STATE(SCALE, c)) * load_floats(STATE(INVERSE_DEVIATION, c));
     store(dx, out, site.pixel, c, gain * own);
 }

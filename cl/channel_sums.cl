@@ -24,8 +24,8 @@ INLINE void store_sums(global float *parts, const Layout t, const Run run, const
                        const floatv second)
 {
     parts += 2 * run.part * padded_channels(t) + run.channel;
-    store_vector(first, parts);
-    store_vector(second, parts + padded_channels(t));
+    store_floats(first, parts);
+    store_floats(second, parts + padded_channels(t));
 }
 
 // `which` picks the first or the second sum.
@@ -68,8 +68,8 @@ VECTOR_KERNEL void fold_parts(global const float *parts, const int count, global
     floatv sum = 0.0f;
     #pragma unroll 8
     for (int at = place; at < count * part_size; at += step)
-        sum += load_vector(parts + at);
-    store_vector(sum, folded + place);
+        sum += load_floats(parts + at);
+    store_floats(sum, folded + place);
 }
 
 // A bias's gradient.

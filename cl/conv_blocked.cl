@@ -56,7 +56,7 @@ VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *
                 row[v] = load_vector(weights + v * WIDTH);
             #pragma unroll
             for (int p = 0; p < ITEM_PIXELS; p++) {
-                const floatv input = inputs[p][channel];
+                const floatv input = load_value(inputs[p] + channel);
                 #pragma unroll
                 for (int v = 0; v < ITEM_VECTORS; v++)
                     sums[p][v] = mad(input, row[v], sums[p][v]);
@@ -72,6 +72,6 @@ VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *
             const int filter = first_filter + v * WIDTH;
             if (first_pixel + p < pixel_count(out) && panel * PANEL + v * WIDTH < filters)
                 store_step(output, first_pixel + p, filter,
-                           sums[p][v] + load_vector(biases + filter));
+                           sums[p][v] + load_floats(biases + filter));
         }
 }

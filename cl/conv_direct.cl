@@ -28,7 +28,7 @@ INLINE void start_run(floatv sums[ITEM_PIXELS], global const float *biases, cons
 {
     #pragma unroll
     for (int p = 0; p < ITEM_PIXELS; p++)
-        sums[p] = load_vector(biases + run.channel);
+        sums[p] = load_floats(biases + run.channel);
 }
 
 INLINE void store_run(const Output output, const Site run, const floatv sums[ITEM_PIXELS])

@@ -4,44 +4,18 @@
 //          to a multiple of TILE_DEPTH
 // launch   dimension 0: tiles, filters first, so that groups that run together share their input
 //          dimension 1: the convolution's groups
-//          dimension 2: parts of the sum
-//
-// A small map has too few tiles to fill a large GPU. Then the sum is split: each part writes its
-// share to `parts` [part][pixel][filter], and `add_parts` adds them in a fixed order.
+//          dimension 2: parts of the sum; see split_sum.cl
 //
 // GROUPS  the convolution's groups, each with a multiple of four channels and filters
 
 #include "convolution.cl"
 #include "gemm.cl"
-
-// A position along k. Moving it along spares two divisions at every step.
-typedef struct {
-    int tap_row, tap_column, channel;
-} Term;
-
-INLINE Term term_at(const int k, const int channels)
-{
-    const int tap = k / channels;
-    const Term term = {tap / SIZE_X, tap % SIZE_X, k % channels}, only_tap = {0, 0, k};
-    return TAPS == 1 ? only_tap : term;
-}
-
-INLINE void advance(Term *term, const int channels)
-{
-    term->channel += TILE_DEPTH;
-    while (TAPS > 1 && term->channel >= channels) {
-        term->channel -= channels;
-        if (++term->tap_column == SIZE_X) {
-            term->tap_column = 0;
-            term->tap_row++;
-        }
-    }
-}
+#include "split_sum.cl"
 
 INLINE void fetch_patches(Fetched *fetched, global const stored *x, const Layout in,
                           const Patch patches[A_ROUNDS], const Term term, const int channels)
 {
-    const bool exists = TAPS == 1 ? term.channel < channels : term.tap_row < SIZE_Y;
+    const bool exists = term_exists(term, channels);
     const int down = term.tap_row * DILATION, across = term.tap_column * DILATION;
     const int offset = patch_offset(in, down, across) + term.channel;
     #pragma unroll
@@ -98,7 +72,7 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
         fill_tiles(&tiles[step & 1], &fetched, item);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (step + 1 < steps) {
-            advance(&term, channels);
+            advance(&term, TILE_DEPTH, channels);
             weights += TILE_DEPTH * filters;
             fetch_patches(&fetched, x, in, patches, term, channels);
             fetch_weights(&fetched, weights, filters);
@@ -113,7 +87,7 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
         const int column = first_filter + block_column(item, v), filter = group * filters + column;
         if (column >= filters)
             continue;
-        const float4 bias = load_vector(biases + filter);
+        const float4 bias = load_floats(biases + filter);
         #pragma unroll
         for (int p = 0; p < ITEM_PIXELS; p++) {
             const int pixel = first_pixel + block_row(item, p);
@@ -122,26 +96,7 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
             if (part_count == 1)
                 store_step(output, pixel, filter, sums.at[p][v] + bias);
             else
-                store_vector(sums.at[p][v],
-                             parts + ((part * pixels + pixel) * padded_channels(out) + filter));
+                store_part(parts, out, part, pixel, filter, sums.at[p][v]);
         }
     }
-}
-
-VECTOR_KERNEL void add_parts(CONVOLUTION_ARGUMENTS, global const float *restrict parts,
-                             const int part_count)
-{
-    const Site site = my_site(out, 4);
-    if (site.pixel >= pixel_count(out))
-        return;
-
-    const int part_size = pixel_count(out) * padded_channels(out);
-    parts += site.pixel * padded_channels(out) + site.channel;
-    float4 sum = load_vector(biases + site.channel);
-    #pragma unroll 4
-    for (int part = 0; part < part_count; part++)
-        sum += load_vector(parts + part * part_size);
-
-    const Output output = OUTPUT_FROM_ARGUMENTS;
-    store_step(output, site.pixel, site.channel, sum);
 }

@@ -60,6 +60,36 @@ INLINE int patch_offset(const Layout in, const int down, const int across)
     return (down * in.width + across) * in.pixel_stride;
 }
 
+// A position along k. Moving it along spares two divisions at every step of a tiled sum.
+typedef struct {
+    int tap_row, tap_column, channel;
+} Term;
+
+INLINE Term term_at(const int k, const int channels)
+{
+    const int tap = k / channels;
+    const Term term = {tap / SIZE_X, tap % SIZE_X, k % channels}, only_tap = {0, 0, k};
+    return TAPS == 1 ? only_tap : term;
+}
+
+INLINE void advance(Term *term, const int step, const int channels)
+{
+    term->channel += step;
+    while (TAPS > 1 && term->channel >= channels) {
+        term->channel -= channels;
+        if (++term->tap_column == SIZE_X) {
+            term->tap_column = 0;
+            term->tap_row++;
+        }
+    }
+}
+
+// A tile's last step can go past the end of the sum.
+INLINE bool term_exists(const Term term, const int channels)
+{
+    return TAPS == 1 ? term.channel < channels : term.tap_row < SIZE_Y;
+}
+
 // Where results go, and what is done to them on the way.
 typedef struct {
     global stored *y;
@@ -70,12 +100,15 @@ typedef struct {
 
 #define OUTPUT_FROM_ARGUMENTS {y, out, shortcut, shortcut_layout}
 
+INLINE floatv activated(const Output to, const int pixel, const int filter, const floatv biased_sum)
+{
+    const floatv value = ACTIVATION(biased_sum);
+    if (!HAS_SHORTCUT)
+        return value;
+    return SHORTCUT_ACTIVATION(value + load(to.shortcut, to.shortcut_layout, pixel, filter));
+}
+
 INLINE void store_step(const Output to, const int pixel, const int filter, const floatv biased_sum)
 {
-    floatv value = ACTIVATION(biased_sum);
-    if (HAS_SHORTCUT) {
-        value += load(to.shortcut, to.shortcut_layout, pixel, filter);
-        value = SHORTCUT_ACTIVATION(value);
-    }
-    store(to.y, to.out, pixel, filter, value);
+    store(to.y, to.out, pixel, filter, activated(to, pixel, filter, biased_sum));
 }

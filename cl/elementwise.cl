@@ -23,8 +23,8 @@ VECTOR_KERNEL void scale_and_shift(global const stored *x, const Layout in,
     const Site site = my_site(out, WIDTH);
     if (site.picture >= out.batch)
         return;
-    const floatv scale = load_vector(factors + site.channel);
-    const floatv shift = load_vector(factors + padded_channels(out) + site.channel);
+    const floatv scale = load_floats(factors + site.channel);
+    const floatv shift = load_floats(factors + padded_channels(out) + site.channel);
     const floatv value = load(x, in, site.pixel, site.channel);
     store(y, out, site.pixel, site.channel, mad(value, scale, shift));
 }
@@ -42,11 +42,11 @@ VECTOR_KERNEL void add_source(global const stored *x, const Layout in,
     floatv value = load(x, in, site.pixel, site.channel);
     const int sample = max(from.width / out.width, 1), spread = max(out.width / from.width, 1);
     if (site.row % spread == 0 && site.column % spread == 0) {
-        value *= load_vector(factors + site.channel);
+        value *= load_floats(factors + site.channel);
         if (site.channel < from.channels) {
             const int pixel = pixel_at(from, site.picture, site.row / spread * sample,
                                        site.column / spread * sample);
-            const floatv factor = load_vector(factors + padded_channels(out) + site.channel);
+            const floatv factor = load_floats(factors + padded_channels(out) + site.channel);
             value = mad(load(source, from, pixel, site.channel), factor, value);
         }
     }
@@ -62,7 +62,7 @@ VECTOR_KERNEL void multiply(global const stored *x, const Layout in,
     if (site.picture >= out.batch)
         return;
     const int pixel = by.height * by.width == 1 ? site.picture : site.pixel;
-    const floatv factor = by.channels == 1 ? (floatv)factors[address(by, pixel, 0)]
+    const floatv factor = by.channels == 1 ? (floatv)load_value(factors + address(by, pixel, 0))
                                            : load(factors, by, pixel, site.channel);
     store(y, out, site.pixel, site.channel, load(x, in, site.pixel, site.channel) * factor);
 }

@@ -61,6 +61,12 @@ INLINE int entry_address(const Layout t, const Head head, const Box box, const i
     return address_in_planes(t, box.picture, index);
 }
 
+INLINE float raw_entry(global const stored *x, const Layout in, const Head head, const Box box,
+                       const int entry)
+{
+    return load_value(x + entry_address(in, head, box, entry));
+}
+
 INLINE float logistic(const float x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
 
 INLINE float class_output(const float raw) { return LOGISTIC_CLASSES ? logistic(raw) : raw; }
@@ -69,7 +75,7 @@ INLINE float class_output(const float raw) { return LOGISTIC_CLASSES ? logistic(
 INLINE float box_entry(global const stored *x, const Layout in, const Head head, const Box box,
                        const int entry)
 {
-    const float raw = x[entry_address(in, head, box, entry)];
+    const float raw = raw_entry(x, in, head, box, entry);
     const float value = LOGISTIC_BOXES && entry != W && entry != H ? logistic(raw) : raw;
     const bool is_centre = entry == X || entry == Y;
     return is_centre ? head.scale_x_y * value - 0.5f * (head.scale_x_y - 1.0f) : value;
@@ -80,16 +86,16 @@ INLINE Softmax class_softmax(global const stored *x, const Layout in, const Head
 {
     Softmax softmax = {-FLT_MAX, 0.0f};
     for (int k = 0; SOFTMAX_CLASSES && k < head.classes; k++)
-        softmax.largest = max(softmax.largest, x[entry_address(in, head, box, FIRST_CLASS + k)]);
+        softmax.largest = max(softmax.largest, raw_entry(x, in, head, box, FIRST_CLASS + k));
     for (int k = 0; SOFTMAX_CLASSES && k < head.classes; k++)
-        softmax.sum += exp(x[entry_address(in, head, box, FIRST_CLASS + k)] - softmax.largest);
+        softmax.sum += exp(raw_entry(x, in, head, box, FIRST_CLASS + k) - softmax.largest);
     return softmax;
 }
 
 INLINE float class_entry(global const stored *x, const Layout in, const Head head, const Box box,
                          const Softmax softmax, const int k)
 {
-    const float raw = x[entry_address(in, head, box, FIRST_CLASS + k)];
+    const float raw = raw_entry(x, in, head, box, FIRST_CLASS + k);
     return SOFTMAX_CLASSES ? exp(raw - softmax.largest) / softmax.sum : class_output(raw);
 }
 
@@ -103,5 +109,5 @@ INLINE void clear_padding(global stored *y, const Layout out, const Box box)
     const int pixels = out.height * out.width;
     if (box.anchor == 0 && box.cell < pixels)
         for (int channel = out.channels; channel < padded_channels(out); channel++)
-            y[address(out, box.picture * pixels + box.cell, channel)] = 0.0f;
+            store_value(0.0f, y + address(out, box.picture * pixels + box.cell, channel));
 }

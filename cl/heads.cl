@@ -15,13 +15,13 @@ kernel void activate_head(global const stored *x, const Layout in, global stored
         return;
 
     for (int entry = 0; entry < FIRST_CLASS; entry++)
-        y[entry_address(out, head, box, entry)] = box_entry(x, in, head, box, entry);
+        store_value(box_entry(x, in, head, box, entry), y + entry_address(out, head, box, entry));
 
     if (!IS_GRID || box.anchor == 0) {
         const Softmax softmax = class_softmax(x, in, head, box);
         for (int k = 0; k < head.classes; k++)
-            y[entry_address(out, head, box, FIRST_CLASS + k)] =
-                class_entry(x, in, head, box, softmax, k);
+            store_value(class_entry(x, in, head, box, softmax, k),
+                        y + entry_address(out, head, box, FIRST_CLASS + k));
     }
     clear_padding(y, out, box);
 }

@@ -17,7 +17,7 @@ VECTOR_KERNEL void locally_connected(global const stored *x, const Layout in,
         return;
 
     const int position = site.row * out.width + site.column, filters = padded_channels(out);
-    floatv sum = load_vector(biases + position * filters + site.channel);
+    floatv sum = load_floats(biases + position * filters + site.channel);
     for (int tap = 0; tap < size * size; tap++) {
         const int row = site.row * stride - padding + tap / size;
         const int column = site.column * stride - padding + tap % size;
@@ -26,8 +26,8 @@ VECTOR_KERNEL void locally_connected(global const stored *x, const Layout in,
         const int input = address(in, pixel_at(in, site.picture, row, column), 0);
         const int first = (position * size * size + tap) * in.channels * filters + site.channel;
         for (int channel = 0; channel < in.channels; channel++)
-            sum = mad((floatv)x[input + channel], load_vector(weights + first + channel * filters),
-                      sum);
+            sum = mad((floatv)load_value(x + input + channel),
+                      load_vector(weights + first + channel * filters), sum);
     }
     store(y, out, site.pixel, site.channel, sum);
 }

@@ -12,7 +12,7 @@ INLINE int index_in_planes(const Layout t, const Site site)
 INLINE bool is_beyond(global stored *y, const Layout out, const Site site)
 {
     if (site.picture < out.batch && site.channel >= out.channels)
-        y[address(out, site.pixel, site.channel)] = 0.0f;
+        store_value(0.0f, y + address(out, site.pixel, site.channel));
     return site.picture >= out.batch || site.channel >= out.channels;
 }
 
@@ -24,7 +24,7 @@ kernel void from_planes(global stored *y, const Layout out,
     if (is_beyond(y, out, site))
         return;
     const int index = site.picture * picture_stride + index_in_planes(out, site);
-    y[address(out, site.pixel, site.channel)] = planes[index];
+    store_value(planes[index], y + address(out, site.pixel, site.channel));
 }
 
 // To NCHW.
@@ -32,7 +32,7 @@ kernel void to_planes(global const stored *x, const Layout in, global float *pla
 {
     const int item = get_global_id(0), size = in.channels * in.height * in.width;
     if (item < in.batch * size)
-        planes[item] = x[address_in_planes(in, item / size, item % size)];
+        planes[item] = load_value(x + address_in_planes(in, item / size, item % size));
 }
 
 // A part of a route that does not fall on whole vectors. `written` counts the channels to copy
@@ -45,7 +45,8 @@ kernel void copy_channels(global const stored *x, const Layout in, global stored
     const Site site = site_of(out, item / written, target_start + channel);
     if (is_beyond(y, out, site))
         return;
-    y[address(out, site.pixel, site.channel)] = x[address(in, site.pixel, source_start + channel)];
+    store_value(load_value(x + address(in, site.pixel, source_start + channel)),
+                y + address(out, site.pixel, site.channel));
 }
 
 // [maxpool] with maxpool_depth=1.
@@ -56,8 +57,8 @@ kernel void depth_max(global const stored *x, const Layout in, global stored *y,
         return;
     float largest = -FLT_MAX;
     for (int channel = site.channel; channel < in.channels; channel += out.channels)
-        largest = max(largest, x[address(in, site.pixel, channel)]);
-    y[address(out, site.pixel, site.channel)] = largest;
+        largest = max(largest, load_value(x + address(in, site.pixel, channel)));
+    store_value(largest, y + address(out, site.pixel, site.channel));
 }
 
 // [reorg3d]: y[(dy * stride + dx) * channels + c][i][j] = x[c][i * stride + dy][j * stride + dx].
@@ -82,7 +83,8 @@ kernel void space_to_depth(global const stored *x, const Layout in, global store
     const int channels = in.channels / (misread * misread), index = index_in_planes(out, site);
     const int source =
         space_to_depth_source(channels, in.height * misread, in.width * misread, stride, index);
-    y[address(out, site.pixel, site.channel)] = x[address_in_planes(in, site.picture, source)];
+    store_value(load_value(x + address_in_planes(in, site.picture, source)),
+                y + address(out, site.pixel, site.channel));
 }
 
 // The reverse of both, and so their gradient too.
@@ -98,7 +100,8 @@ kernel void depth_to_space(global const stored *x, const Layout in, global store
     const int plane = (row % stride * stride + column % stride) * channels + c;
     const int line = plane * (height / stride) + row / stride;
     const int source = line * (width / stride) + column / stride;
-    y[address(out, site.pixel, site.channel)] = x[address_in_planes(in, site.picture, source)];
+    store_value(load_value(x + address_in_planes(in, site.picture, source)),
+                y + address(out, site.pixel, site.channel));
 }
 
 // It goes to the first channel that holds the maximum.
@@ -112,7 +115,8 @@ kernel void depth_max_gradient(global const stored *dy, const Layout from, globa
     const int group = site.channel % from.channels;
     int chosen = group;
     for (int channel = group; channel < in.channels; channel += from.channels)
-        chosen = x[channel] > x[chosen] ? channel : chosen;
-    const float gradient = dy[address(from, site.pixel, group)];
-    dx[address(out, site.pixel, site.channel)] = chosen == site.channel ? gradient : 0.0f;
+        chosen = load_value(x + channel) > load_value(x + chosen) ? channel : chosen;
+    const float gradient = load_value(dy + address(from, site.pixel, group));
+    store_value(chosen == site.channel ? gradient : 0.0f,
+                dx + address(out, site.pixel, site.channel));
 }

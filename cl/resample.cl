@@ -84,7 +84,7 @@ VECTOR_KERNEL void crop_centre(global const stored *x, const Layout in,
 // Which cell of the map each maximum came from: the first in row-major order. Floats hold a cell's
 // number exactly on maps of up to 4096 x 4096.
 VECTOR_KERNEL void pool_choice(global const stored *x, const Layout in,
-                               global float *choices, const Layout out, const Window window)
+                               global stored *choices, const Layout out, const Window window)
 {
     const Site site = my_site(out, WIDTH);
     if (site.picture >= out.batch)
@@ -113,7 +113,7 @@ INLINE Cells windows_over(const Window window, const Site site, const Layout poo
 }
 
 VECTOR_KERNEL void pool_max_gradient(global const stored *dy, const Layout from,
-                                     global const float *choices, const Layout chosen,
+                                     global const stored *choices, const Layout chosen,
                                      global stored *dx, const Layout out, const Window window)
 {
     const Site site = my_site(out, WIDTH);

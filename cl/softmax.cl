@@ -13,16 +13,17 @@ kernel void softmax(global const stored *x, const Layout in, global stored *y, c
 
     float largest = -FLT_MAX, sum = 0.0f;
     for (int i = first; i < end; i++)
-        largest = max(largest, x[address_in_planes(in, picture, i)]);
+        largest = max(largest, load_value(x + address_in_planes(in, picture, i)));
     for (int i = first; i < end; i++)
-        sum += exp((x[address_in_planes(in, picture, i)] - largest) / temperature);
-    for (int i = first; i < end; i++)
-        y[address(out, picture, i)] =
-            exp((x[address_in_planes(in, picture, i)] - largest) / temperature) / sum;
+        sum += exp((load_value(x + address_in_planes(in, picture, i)) - largest) / temperature);
+    for (int i = first; i < end; i++) {
+        const float value = load_value(x + address_in_planes(in, picture, i));
+        store_value(exp((value - largest) / temperature) / sum, y + address(out, picture, i));
+    }
 
     if (end == out.channels)
         for (int i = end; i < padded_channels(out); i++)
-            y[address(out, picture, i)] = 0.0f;
+            store_value(0.0f, y + address(out, picture, i));
 }
 
 INLINE float weight_of(const float value, const bool exponential, const float largest)
@@ -42,11 +43,13 @@ kernel void normalize_channels(global const stored *x, const Layout in, global s
 
     float largest = subtract_largest ? -FLT_MAX : 0.0f, sum = 1e-4f;
     for (int c = 0; subtract_largest && c < out.channels; c++)
-        largest = max(largest, x[c]);
+        largest = max(largest, load_value(x + c));
     for (int c = 0; c < out.channels; c++)
-        sum += weight_of(x[c], exponential, largest);
-    for (int c = 0; c < padded_channels(out); c++)
-        y[c] = c < out.channels ? weight_of(x[c], exponential, largest) / sum : 0.0f;
+        sum += weight_of(load_value(x + c), exponential, largest);
+    for (int c = 0; c < padded_channels(out); c++) {
+        const float share = weight_of(load_value(x + c), exponential, largest) / sum;
+        store_value(c < out.channels ? share : 0.0f, y + c);
+    }
 }
 
 // The derivative of y = weight / sum, with the subtracted maximum taken as a constant.
@@ -64,13 +67,15 @@ kernel void normalize_channels_gradient(global const stored *dy, const Layout fr
 
     float largest = subtract_largest ? -FLT_MAX : 0.0f, sum = 1e-4f, along = 0.0f;
     for (int c = 0; subtract_largest && c < out.channels; c++)
-        largest = max(largest, x[c]);
+        largest = max(largest, load_value(x + c));
     for (int c = 0; c < out.channels; c++) {
-        sum += weight_of(x[c], exponential, largest);
-        along += weight_of(x[c], exponential, largest) * dy[c];
+        sum += weight_of(load_value(x + c), exponential, largest);
+        along += weight_of(load_value(x + c), exponential, largest) * load_value(dy + c);
     }
     for (int c = 0; c < padded_channels(out); c++) {
-        const float slope = exponential ? weight_of(x[c], true, largest) : (float)(x[c] > 0.0f);
-        dx[c] = c < out.channels ? slope * (dy[c] - along / sum) / sum : 0.0f;
+        const float value = load_value(x + c);
+        const float slope = exponential ? weight_of(value, true, largest) : (float)(value > 0.0f);
+        store_value(c < out.channels ? slope * (load_value(dy + c) - along / sum) / sum : 0.0f,
+                    dx + c);
     }
 }

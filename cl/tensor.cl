@@ -11,35 +11,28 @@
 // Buffers are reused, so every kernel writes its padding, as zeros: a stale NaN there would survive
 // being multiplied by a zero weight. `store` does that.
 //
-// WIDTH  channels in a vector: 4, 8 or 16. It divides the padded channel count.
+// WIDTH    channels in a vector: 4, 8 or 16. It divides the padded channel count.
+// IS_HALF  1 if tensors and weights are stored as halves. Arithmetic is always in float.
 
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 
-typedef float stored;  // a tensor's values in memory; all arithmetic is in float
 typedef JOIN(float, WIDTH) floatv;
-
-// Offsets are multiples of four. Only a vector pointer lets a GPU's compiler rely on that.
-#define load_quad(from) (*(global const float4 *)(from))
-
-#if WIDTH == 4
-#define load_vector(from) load_quad(from)
-#define store_vector(value, to) (*(global float4 *)(to) = (value))
-#define LANES (int4)(0, 1, 2, 3)
-#else
-#define load_vector(from) JOIN(vload, WIDTH)(0, from)
-#define store_vector(value, to) JOIN(vstore, WIDTH)(value, 0, to)
-#if WIDTH == 8
-#define LANES (int8)(0, 1, 2, 3, 4, 5, 6, 7)
-#else
-#define LANES (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
-#endif
-#endif
 
 // Helpers take arrays of sums that must stay in registers, so inlining is not left to chance.
 #define INLINE static inline __attribute__((always_inline))
 // Tells CPU compilers that a kernel has vectors of its own, and not to merge work-items into more.
 #define VECTOR_KERNEL kernel __attribute__((vec_type_hint(floatv)))
+
+#if WIDTH == 4
+#define LANES (int4)(0, 1, 2, 3)
+#elif WIDTH == 8
+#define LANES (int8)(0, 1, 2, 3, 4, 5, 6, 7)
+#else
+#define LANES (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+#endif
+
+#include "storage.cl"
 
 typedef struct {
     int offset, pixel_stride;

@@ -70,7 +70,7 @@ VECTOR_KERNEL void weight_gradient_blocked(global const stored *restrict dy, con
     for (int c = 0; c < 4; c++)
         #pragma unroll
         for (int v = 0; v < ITEM_VECTORS; v++)
-            store_vector(sums[c][v], parts + c * filters + v * WIDTH);
+            store_floats(sums[c][v], parts + c * filters + v * WIDTH);
 }
 
 VECTOR_KERNEL void weight_gradient_depthwise(global const stored *restrict dy, const Layout out,
@@ -96,5 +96,5 @@ VECTOR_KERNEL void weight_gradient_depthwise(global const stored *restrict dy, c
                       load(dy, out, line * out.width + column, channel), sum);
         }
     }
-    store_vector(sum, parts + (part * TAPS + tap) * channels + channel);
+    store_floats(sum, parts + (part * TAPS + tap) * channels + channel);
 }

@@ -15,7 +15,7 @@
 #define PATCH_PIXELS_PER_ROUND (GROUP_ITEMS / PATCH_VECTORS_PER_PIXEL)
 
 // Moving a site along spares two divisions for every load.
-INLINE void advance(Site *site, const Layout t)
+INLINE void advance_site(Site *site, const Layout t)
 {
     site->column += TILE_DEPTH;
     while (site->column >= t.width) {
@@ -39,7 +39,7 @@ INLINE void fetch(Fetched *fetched, global const stored *x, const Layout in, Sit
         fetched->a[round] = 0.0f;
         if (site.picture < out.batch && patch_covers(patch, in, down, across))
             fetched->a[round] = load_vector(x + (patch.address + patch_offset(in, down, across)));
-        advance(&sites[round], out);
+        advance_site(&sites[round], out);
     }
     #pragma unroll
     for (int round = 0; round < B_ROUNDS; round++) {
@@ -104,6 +104,6 @@ void weight_gradient_tiled(global const stored *restrict dy, const Layout out,
             const int k = first_term + block_row(item, p);
             const int filter = first_filter + block_column(item, v);
             if (k < terms && filter < filters)
-                store_vector(sums.at[p][v], parts + (k * filters + filter));
+                store_floats(sums.at[p][v], parts + (k * filters + filter));
         }
 }

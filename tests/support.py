@@ -14,6 +14,8 @@ from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan, Upload
 
+TOLERANCES = {"fp32": 2e-5, "fp16": 5e-3}  # for a few layers
+
 TINY_DETECTOR = """\
 [net]
 width=64
@@ -94,7 +96,7 @@ def run_poisoned(executor, x):
     """Fill every buffer with NaN first, so that a value or padding left unwritten shows."""
     target, _ = executor.bind(min(len(x), executor.max_batch))
     for buffer in {target.scratch, *(view.buffer for view in target.views.values())}:
-        buffer.write(np.full(buffer.size // 4, np.nan, np.float32))
+        buffer.write(np.full(buffer.size, 0xFF, np.uint8))  # NaN in both precisions
     return executor.forward(x)
 
 

@@ -1,14 +1,20 @@
 """Every convolution family against NumPy, at sizes that fill no tile."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from reference.operations import forward
-from support import assert_close, cfg_text, random_graph, random_input, run_poisoned
+from support import TOLERANCES, assert_close, cfg_text, random_graph, random_input, run_poisoned
 
 from cldarknet import CldarknetError, gemm
-from cldarknet.kernels import launches
+from cldarknet.kernels import conv_tensor, launches
+from cldarknet.kernels.conv_choice import methods_for
+from cldarknet.kernels.conv_tensor import TensorCores, probe_tensor_cores
+from cldarknet.kernels.conv_tiled import Tiled
 from cldarknet.kernels.profiles import PROFILES
 from cldarknet.network.executor import Executor, Options
+from cldarknet.network.gemm import product_graph
 
 GPU = PROFILES["gpu"]
 LEAKY = "activation=leaky"
@@ -36,29 +42,58 @@ DIRECT = {
     "depthwise": (48, f"conv filters=48 groups=48 size=3 pad=1 {LEAKY}"),
     "odd depthwise": (7, f"conv filters=7 groups=7 size=3 stride=2 dilation=2 pad=1 {LEAKY}"),
 }
+WINOGRAD = {
+    "odd": (19, f"conv filters=22 size=3 pad=1 {LEAKY}"),
+    "unpadded": (32, "conv filters=48 size=3 activation=mish"),
+    "shortcut": (16, f"max size=1 | conv filters=16 size=3 pad=1 | shortcut from=-2 {LEAKY}"),
+}
 
 
-def check(folder, device, case, profile):
+def check(folder, device, case, profile, precision="fp32"):
     """Return the kernels that gave the right result."""
     channels, layers = case
     graph = random_graph(folder, cfg_text(layers, width=13, height=7, channels=channels))
     x = random_input(graph, batch=3)
-    executor = Executor(graph, device, Options(profile))
-    assert_close(run_poisoned(executor, x), forward(graph, x))
+    executor = Executor(graph, device, Options(profile, precision=precision))
+    assert_close(run_poisoned(executor, x), forward(graph, x), TOLERANCES[precision])
     return {launch.kernel for launch in executor.bind(3)[1].launches}
 
 
-def force_tile(monkeypatch, device, tile, parts):
-    if tile.items > device.max_group or tile.local_bytes > device.local_memory:
+@pytest.fixture
+def force(monkeypatch):
+    """Make every convolution take the first of its methods whose name starts like this."""
+
+    def force(name):
+        def choose(conv, target):
+            methods = [m for m in methods_for(conv, target) if str(m).startswith(name)]
+            if methods and not methods[0].can_launch(conv, target):
+                pytest.skip("the device is too small for this tile")
+            return methods[0]
+
+        monkeypatch.setattr(launches, "choose_method", choose)
+
+    return force
+
+
+def force_method(monkeypatch, device, method):
+    if method.tile.items > device.max_group:
         pytest.skip("the device is too small for this tile")
-    monkeypatch.setattr(launches, "choose_tile", lambda conv, target: (tile, parts))
+    monkeypatch.setattr(launches, "choose_method", lambda conv, target: method)
+
+
+@pytest.fixture
+def tensor_profile(device):
+    """With real tensor cores where there are any."""
+    return replace(GPU, emulates_tensor_cores=not probe_tensor_cores(device, False))
 
 
 @pytest.mark.parametrize("tile", GPU.tiles, ids=str)
 @pytest.mark.parametrize("parts", [1, 3])
 @pytest.mark.parametrize("case", ["3x3", "wide 1x1", "groups"])
 def test_every_tile(tmp_path, monkeypatch, device, tile, parts, case):
-    force_tile(monkeypatch, device, tile, parts)
+    if tile.local_bytes > device.local_memory:
+        pytest.skip("the device is too small for this tile")
+    force_method(monkeypatch, device, Tiled(tile, parts))
     kernels = check(tmp_path, device, AWKWARD[case], GPU)
     assert kernels == ({"convolve_tiled", "add_parts"} if parts > 1 else {"convolve_tiled"})
 
@@ -69,14 +104,51 @@ def test_tiled_family(tmp_path, device, case):
 
 
 def test_split_sum_takes_the_shortcut_once(tmp_path, monkeypatch, device):
-    force_tile(monkeypatch, device, GPU.tiles[-1], 2)
+    force_method(monkeypatch, device, Tiled(GPU.tiles[-1], 2))
     assert "add_parts" in check(tmp_path, device, AWKWARD["shortcut"], GPU)
+
+
+@pytest.mark.parametrize("tile", GPU.tensor_tiles, ids=str)
+@pytest.mark.parametrize("parts", [1, 2])
+def test_every_tensor_tile(tmp_path, monkeypatch, device, tensor_profile, tile, parts):
+    if tile.local_bytes > probe_tensor_cores(device, tensor_profile.emulates_tensor_cores):
+        pytest.skip("the device is too small for this tile")
+    force_method(monkeypatch, device, TensorCores(tile, parts))
+    long_sum = 72, f"conv filters=134 size=3 pad=1 {LEAKY}"  # goes round the ring of stages
+    assert "convolve_tensor" in check(tmp_path, device, long_sum, tensor_profile, "fp16")
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_tensor_family(tmp_path, device, tensor_profile, case):
+    assert "convolve_tensor" in check(tmp_path, device, AWKWARD[case], tensor_profile, "fp16")
+
+
+def test_tiles_stand_in_without_tensor_cores(tmp_path, monkeypatch, device):
+    monkeypatch.setattr(conv_tensor, "probe_tensor_cores", lambda device, emulated: 0)
+    assert "convolve_tiled" in check(tmp_path, device, AWKWARD["shortcut"], GPU, "fp16")
 
 
 @pytest.mark.parametrize("profile", [name for name, p in PROFILES.items() if not p.tiles])
 @pytest.mark.parametrize("case", AWKWARD)
-def test_blocked_family(tmp_path, device, profile, case):
+def test_blocked_family(tmp_path, device, force, profile, case):
+    force("blocked")
     assert check(tmp_path, device, AWKWARD[case], PROFILES[profile]) == {"convolve_blocked"}
+
+
+@pytest.mark.parametrize("case", WINOGRAD)
+@pytest.mark.parametrize(
+    ("profile", "precision"), [("cpu16", "fp32"), ("cpu8", "fp16"), ("gpu", "fp32")]
+)
+def test_winograd(tmp_path, device, force, case, profile, precision):
+    force("winograd")
+    in_slabs = replace(PROFILES[profile], winograd_bytes=1)
+    assert "transform_output" in check(tmp_path, device, WINOGRAD[case], in_slabs, precision)
+
+
+def test_weights_too_large_for_halves_are_refused(device):
+    graph = product_graph(np.full((8, 8), 1e5, np.float32))
+    with pytest.raises(CldarknetError, match="too large for fp16"):
+        Executor(graph, device, Options(precision="fp16")).bind(1)
 
 
 @pytest.mark.parametrize("profile", ["cpu16", "cpu8", "gpu"])
@@ -94,7 +166,7 @@ def test_tiles_shrink_to_the_group_limit(tmp_path, monkeypatch, device):
 @pytest.mark.parametrize(("limit", "value"), [("max_group", 12), ("local_memory", 1024)])
 def test_blocks_stand_in_when_no_tile_fits(tmp_path, monkeypatch, device, limit, value):
     monkeypatch.setattr(device, limit, value)
-    assert check(tmp_path, device, AWKWARD["3x3"], GPU) == {"convolve_blocked"}
+    assert "convolve_blocked" in check(tmp_path, device, AWKWARD["3x3"], GPU)
 
 
 def test_results_repeat_to_the_bit(tmp_path, device):

@@ -7,7 +7,7 @@ from reference.operations import run
 from support import assert_close, cfg_text, write_model
 
 from cldarknet import CldarknetError
-from cldarknet.kernels import conv_tiled
+from cldarknet.kernels import weight_gradient
 from cldarknet.kernels.profiles import PROFILES
 from cldarknet.layers.activations import ELEMENTWISE
 from cldarknet.layers.layer import Training
@@ -102,7 +102,8 @@ def test_layer(tmp_path, device, layers, profile):
 @pytest.mark.parametrize("tile", PROFILES["gpu"].tiles, ids=str)
 @pytest.mark.parametrize("parts", [1, 3])
 def test_every_tile(tmp_path, monkeypatch, device, tile, parts):
-    monkeypatch.setattr(conv_tiled, "best_tile", lambda *_: (tile, parts))
+    monkeypatch.setattr(weight_gradient, "fitting_tiles", lambda target: [tile])
+    monkeypatch.setattr(weight_gradient, "_PART_COUNTS", [parts])
     assert "weight_gradient_tiled" in check(tmp_path, device, LAYERS[0], "gpu")
 
 

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 from reference.operations import ACTIVATIONS, forward
-from support import assert_close, cfg_text, random_graph, random_input, run_poisoned, write_model
+from support import (
+    TOLERANCES,
+    assert_close,
+    cfg_text,
+    random_graph,
+    random_input,
+    run_poisoned,
+    write_model,
+)
 
 from cldarknet import Network
 from cldarknet.formats.weights import read_weights
@@ -57,7 +65,7 @@ LAYERS = [
 def check(folder, device, text, options):
     graph = random_graph(folder, text)
     x, executor = random_input(graph), Executor(graph, device, options)
-    assert_close(run_poisoned(executor, x), forward(graph, x))
+    assert_close(run_poisoned(executor, x), forward(graph, x), TOLERANCES[options.precision])
     return executor
 
 
@@ -65,6 +73,11 @@ def check(folder, device, text, options):
 @pytest.mark.parametrize("layers", LAYERS)
 def test_layer(tmp_path, device, layers, profile, channels):
     check(tmp_path, device, cfg_text(layers, channels=channels), Options(PROFILES[profile]))
+
+
+@pytest.mark.parametrize("layers", LAYERS)
+def test_layer_in_halves(tmp_path, device, layers):
+    check(tmp_path, device, cfg_text(layers, channels=6), Options(precision="fp16"))
 
 
 @pytest.mark.parametrize("layers", LAYERS)

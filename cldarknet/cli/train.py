@@ -16,6 +16,7 @@ from cldarknet.formats.data import read_data
 from cldarknet.formats.files import prepare_folder
 from cldarknet.models import find_model
 from cldarknet.network.architecture import Architecture
+from cldarknet.network.executor import Options
 from cldarknet.runtime.devices import select_device
 from cldarknet.train import metrics, plots
 from cldarknet.train.dataset import Scan, class_names
@@ -159,7 +160,7 @@ def map_command(
     chosen = select_device(device)
     graph = architecture.load(given.weights or find_model(given.model).fetch())
     console.note(f"Using {chosen} on {console.count(len(examples), 'picture')}.", "dim")
-    judged = judge(graph, chosen, architecture.letterbox, examples)
+    judged = judge(graph, chosen, architecture.letterbox, examples, Options(precision=precision))
     scores = metrics.score(judged, classes)
 
     entries = [

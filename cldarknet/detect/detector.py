@@ -18,6 +18,7 @@ from cldarknet.media.images import AnyImage, as_pixels
 from cldarknet.models import find_model
 from cldarknet.network.architecture import Architecture, Size
 from cldarknet.network.arguments import check_count, check_number, check_precision
+from cldarknet.network.executor import Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import DeviceSpec, select_device
 
@@ -58,7 +59,7 @@ class Detector:
         self._letterbox = architecture.letterbox if letterbox is None else bool(letterbox)
         chosen = select_device(device)  # before a long download that might be for nothing
         graph = architecture.load(published.fetch() if weights is None else weights)
-        self._pipeline = Pipeline(graph, chosen)
+        self._pipeline = Pipeline(graph, chosen, Options(precision=precision))
 
     @property
     def names(self) -> list[str]:

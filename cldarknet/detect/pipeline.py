@@ -1,14 +1,12 @@
 """One upload, the replay and one small download: from 8-bit pictures to what NMS keeps."""
 
 import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import pairwise
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from cldarknet.graph.operations import Graph, Head
-from cldarknet.kernels.boxes import BoxFinder, Candidates
+from cldarknet.kernels.boxes import BoxFinder, Candidates, by_picture
 from cldarknet.kernels.pictures import (
     Picture,
     Settings,
@@ -37,17 +35,40 @@ class Pipeline:
 
         `ahead` copies it now, beside the device's work on earlier batches.
         """
-        upload, batch = self._take_upload(), len(pictures)
-        stage_pictures(upload, pictures, self.executor.graph.input.shape, settings)
-        upload.send(ahead)
+        sent = self._send(pictures, settings, ahead)
+        return lambda: by_picture(self._run(sent), sent.batch)
 
-        def finish() -> list[Candidates]:
-            kept = self._run(upload, batch)
-            edges = np.searchsorted(kept["picture"], range(batch + 1))
-            return [kept[start:end] for start, end in pairwise(edges)]
+    def each(
+        self,
+        batches: Iterable[Sequence[Picture]],
+        settings: Settings,
+        take: Callable[[Sequence[Picture], list[Candidates]], object],
+    ) -> None:
+        """Give `take` each batch with its boxes, in order, and keep the device busy meanwhile."""
+        done: list[tuple[Sequence[Picture], Candidates]] = []
+        waiting: list[tuple[Sequence[Picture], _Sent]] = []
 
-        weakref.finalize(finish, self._free_uploads.append, upload)  # also if it is never called
-        return finish
+        def deliver() -> None:
+            if done:
+                pictures, kept = done.pop()
+                take(pictures, by_picture(kept, len(pictures)))
+
+        def prepare(pictures: Sequence[Picture], ahead: bool) -> None:
+            waiting.append((pictures, self._send(pictures, settings, ahead)))
+            deliver()
+
+        def advance(meanwhile: Callable[[], None] | None) -> None:
+            pictures, sent = waiting.pop()
+            done.append((pictures, self._run(sent, meanwhile)))
+
+        for pictures in batches:
+            if waiting:
+                advance(partial(prepare, pictures, ahead=True))
+            else:
+                prepare(pictures, ahead=False)
+        if waiting:
+            advance(deliver if done else None)
+        deliver()
 
     def merge(self, candidates: Candidates, overlap_threshold: float) -> Candidates:
         """NMS on one picture's candidates from the host."""
@@ -57,7 +78,7 @@ class Pipeline:
         with self.executor.lock:
             kept = self._boxes.merge(candidates, upload.buffer)
         self._free_uploads.append(upload)
-        return kept
+        return by_picture(kept, 1)[0]
 
     def _take_upload(self) -> Upload:
         try:
@@ -65,8 +86,15 @@ class Pipeline:
         except IndexError:
             return Upload(self.executor.queue)
 
-    def _run(self, upload: Upload, batch: int) -> Candidates:
-        executor = self.executor
+    def _send(self, pictures: Sequence[Picture], settings: Settings, ahead: bool) -> "_Sent":
+        sent = _Sent(self._take_upload(), len(pictures))
+        weakref.finalize(sent, self._free_uploads.append, sent.upload)  # also if it is never run
+        stage_pictures(sent.upload, pictures, self.executor.graph.input.shape, settings)
+        sent.upload.send(ahead)
+        return sent
+
+    def _run(self, sent: "_Sent", meanwhile: Callable[[], None] | None = None) -> Candidates:
+        executor, upload, batch = self.executor, sent.upload, sent.batch
         with executor.lock:
             target, network = executor.bind(batch)
             if (batch, upload) not in self._resize:
@@ -74,4 +102,16 @@ class Pipeline:
                 self._resize[batch, upload] = Plan(executor.queue, [launch])
             self._resize[batch, upload].run()
             network.run()
-            return self._boxes.find(target, upload.buffer)
+            self._boxes.start(target, upload.buffer)
+            if meanwhile:
+                executor.queue.flush()
+                meanwhile()
+            return self._boxes.collect(target, upload.buffer)
+
+
+@dataclass(frozen=True)
+class _Sent:
+    """A batch on the device. Its upload is free again once nothing refers to this."""
+
+    upload: Upload
+    batch: int

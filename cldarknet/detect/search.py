@@ -54,23 +54,33 @@ class Search:
         return lambda: list(map(self._detections, group, finish()))
 
     def run(self, pictures: Iterable[Picture]) -> list[Detections]:
+        if self.tile:
+            return [self._detections(picture, self._tiled(picture)) for picture in pictures]
+        return self._each(pictures, self._detections)
+
+    def _each(
+        self, pictures: Iterable[Picture], convert: Callable[[Picture, Candidates], _Item]
+    ) -> list[_Item]:
+        results: list[_Item] = []
         groups = self.groups(pictures, lambda picture: picture)
-        return [found for group in groups for found in self.send(group, ahead=False)()]
+        self.pipeline.each(groups, self.settings, lambda *both: results.extend(map(convert, *both)))
+        return results
 
     def _tiled(self, picture: Picture) -> Candidates:
         shape = self.pipeline.executor.graph.input.shape
         regions = tiles.cover(picture.pixels, (shape.width, shape.height))
         pieces = (replace(picture, pixels=region.of(picture.pixels)) for region in regions)
-        groups = self.groups(pieces, lambda piece: piece)
-        found = [kept for group in groups for kept in self.pipeline.send(group, self.settings)()]
+        found = self._each(pieces, lambda _, kept: kept)
         return self.pipeline.merge(tiles.gather(regions, found), self.settings.overlap_threshold)
 
     def _detections(self, picture: Picture, kept: Candidates) -> Detections:
         if self.classes is not None:
             kept = kept[np.isin(kept["class_id"], self.classes)]
         height, width, _ = picture.pixels.shape
-        centres, halves = kept["xywh"][:, :2], np.abs(kept["xywh"][:, 2:]) / 2
-        corners = np.concatenate((centres - halves, centres + halves), axis=1).clip(0, 1)
-        xyxy = corners * np.array([width, height, width, height], np.float32)
-        labels = [self.names[class_id] for class_id in kept["class_id"].tolist()]
-        return Detections(xyxy, kept["score"].copy(), kept["class_id"].copy(), labels)
+        xywh, class_ids = kept["xywh"], kept["class_id"].copy()
+        centres, halves = xywh[:, :2], np.abs(xywh[:, 2:]) / 2
+        corners = np.concatenate((centres - halves, centres + halves), axis=1)
+        np.minimum(np.maximum(corners, 0, out=corners), 1, out=corners)  # clip() takes 10 us more
+        corners *= np.array([width, height, width, height], np.float32)
+        labels = [self.names[class_id] for class_id in class_ids.tolist()]
+        return Detections(corners, kept["score"].copy(), class_ids, labels)

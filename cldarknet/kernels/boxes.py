@@ -3,6 +3,7 @@
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,19 +36,23 @@ class BoxFinder:
         self._members, self._results = Buffer(target.queue), Buffer(target.queue)
         self._plans: dict[tuple[int, Buffer], Plan] = {}
 
-    def find(self, target: Target, pictures: Buffer) -> Candidates:
-        """Wait for the network, and return what NMS keeps: by picture, then best first."""
-        batch = target.views[self._heads[0].inputs[0]].batch
+    def start(self, target: Target, pictures: Buffer) -> None:
+        """Queue decoding and NMS behind the network."""
+        batch = self._batch(target)
+        if (batch, pictures) not in self._plans:
+            decoding = self._clear(batch), *self._decode(target, pictures)
+            launches = [*decoding, self._suppress(batch, pictures)]
+            self._plans[batch, pictures] = Plan(target.queue, launches)
+        self._plans[batch, pictures].run()
+
+    def collect(self, target: Target, pictures: Buffer) -> Candidates:
+        """Wait for them, and return what NMS keeps, in any order."""
         while True:
-            if (batch, pictures) not in self._plans:
-                decoding = self._clear(batch), *self._decode(target, pictures)
-                launches = [*decoding, self._suppress(batch, pictures)]
-                self._plans[batch, pictures] = Plan(target.queue, launches)
-            self._plans[batch, pictures].run()
-            kept, needed_capacity = self._read(batch)
+            kept, needed_capacity = self._read(self._batch(target))
             if not needed_capacity:
                 return kept
-            self._grow(batch, needed_capacity)
+            self._grow(self._batch(target), needed_capacity)
+            self.start(target, pictures)
 
     def merge(self, candidates: Candidates, pictures: Buffer) -> Candidates:
         """Run NMS on one picture's candidates from the host."""
@@ -62,6 +67,9 @@ class BoxFinder:
         Plan(queue, [self._suppress(1, pictures)]).run()
         return self._read(1)[0]
 
+    def _batch(self, target: Target) -> int:
+        return target.views[self._heads[0].inputs[0]].batch
+
     def _grow(self, batch: int, needed: int) -> None:
         if needed > self._capacities[batch]:
             self._capacities[batch] = needed + needed // 4
@@ -74,9 +82,7 @@ class BoxFinder:
         if 1 + count > len(records):
             records = np.empty(1 + count, CANDIDATE)
             self._results.read(records)
-        kept = records[1 : 1 + count]
-        order = np.lexsort((kept["class_id"], kept["box"], -kept["score"], kept["picture"]))
-        return kept[order], needed_capacity
+        return records[1 : 1 + count], needed_capacity
 
     def _clear(self, batch: int) -> Launch:
         """The first launch of the stage. It also makes room for the others."""
@@ -97,7 +103,9 @@ class BoxFinder:
             inputs = *x.arguments, head_record(head), anchors, first_box, pictures
             arguments = *inputs, self._counters, self._candidates, self._capacities[x.batch]
             items, group = (x.batch * head.boxes,), target.profile.group
-            launches.append(Launch(head_program(head), "decode_head", items, group, arguments))
+            launches.append(
+                Launch(head_program(head, target), "decode_head", items, group, arguments)
+            )
             first_box += head.boxes
         return launches
 
@@ -117,11 +125,20 @@ class BoxFinder:
             group //= 2
 
 
+def by_picture(kept: Candidates, pictures: int) -> list[Candidates]:
+    """Each picture's candidates, best first."""
+    kept = kept.take(np.lexsort((kept["class_id"], kept["box"], -kept["score"], kept["picture"])))
+    edges = np.searchsorted(kept["picture"], range(pictures + 1)).tolist()
+    return [kept[start:end] for start, end in pairwise(edges)]
+
+
 def activate_head(head: Head, target: Target) -> Launch:
     x, y = target.views[head.inputs[0]], target.views[head.output]
     arguments = *x.arguments, *y.arguments, head_record(head)
     items = (x.batch * head.boxes,)
-    return Launch(head_program(head), "activate_head", items, target.profile.group, arguments)
+    return Launch(
+        head_program(head, target), "activate_head", items, target.profile.group, arguments
+    )
 
 
 def head_anchors(head: Head, target: Target) -> Buffer:
@@ -133,10 +150,10 @@ def head_record(head: Head) -> bytes:
     return struct.pack("4i2f", *counts, head.scale_x_y, head.centre_shift)
 
 
-def head_program(head: Head, file: str = "heads.cl") -> Program:
+def head_program(head: Head, target: Target, file: str = "heads.cl") -> Program:
     is_grid = head.kind == "grid"
     logistic_classes = head.kind in ("yolo", "gaussian") and not head.activated
-    return Program.of(
+    return target.program(
         file,
         WIDTH=ALIGNMENT,
         IS_GRID=is_grid,

@@ -1,5 +1,6 @@
 """What every convolution family shares: the counterpart of cl/convolution.cl."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from cldarknet.graph.operations import Convolution, Window
 from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter
 from cldarknet.kernels.target import Target, padded
 from cldarknet.runtime.program import Program
-from cldarknet.runtime.queue import Argument, Buffer
+from cldarknet.runtime.queue import Argument, Buffer, Launch
 
 _NO_BIASES = Parameter(np.zeros(0, np.float32))
 
@@ -26,6 +27,43 @@ class Product:
     @property
     def terms(self) -> int:
         return self.taps * self.channels
+
+
+class Method(ABC):
+    """One way to compute a convolution: a family, and its sizes. `str` gives a name to store."""
+
+    @abstractmethod
+    def cycles(self, conv: Convolution, target: Target) -> float:
+        """An estimate, for the busiest compute unit."""
+
+    @abstractmethod
+    def launches(self, conv: Convolution, target: Target) -> list[Launch]: ...
+
+    def can_launch(self, conv: Convolution, target: Target) -> bool:
+        return True
+
+
+class MatrixMethod(Method):
+    """A family that computes a convolution as its Product."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> str:
+        """Methods with the same layout share their packed weights."""
+
+    @abstractmethod
+    def pack(self, matrices: Floats) -> Floats:
+        """From [group][term][filter] to this family's layout, in which groups stay outermost."""
+
+    @abstractmethod
+    def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]: ...
+
+    def launches(self, conv: Convolution, target: Target) -> list[Launch]:
+        product = product_of(conv, target)
+        weights = target.weights(
+            conv.weights, self.layout, lambda: self.pack(weight_matrices(conv, product))
+        )
+        return self.multiply(conv, target, weights)
 
 
 def product_of(conv: Convolution, target: Target, pixels: int | None = None) -> Product:
@@ -58,10 +96,10 @@ def weight_matrices(conv: Convolution, product: Product) -> Floats:
     return matrices.reshape(product.groups, product.terms, product.filters)
 
 
-def convolution_program(file: str, conv: Convolution, **constants: int) -> Program:
+def convolution_program(file: str, conv: Convolution, target: Target, **constants: int) -> Program:
     window, x, y = conv.window, conv.inputs[0].shape, conv.output.shape
     is_plain = window == Window((1, 1), dilation=window.dilation)
-    return Program.of(
+    return target.program(
         file,
         SIZE_Y=window.size[0],
         SIZE_X=window.size[1],
@@ -79,12 +117,12 @@ def convolution_program(file: str, conv: Convolution, **constants: int) -> Progr
 
 
 def convolution_arguments(
-    conv: Convolution, target: Target, weights: Buffer
+    conv: Convolution, target: Target, weights: Buffer | None
 ) -> tuple[Argument, ...]:
     x, y = target.views[conv.inputs[0]], target.views[conv.output]
     no_shortcut = (None, y.arguments[1])
     shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else no_shortcut
     own = conv.biases or _NO_BIASES
     count = y.shape.padded_channels
-    biases = target.weights(own, f"{count} biases", lambda: padded(own.values, count))
+    biases = target.floats(own, f"{count} biases", lambda: padded(own.values, count))
     return *x.arguments, *y.arguments, *shortcut, weights, biases

@@ -1,8 +1,10 @@
 """The direct family: depthwise convolutions and first layers, whose sums are short."""
 
+from dataclasses import dataclass
+
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up
-from cldarknet.kernels.conv_common import convolution_arguments, convolution_program
+from cldarknet.kernels.conv_common import Method, convolution_arguments, convolution_program
 from cldarknet.kernels.target import Target, padded
 from cldarknet.runtime.queue import Launch
 
@@ -10,25 +12,43 @@ from cldarknet.runtime.queue import Launch
 _WIDEST_WINDOW = 7
 
 
-def suits_direct(conv: Convolution) -> bool:
+@dataclass(frozen=True)
+class Direct(Method):
+    run: int  # output pixels for each work-item
+
+    def __str__(self) -> str:
+        return f"direct {self.run}"
+
+    def cycles(self, conv: Convolution, target: Target) -> float:
+        return 0
+
+    def launches(self, conv: Convolution, target: Target) -> list[Launch]:
+        y = target.views[conv.output]
+        values, filters = conv.weights.values, y.shape.padded_channels
+        width = target.width(filters)
+        weights = target.weights(conv.weights, "direct", lambda: direct_weights(conv))
+        program = convolution_program(
+            "conv_direct.cl",
+            conv,
+            target,
+            WIDTH=width,
+            ITEM_PIXELS=self.run,
+            CHANNELS=values.shape[1],
+        )
+        kernel = "convolve_depthwise" if is_depthwise(conv) else "convolve_few_channels"
+        runs = y.batch * y.shape.height * divide_up(y.shape.width, self.run)
+        arguments = convolution_arguments(conv, target, weights)
+        return [
+            Launch(program, kernel, (runs * filters // width,), target.profile.group, arguments)
+        ]
+
+
+def direct_methods(conv: Convolution, target: Target) -> list[Direct]:
     window = conv.window
     reach = max((window.size[1] - 1) * window.dilation + 1, window.stride[1])
     few_channels = conv.groups == 1 and conv.inputs[0].shape.channels <= ALIGNMENT
-    return reach <= _WIDEST_WINDOW and (few_channels or is_depthwise(conv))
-
-
-def direct_launch(conv: Convolution, target: Target) -> Launch:
-    y, run = target.views[conv.output], target.profile.run
-    values, filters = conv.weights.values, y.shape.padded_channels
-    width = target.width(filters)
-    weights = target.weights(conv.weights, "direct", lambda: direct_weights(conv))
-    program = convolution_program(
-        "conv_direct.cl", conv, WIDTH=width, ITEM_PIXELS=run, CHANNELS=values.shape[1]
-    )
-    kernel = "convolve_depthwise" if is_depthwise(conv) else "convolve_few_channels"
-    runs = y.batch * y.shape.height * divide_up(y.shape.width, run)
-    arguments = convolution_arguments(conv, target, weights)
-    return Launch(program, kernel, (runs * filters // width,), target.profile.group, arguments)
+    suits = reach <= _WIDEST_WINDOW and (few_channels or is_depthwise(conv))
+    return [Direct(target.profile.run)] if suits else []
 
 
 def direct_weights(conv: Convolution) -> Floats:

@@ -1,25 +1,18 @@
-"""The local-tiled family: choosing a tile and a split of the sum, and launching them."""
+"""The local-tiled family: a tile, and a split of the sum."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from cldarknet.graph.operations import Convolution
-from cldarknet.graph.tensors import ALIGNMENT, divide_up, round_up
-from cldarknet.kernels.conv_common import (
-    Product,
-    convolution_arguments,
-    convolution_program,
-    product_of,
-    weight_matrices,
-)
+from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up, round_up
+from cldarknet.kernels.conv_common import MatrixMethod, Product, convolution_program, product_of
 from cldarknet.kernels.profiles import Tile
 from cldarknet.kernels.target import Target, padded
+from cldarknet.kernels.tiling import part_counts, tile_count, tile_launches
 from cldarknet.runtime.program import Program
-from cldarknet.runtime.queue import Launch
+from cldarknet.runtime.queue import Buffer, Launch
 
-_FILE = "conv_tiled.cl"
 # Weights are padded to a multiple of every tile's depth, so one packing serves any batch size.
 _DEEPEST_TILE = 32
-_PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
 
 # Fitted to an H100, where the choices take 2 to 10% longer than the best of a full search.
 _LANES = 128  # multiply-adds in a cycle of one compute unit
@@ -29,74 +22,68 @@ _SPLIT_CYCLES = 17600
 _CYCLES_PER_PARTIAL_SUM = 0.14
 
 
-def choose_tile(conv: Convolution, target: Target) -> tuple[Tile, int] | None:
-    return best_tile(conv, product_of(conv, target), target, _FILE, "convolve_tiled", _PART_COUNTS)
+@dataclass(frozen=True)
+class Tiled(MatrixMethod):
+    tile: Tile
+    parts: int = 1
+
+    def __str__(self) -> str:
+        return f"tiled {self.tile} in {self.parts}"
+
+    @property
+    def layout(self) -> str:
+        return "tiled"
+
+    def pack(self, matrices: Floats) -> Floats:
+        _, terms, filters = matrices.shape
+        return padded(matrices, round_up(terms, _DEEPEST_TILE), filters)
+
+    def cycles(self, conv: Convolution, target: Target) -> float:
+        return self.product_cycles(product_of(conv, target), target.queue.device.compute_units)
+
+    def product_cycles(self, product: Product, compute_units: int) -> float:
+        tile, parts = self.tile, self.parts
+        groups = divide_up(tile_count(product, tile) * product.groups * parts, compute_units)
+        terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth + _SETUP_TERMS
+        rate = _LANES * tile.efficiency / (1 + _HALF_RATE_ITEMS / (groups * tile.items))
+        partial_sums = parts * product.groups * product.pixels * product.filters / compute_units
+        adding = _SPLIT_CYCLES + _CYCLES_PER_PARTIAL_SUM * partial_sums if parts > 1 else 0
+        return groups * tile.pixels * tile.filters * terms / rate + adding
+
+    def can_launch(self, conv: Convolution, target: Target) -> bool:
+        return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)
+
+    def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
+        rows, code = (
+            round_up(product_of(conv, target).terms, _DEEPEST_TILE),
+            self._code(conv, target),
+        )
+        return tile_launches(conv, target, code, self.tile, self.parts, weights, rows)
+
+    def program(self, file: str, conv: Convolution, target: Target, groups: int) -> Program:
+        return convolution_program(
+            file,
+            conv,
+            target,
+            WIDTH=ALIGNMENT,
+            GROUPS=groups,
+            TILE_PIXELS=self.tile.pixels,
+            TILE_FILTERS=self.tile.filters,
+            TILE_DEPTH=self.tile.depth,
+            ITEM_PIXELS=self.tile.item_pixels,
+            ITEM_FILTERS=self.tile.item_filters,
+        )
+
+    def _code(self, conv: Convolution, target: Target) -> tuple[Program, str]:
+        groups = product_of(conv, target).groups
+        return self.program("conv_tiled.cl", conv, target, groups), "convolve_tiled"
 
 
-def best_tile(
-    conv: Convolution,
-    product: Product,
-    target: Target,
-    file: str,
-    kernel: str,
-    part_counts: Sequence[int],
-) -> tuple[Tile, int] | None:
-    """The fastest tile that the device can run, if any, and the number of parts of the sum."""
-    device = target.queue.device
-    candidates = [
-        (tile, parts)
-        for tile in target.profile.tiles
-        for parts in part_counts
-        if tile.local_bytes <= device.local_memory and parts <= divide_up(product.terms, tile.depth)
-    ]
-    candidates.sort(key=lambda choice: _estimated_cycles(product, device.compute_units, *choice))
-    for tile, parts in candidates:
-        if device.can_launch(tiled_program(file, conv, product, tile), kernel, tile.items):
-            return tile, parts
-    return None
+def fitting_tiles(target: Target) -> list[Tile]:
+    room = target.queue.device.local_memory
+    return [tile for tile in target.profile.tiles if tile.local_bytes <= room]
 
 
-def _estimated_cycles(product: Product, compute_units: int, tile: Tile, parts: int) -> float:
-    """The time of the busiest compute unit."""
-    groups = divide_up(tile_count(product, tile) * product.groups * parts, compute_units)
-    terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth + _SETUP_TERMS
-    rate = _LANES * tile.efficiency / (1 + _HALF_RATE_ITEMS / (groups * tile.items))
-    partial_sums = parts * product.groups * product.pixels * product.filters / compute_units
-    adding = _SPLIT_CYCLES + _CYCLES_PER_PARTIAL_SUM * partial_sums if parts > 1 else 0
-    return groups * tile.pixels * tile.filters * terms / rate + adding
-
-
-def tiled_launches(conv: Convolution, target: Target, tile: Tile, parts: int) -> list[Launch]:
-    product, outputs = product_of(conv, target), target.views[conv.output].values
-    rows = round_up(product.terms, _DEEPEST_TILE)
-    weights = target.weights(
-        conv.weights, "tiled", lambda: padded(weight_matrices(conv, product), rows, product.filters)
-    )
-    scratch = target.scratch.reserve(4 * parts * outputs) if parts > 1 else None
-    arguments = (*convolution_arguments(conv, target, weights), scratch)
-    program = tiled_program(_FILE, conv, product, tile)
-    items = (tile_count(product, tile) * tile.items, product.groups, parts)
-    multiply = Launch(program, "convolve_tiled", items, tile.items, (*arguments, rows))
-    if parts == 1:
-        return [multiply]
-    vectors = (outputs // ALIGNMENT,)
-    add = Launch(program, "add_parts", vectors, target.profile.group, (*arguments, parts))
-    return [multiply, add]
-
-
-def tile_count(product: Product, tile: Tile) -> int:
-    return divide_up(product.pixels, tile.pixels) * divide_up(product.filters, tile.filters)
-
-
-def tiled_program(file: str, conv: Convolution, product: Product, tile: Tile) -> Program:
-    return convolution_program(
-        file,
-        conv,
-        WIDTH=ALIGNMENT,
-        GROUPS=product.groups,
-        TILE_PIXELS=tile.pixels,
-        TILE_FILTERS=tile.filters,
-        TILE_DEPTH=tile.depth,
-        ITEM_PIXELS=tile.item_pixels,
-        ITEM_FILTERS=tile.item_filters,
-    )
+def tiled_methods(product: Product, target: Target) -> list[Tiled]:
+    tiles = fitting_tiles(target)
+    return [Tiled(tile, parts) for tile in tiles for parts in part_counts(product, tile, target)]

@@ -10,9 +10,7 @@ from cldarknet.graph import operations as ops
 from cldarknet.graph.fusion import scale_and_shift
 from cldarknet.graph.tensors import ALIGNMENT, Floats
 from cldarknet.kernels.boxes import activate_head
-from cldarknet.kernels.conv_blocked import blocked_launch
-from cldarknet.kernels.conv_direct import direct_launch, suits_direct
-from cldarknet.kernels.conv_tiled import choose_tile, tiled_launches
+from cldarknet.kernels.conv_choice import choose_method
 from cldarknet.kernels.target import Target, View, padded
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch
@@ -25,20 +23,16 @@ def launches_for(operation: ops.Operation, target: Target) -> list[Launch]:
 
 @launches_for.register
 def _convolution(conv: ops.Convolution, target: Target) -> list[Launch]:
-    if suits_direct(conv):
-        return [direct_launch(conv, target)]
-    if choice := choose_tile(conv, target):
-        return tiled_launches(conv, target, *choice)
-    return [blocked_launch(conv, target)]
+    return choose_method(conv, target).launches(conv, target)
 
 
 @launches_for.register
 def _locally_connected(op: ops.LocallyConnected, target: Target) -> list[Launch]:
     filters, window = op.output.shape.padded_channels, op.window
-    weights = target.constant(
-        (op, "weights"), lambda: padded(op.weights.values.transpose(0, 3, 4, 2, 1), filters)
+    weights = target.weights(
+        op.weights, "local", lambda: padded(op.weights.values.transpose(0, 3, 4, 2, 1), filters)
     )
-    biases = target.constant((op, "biases"), lambda: padded(op.biases.values.T, filters))
+    biases = target.floats(op.biases, "local", lambda: padded(op.biases.values.T, filters))
     extra = weights, biases, window.size[0], window.stride[0], window.padding[0]
     return per_vector(target, "locally_connected.cl", "locally_connected", op, *extra)
 
@@ -101,7 +95,7 @@ def _copy(op: ops.Copy, target: Target) -> list[Launch]:
     if op.source_start % ALIGNMENT == op.target_start % ALIGNMENT == op.count % ALIGNMENT == 0:
         parts = x.channels(op.source_start, op.count), y.channels(op.target_start, op.count)
         width = target.width(op.count)
-        program, items = Program.of("resample.cl", WIDTH=width), parts[1].values // width
+        program, items = target.program("resample.cl", WIDTH=width), parts[1].values // width
         return [launch(target, program, "crop_centre", items, parts, 1.0, 0.0)]
     is_last = op.target_start + op.count == y.shape.channels
     written = y.shape.padded_channels - op.target_start if is_last else op.count
@@ -151,9 +145,7 @@ def to_planes(x: View, planes: Buffer, target: Target) -> Launch:
     return launch(target, _REARRANGE, "to_planes", x.batch * x.shape.size, [x], planes)
 
 
-_REARRANGE = Program.of("rearrange.cl", WIDTH=ALIGNMENT)
-OPERAND_WEIGHTS = Program.of("operand_weights.cl", WIDTH=ALIGNMENT)
-_SOFTMAX = Program.of("softmax.cl", WIDTH=ALIGNMENT)
+_REARRANGE, OPERAND_WEIGHTS, _SOFTMAX = "rearrange.cl", "operand_weights.cl", "softmax.cl"
 
 
 def views_of(op: ops.Operation, target: Target) -> list[View]:
@@ -171,7 +163,7 @@ def window_record(op: ops.Pool) -> bytes:
 def mix_arguments(op: ops.Weigh, target: Target) -> tuple[Buffer, bytes]:
     normalization = ("none", "relu", "softmax").index(op.normalization)
     mix = struct.pack("4if", op.operand, *op.weights.values.shape, normalization, op.least)
-    return target.weights(op.weights, "plain", lambda: op.weights.values), mix
+    return target.floats(op.weights, "plain", lambda: op.weights.values), mix
 
 
 def per_pixel(
@@ -187,12 +179,14 @@ def _factors(op: ops.Operation, target: Target, values: Floats) -> Buffer:
 
 def launch(
     target: Target,
-    program: Program,
+    code: Program | str,
     kernel: str,
     items: int,
     views: Sequence[View],
     *extra: Argument,
 ) -> Launch:
+    """`code` can be a file that needs no constants of its own."""
+    program = target.program(code, WIDTH=ALIGNMENT) if isinstance(code, str) else code
     arguments = (*(argument for view in views for argument in view.arguments), *extra)
     return Launch(program, kernel, (items,), target.profile.group, arguments)
 
@@ -202,7 +196,7 @@ def per_vector(
 ) -> list[Launch]:
     views = views_of(op, target)
     width = target.width(*(view.shape.padded_channels for view in views))
-    program = Program.of(file, WIDTH=width, **constants)
+    program = target.program(file, WIDTH=width, **constants)
     return [launch(target, program, kernel, views[-1].values // width, views, *extra)]
 
 

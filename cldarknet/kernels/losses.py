@@ -58,7 +58,7 @@ def _box_loss(
     tensors = *x.arguments, *dx.arguments, target.costs, head_record(head)
     arguments = *tensors, *target.truth_arguments, head_anchors(head, target), *extra
     items, group = (x.batch * head.boxes,), target.profile.group
-    return Launch(head_program(head, file), kernel, items, group, arguments)
+    return Launch(head_program(head, target, file), kernel, items, group, arguments)
 
 
 def _add_cost(items: int, weights: tuple[float, ...], target: TrainingTarget) -> list[Launch]:

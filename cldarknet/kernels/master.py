@@ -1,18 +1,15 @@
 """The one fp32 copy of a network's parameters on the device, with all that the optimiser keeps."""
 
 import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import astuple, dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cldarknet.graph.tensors import Floats, Parameter
+from cldarknet.kernels.target import Pack
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
-
-Pack = Callable[[], NDArray[Any]]
 
 _CHUNK = 1024
 _CHUNK_RECORD = np.dtype("i4, i4, i4, f4, f4, f4")  # Chunk in cl/parameters.cl

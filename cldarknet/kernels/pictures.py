@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,11 @@ from numpy.typing import NDArray
 
 from cldarknet.graph.tensors import ALIGNMENT, Shape
 from cldarknet.kernels.target import Target, View
-from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Upload
+
+_COPIERS = 4  # one thread copies 32 pictures more slowly than a GPU detects in them
+_SHARED_COPY_BYTES = 2**22
+_copiers = ThreadPoolExecutor(_COPIERS - 1)
 
 _PICTURE = struct.Struct("I7i8f")  # Picture in cl/pictures.cl
 
@@ -34,11 +38,17 @@ def stage_pictures(
     """Lay out the pixels, and the records that describe them, for one copy."""
     start = _PICTURE.size * len(pictures)
     staged = upload.stage(start + sum(picture.pixels.size for picture in pictures))
+    copies = []
     for index, picture in enumerate(pictures):
         pixels, record = picture.pixels, _record(start, picture, shape, settings)
         _PICTURE.pack_into(staged.data, index * _PICTURE.size, *record)
-        staged[start : start + pixels.size].reshape(pixels.shape)[...] = pixels
+        copies.append((staged[start : start + pixels.size].reshape(pixels.shape), pixels))
         start += pixels.size
+    threads = min(_COPIERS, len(copies), 1 + staged.size // _SHARED_COPY_BYTES)
+    others = [_copiers.submit(_copy, copies[part::threads]) for part in range(1, threads)]
+    _copy(copies[::threads])
+    for other in others:
+        other.result()
 
 
 def stage_threshold(upload: Upload, overlap_threshold: float) -> None:
@@ -47,8 +57,13 @@ def stage_threshold(upload: Upload, overlap_threshold: float) -> None:
 
 
 def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
-    program = Program.of("resize.cl", WIDTH=ALIGNMENT)
+    program = target.program("resize.cl", WIDTH=ALIGNMENT)
     return Launch(program, "resize", (y.pixels,), target.profile.group, (*y.arguments, pictures))
+
+
+def _copy(pairs: Sequence[tuple[NDArray[np.uint8], NDArray[np.uint8]]]) -> None:
+    for place, pixels in pairs:
+        place[...] = pixels
 
 
 def _record(start: int, picture: Picture, shape: Shape, settings: Settings) -> tuple[float, ...]:

@@ -29,6 +29,31 @@ class Tile:
 
 
 @dataclass(frozen=True)
+class TensorTile:
+    """A work-group's share of a product on tensor cores. cl/conv_tensor.cl draws it."""
+
+    pixels: int
+    filters: int
+    depth: int
+    warp_pixels: int
+    warp_filters: int
+    stages: int
+    efficiency: float = 1.0
+
+    @property
+    def items(self) -> int:
+        return 32 * (self.pixels // self.warp_pixels) * (self.filters // self.warp_filters)
+
+    @property
+    def local_bytes(self) -> int:
+        return 2 * self.stages * self.depth * (self.pixels + self.filters) + 128
+
+    def __str__(self) -> str:
+        warp = f"{self.warp_pixels}x{self.warp_filters}"
+        return f"{self.pixels}x{self.filters}x{self.depth}/{warp}/{self.stages}"
+
+
+@dataclass(frozen=True)
 class Block:
     """A work-item's sums in the register-blocked family: pixels by vectors of filters."""
 
@@ -47,6 +72,9 @@ class Profile:
     blocks: tuple[Block, ...]  # widest first
     block_group: int  # work-items in a group of that family
     tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
+    tensor_tiles: tuple[TensorTile, ...] = ()  # for halves, where the probe finds tensor cores
+    emulates_tensor_cores: bool = False  # with their portable twins; for tests
+    winograd_bytes: int = 2**21  # for the transformed inputs and outputs of one slab
 
 
 # Of 19 tiles timed on an H100 over every layer of three YOLOs, these four came within 2% of all.
@@ -55,6 +83,13 @@ _TILES = (
     Tile(64, 64, 16, 8, 8, 0.59),
     Tile(64, 32, 32, 4, 4, 0.42),
     Tile(32, 32, 32, 4, 4, 0.39),
+)
+TENSOR_TILES = (
+    TensorTile(128, 128, 64, 64, 64, 3, 0.6),
+    TensorTile(128, 64, 32, 64, 32, 4, 0.45),
+    TensorTile(128, 32, 32, 32, 32, 4, 0.3),
+    TensorTile(64, 64, 64, 32, 32, 4, 0.3),
+    TensorTile(32, 32, 64, 16, 16, 4, 0.15),
 )
 _GPU_BLOCKS = (Block(4, 2), Block(4, 1))
 
@@ -65,7 +100,9 @@ PROFILES = {
         Profile("cpu16", 16, 64, 1, 8, 1, (Block(6, 4), Block(12, 2), Block(12, 1)), 1),
         Profile("cpu8", 8, 64, 1, 4, 1, (Block(6, 2), Block(8, 1)), 1),
         Profile("cpu4", 4, 64, 1, 4, 1, (Block(6, 2), Block(8, 1)), 1),
-        Profile("gpu", 4, 128, 8, 4, 64, _GPU_BLOCKS, 64, _TILES),
+        Profile(
+            "gpu", 4, 128, 8, 4, 64, _GPU_BLOCKS, 64, _TILES, TENSOR_TILES, winograd_bytes=2**28
+        ),
         Profile("gpu-without-tiles", 4, 64, 1, 4, 64, _GPU_BLOCKS, 64),
     )
 }

@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cldarknet.errors import CldarknetError
 from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter, Shape, Tensor
 from cldarknet.kernels.profiles import Profile
+from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Queue
+
+Pack = Callable[[], NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -49,20 +53,33 @@ class Target:
     queue: Queue
     profile: Profile
     scratch: Buffer  # holds nothing from one operation to the next
+    is_half: bool = False  # how tensors and weights are stored
+    tuning: Mapping[str, str] = field(default_factory=dict)  # the fastest method for each shape
     views: Mapping[Tensor, View] = field(default_factory=dict)
     _constants: dict[Hashable, Buffer] = field(default_factory=dict)
 
-    def constant(self, key: Hashable, pack: Callable[[], NDArray[Any]]) -> Buffer:
+    @property
+    def value_bytes(self) -> int:
+        return 2 if self.is_half else 4
+
+    def program(self, file: str, **constants: int | str) -> Program:
+        return Program.of(file, IS_HALF=self.is_half, **constants)
+
+    def constant(self, key: Hashable, pack: Pack) -> Buffer:
         """Pack and upload values the first time that `key` is asked for."""
         if key not in self._constants:
             self._constants[key] = self.queue.constant(pack())
         return self._constants[key]
 
-    def weights(
-        self, parameter: Parameter, layout: str, pack: Callable[[], NDArray[Any]]
-    ) -> Buffer:
+    def floats(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
         """A parameter in a kernel's layout. `pack` may only move its values, and add zeros."""
         return self.constant((parameter, layout), pack)
+
+    def weights(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+        """The same, in the precision that tensors are stored in."""
+        if not self.is_half:
+            return self.floats(parameter, layout, pack)
+        return self.constant((parameter, layout, "halves"), lambda: _halves(pack()))
 
     def width(self, *channel_counts: int) -> int:
         """The widest vector that divides each of these padded channel counts."""
@@ -70,6 +87,12 @@ class Target:
         while width > ALIGNMENT and any(count % width for count in channel_counts):
             width //= 2
         return width
+
+
+def _halves(values: Floats) -> NDArray[np.float16]:
+    if (largest := max(values.max(), -values.min())) > np.finfo(np.float16).max:
+        raise CldarknetError(f"a weight of {largest:.3g} is too large for fp16. Use fp32.")
+    return values.astype(np.float16)
 
 
 def padded(values: Floats, *shape: int) -> Floats:

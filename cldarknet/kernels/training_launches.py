@@ -101,7 +101,10 @@ def _bias_gradient(op: train.BiasGradient, target: TrainingTarget) -> list[Launc
 
 @training_launches.register
 def _operand_gradient(op: train.OperandGradient, target: TrainingTarget) -> list[Launch]:
-    product, program = target.views[op.inputs[0]], forward.OPERAND_WEIGHTS
+    product, program = (
+        target.views[op.inputs[0]],
+        target.program(forward.OPERAND_WEIGHTS, WIDTH=ALIGNMENT),
+    )
     sums, parts = target.channel_sums(program, "sum_channels", [product], False)
     mix = forward.mix_arguments(op.of, target)
     arguments = *parts, product.arguments[1], *mix, target.master.gradients, op.of.weights.start

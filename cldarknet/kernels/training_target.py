@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from cldarknet.graph.tensors import Parameter, divide_up
-from cldarknet.kernels.master import Master, Pack
-from cldarknet.kernels.target import Target, View
+from cldarknet.kernels.master import Master
+from cldarknet.kernels.target import Pack, Target, View
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch
 
@@ -43,10 +43,10 @@ class TrainingTarget(Target):
     costs: Buffer  # scratch, like `folded`
     folded: Buffer
 
-    def weights(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+    def floats(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
         if parameter.is_live:
             return self.master.packed(parameter, layout, pack)
-        return super().weights(parameter, layout, pack)
+        return super().floats(parameter, layout, pack)
 
     def channel_sums(
         self, program: Program, kernel: str, views: list[View], *extra: Argument

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from cldarknet.errors import CldarknetError
 from cldarknet.graph.tensors import Floats
 
-PRECISIONS = ("fp32",)
+PRECISIONS = ("fp32", "fp16")
 
 
 def check_precision(precision: str) -> None:

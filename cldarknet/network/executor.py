@@ -24,22 +24,25 @@ _LAUNCH_FLOPS_PER_UNIT = 2e9
 
 @dataclass(frozen=True)
 class Options:
-    """Switches for tests and tuning. Users get the defaults."""
+    """Users choose the precision. The rest are switches for tests and tuning."""
 
     profile: Profile | None = None
     passes: Sequence[Pass] = INFERENCE_PASSES
     views: bool = True
     reuse: bool = True
     profiling: bool = False
+    precision: str = "fp32"
 
 
 DEFAULTS = Options()
 
 
-def place_tensors(plan: Schedule, buffers: Sequence[Buffer], batch: int) -> dict[Tensor, View]:
+def place_tensors(
+    plan: Schedule, buffers: Sequence[Buffer], batch: int, value_bytes: int
+) -> dict[Tensor, View]:
     """Grow the buffers as needed, and say where each tensor lies in them."""
     for buffer, size in zip(buffers, plan.buffer_sizes, strict=False):
-        buffer.reserve(4 * size * batch)
+        buffer.reserve(value_bytes * size * batch)
     return {
         tensor: View(buffers[home.buffer], home.offset, home.pixel_stride, batch, tensor.shape)
         for tensor, home in plan.homes.items()
@@ -57,7 +60,8 @@ class Executor:
         self._buffers = [Buffer(self.queue) for _ in self.schedule.buffer_sizes]
         self._input_planes = Buffer(self.queue)
         self._output_planes = [Buffer(self.queue) for _ in graph.outputs]
-        self.target = Target(self.queue, options.profile or profile_for(device), Buffer(self.queue))
+        profile, is_half = options.profile or profile_for(device), options.precision == "fp16"
+        self.target = Target(self.queue, profile, Buffer(self.queue), is_half)
         self._bound: dict[int, tuple[Target, Plan]] = {}
         self._transfers: dict[int, tuple[Plan, Plan]] = {}
         self.max_batch = self._largest_batch()
@@ -65,7 +69,7 @@ class Executor:
     def bind(self, batch: int) -> tuple[Target, Plan]:
         """The tensors' places at this batch size, and the plan that runs the graph on them."""
         if batch not in self._bound:
-            views = place_tensors(self.schedule, self._buffers, batch)
+            views = place_tensors(self.schedule, self._buffers, batch, self.target.value_bytes)
             target = replace(self.target, views=views)
             operations = self.schedule.operations
             launches = [launch for op in operations for launch in launches_for(op, target)]
@@ -103,7 +107,8 @@ class Executor:
     def _largest_batch(self) -> int:
         device, sizes = self.queue.device, self.schedule.buffer_sizes
         convolutions = [op for op in self.schedule.operations if isinstance(op, Convolution)]
-        weights, maps = sum(op.weights.values.nbytes for op in convolutions), 4 * sum(sizes)
+        weights = self.target.value_bytes * sum(op.weights.values.size for op in convolutions)
+        maps = self.target.value_bytes * sum(sizes)
         if weights + maps > device.memory:
             raise CldarknetError(
                 f"this network needs {megabytes(weights + maps)}, but {device} has "

@@ -6,7 +6,7 @@ from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.graph.tensors import Floats
 from cldarknet.network.architecture import Architecture, Size
 from cldarknet.network.arguments import as_floats, check_precision
-from cldarknet.network.executor import Executor
+from cldarknet.network.executor import Executor, Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import DeviceSpec, select_device
 
@@ -24,7 +24,8 @@ class Network:
         size: Size = None,
     ) -> None:
         check_precision(precision)
-        self._executor = Executor(Architecture(cfg, size).load(weights), select_device(device))
+        graph = Architecture(cfg, size).load(weights)
+        self._executor = Executor(graph, select_device(device), Options(precision=precision))
 
     @property
     def device(self) -> Device:

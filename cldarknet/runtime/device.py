@@ -40,6 +40,7 @@ class Device:
         on_chip = handle.local_mem_type == cl.device_local_mem_type.LOCAL
         self.fast_local_memory = on_chip and self.kind != "cpu"
         self.local_memory = handle.local_mem_size
+        self.takes_ptx = "cl_nv_compiler_options" in handle.extensions
         self.handle = handle
         self._programs: dict[Program, cl.Program] = {}
         self._lock = threading.Lock()

@@ -34,6 +34,11 @@ class Queue:
         buffer.write(values)
         return buffer
 
+    def flush(self) -> None:
+        """Make sure that the device has begun."""
+        with self.device.errors():
+            self.handle.flush()
+
     def finish(self) -> None:
         with self.device.errors():
             self.handle.finish()

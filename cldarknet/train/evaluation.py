@@ -13,7 +13,7 @@ from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats
 from cldarknet.kernels.pictures import Picture, Settings
 from cldarknet.media.images import read_image
-from cldarknet.network.executor import Executor
+from cldarknet.network.executor import DEFAULTS, Executor, Options
 from cldarknet.runtime.device import Device
 from cldarknet.train.dataset import THREADS, Example
 from cldarknet.train.metrics import Judged
@@ -22,10 +22,14 @@ THRESH, NMS = 0.005, 0.45  # Darknet's, for mAP
 
 
 def judge(
-    graph: Graph, device: Device, letterbox: bool, examples: Sequence[Example]
+    graph: Graph,
+    device: Device,
+    letterbox: bool,
+    examples: Sequence[Example],
+    options: Options = DEFAULTS,
 ) -> list[Judged]:
     """Boxes are not clipped to the picture, since Darknet's are not."""
-    pipeline, settings = Pipeline(graph, device), Settings(letterbox, THRESH, NMS)
+    pipeline, settings = Pipeline(graph, device, options), Settings(letterbox, THRESH, NMS)
     batch = min(pipeline.executor.target.profile.batch, pipeline.executor.max_batch)
 
     def detections(stages: Stages) -> Iterator[Floats]:

@@ -117,7 +117,9 @@ class Learner:
         if key not in self._passes:
             graph, plan = self._schedule(*key)
             self._buffers += [Buffer(self.queue) for _ in plan.buffer_sizes[len(self._buffers) :]]
-            views = place_tensors(plan, self._buffers, self.recipe.mini_batch)
+            views = place_tensors(
+                plan, self._buffers, self.recipe.mini_batch, self.target.value_bytes
+            )
             target = replace(self.target, views=views)
             launches = [
                 launch for op in plan.operations for launch in training_launches(op, target)

@@ -18,7 +18,7 @@ from cldarknet.formats.files import prepare_folder
 from cldarknet.formats.weights import ArraySpec
 from cldarknet.graph.tensors import Floats
 from cldarknet.network.architecture import Architecture
-from cldarknet.network.arguments import check_count, check_precision
+from cldarknet.network.arguments import check_count
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import DeviceSpec, select_device
 from cldarknet.train import evaluation, metrics
@@ -65,7 +65,8 @@ class Trainer:
         device: DeviceSpec = None,
         precision: str = "fp32",
     ) -> None:
-        check_precision(precision)
+        if precision != "fp32":
+            raise CldarknetError(f"training is in fp32, not {precision!r}.")
         steps = None if steps is None else check_count("steps", steps)
         if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")

@@ -1,0 +1,43 @@
+"""Which method computes a convolution: the one that `tune` found, or the one estimated fastest."""
+
+from collections.abc import Iterator
+
+from cldarknet.graph.operations import Convolution
+from cldarknet.kernels.conv_blocked import blocked_methods
+from cldarknet.kernels.conv_common import Method, product_of
+from cldarknet.kernels.conv_direct import direct_methods
+from cldarknet.kernels.conv_tensor import tensor_methods
+from cldarknet.kernels.conv_tiled import tiled_methods
+from cldarknet.kernels.conv_winograd import winograd_methods
+from cldarknet.kernels.target import Target
+
+
+def choose_method(conv: Convolution, target: Target) -> Method:
+    methods = methods_for(conv, target)
+    if tuned := target.tuning.get(shape_key(conv, target)):
+        methods = iter(sorted(methods, key=lambda method: str(method) != tuned))
+    return next(method for method in methods if method.can_launch(conv, target))
+
+
+def methods_for(conv: Convolution, target: Target) -> Iterator[Method]:
+    """The likeliest first. The last ones run on any device."""
+    product = product_of(conv, target)
+    tiled, blocked = tiled_methods(product, target), blocked_methods(product, target)
+    winograd = winograd_methods(conv, target)
+    ranks: list[list[Method]] = [
+        [*direct_methods(conv, target)],
+        [*tensor_methods(conv, target)],
+        [*(tiled or blocked), *winograd],
+        [*blocked] if tiled else [],
+    ]
+    for methods in ranks:
+        yield from sorted(methods, key=lambda method: method.cycles(conv, target))
+
+
+def shape_key(conv: Convolution, target: Target) -> str:
+    """Equal for convolutions that the same method suits. Tuning results are stored under it."""
+    window, y = conv.window, target.views[conv.output]
+    geometry = "{}x{}/{}x{}".format(*window.size, *window.stride)
+    shapes = f"{y.batch} of {conv.inputs[0].shape} to {y.shape}"
+    precision = "fp16" if target.is_half else "fp32"
+    return f"{precision} {shapes} by {geometry} dilation {window.dilation} groups {conv.groups}"

@@ -1,0 +1,121 @@
+"""The tensor-core family, for halves on NVIDIA's GPUs from the Ampere generation on."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from cldarknet.errors import CldarknetError
+from cldarknet.graph.operations import Convolution
+from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up, round_up
+from cldarknet.kernels.conv_common import MatrixMethod, convolution_program, product_of
+from cldarknet.kernels.profiles import TensorTile
+from cldarknet.kernels.target import Target, padded
+from cldarknet.kernels.tiling import part_counts, tile_count, tile_launches
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
+
+_DEEPEST_TILE = 128
+_WIDEST_WINDOW = 16  # see tap_bits
+_LOCAL_SIZES = (97 * 1024, 47 * 1024)  # what every GPU with these instructions has; what it reports
+
+_LANES = 1370
+_SETUP_TERMS = 128
+_HALF_RATE_ITEMS = 100
+_SPLIT_CYCLES = 8000
+_CYCLES_PER_PARTIAL_SUM = 0.14
+
+
+@dataclass(frozen=True)
+class TensorCores(MatrixMethod):
+    tile: TensorTile
+    parts: int = 1
+
+    def __str__(self) -> str:
+        return f"tensor {self.tile} in {self.parts}"
+
+    @property
+    def layout(self) -> str:
+        return "tensor"
+
+    def pack(self, matrices: Floats) -> Floats:
+        return padded(matrices.swapaxes(1, 2), round_up(matrices.shape[1], _DEEPEST_TILE))
+
+    def cycles(self, conv: Convolution, target: Target) -> float:
+        product, compute_units = product_of(conv, target), target.queue.device.compute_units
+        tile, parts = self.tile, self.parts
+        groups = divide_up(tile_count(product, tile) * product.groups * parts, compute_units)
+        terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth + _SETUP_TERMS
+        rate = _LANES * tile.efficiency / (1 + _HALF_RATE_ITEMS / (groups * tile.items))
+        partial_sums = parts * product.groups * product.pixels * product.filters / compute_units
+        adding = _SPLIT_CYCLES + _CYCLES_PER_PARTIAL_SUM * partial_sums if parts > 1 else 0
+        return groups * tile.pixels * tile.filters * terms / rate + adding
+
+    def can_launch(self, conv: Convolution, target: Target) -> bool:
+        return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)
+
+    def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
+        terms, code = (
+            round_up(product_of(conv, target).terms, _DEEPEST_TILE),
+            self._code(conv, target),
+        )
+        return tile_launches(conv, target, code, self.tile, self.parts, weights, terms)
+
+    def _code(self, conv: Convolution, target: Target) -> tuple[Program, str]:
+        product, x, tile = product_of(conv, target), target.views[conv.inputs[0]], self.tile
+        is_aligned = x.offset % 8 == x.pixel_stride % 8 == product.channels % 8 == 0
+        program = convolution_program(
+            "conv_tensor.cl",
+            conv,
+            target,
+            WIDTH=ALIGNMENT,
+            GROUPS=product.groups,
+            TILE_PIXELS=tile.pixels,
+            TILE_FILTERS=tile.filters,
+            TILE_DEPTH=tile.depth,
+            WARP_PIXELS=tile.warp_pixels,
+            WARP_FILTERS=tile.warp_filters,
+            STAGES=tile.stages,
+            COPY_TERMS=8 if is_aligned else 4,
+            IS_SPLIT=self.parts > 1,
+            USE_PTX=not target.profile.emulates_tensor_cores,
+        )
+        return program, "convolve_tensor"
+
+
+def tensor_methods(conv: Convolution, target: Target) -> list[TensorCores]:
+    profile, product = target.profile, product_of(conv, target)
+    if not (target.is_half and profile.tensor_tiles) or max(conv.window.size) > _WIDEST_WINDOW:
+        return []
+    room = probe_tensor_cores(target.queue.device, profile.emulates_tensor_cores)
+    return [
+        TensorCores(tile, parts)
+        for tile in profile.tensor_tiles
+        if tile.local_bytes <= room
+        for parts in part_counts(product, tile, target)
+    ]
+
+
+@cache
+def probe_tensor_cores(device: Device, emulated: bool) -> int:
+    """The local memory with which tensor cores give a right product; 0 if they never do."""
+    if not (emulated or device.takes_ptx):  # other compilers can abort on it
+        return 0
+    return next((size for size in _LOCAL_SIZES if _multiplies(device, emulated, size)), 0)
+
+
+def _multiplies(device: Device, emulated: bool, local_bytes: int) -> bool:
+    operands = (np.arange(512) ** 2 % 13).reshape(2, 16, 16).astype(np.float16)
+    constants = {"WIDTH": ALIGNMENT, "IS_HALF": True, "LOCAL_BYTES": local_bytes}
+    program = Program.of("tensor_probe.cl", USE_PTX=not emulated, **constants)
+    by_lane = np.zeros((8, 4, 2, 2, 2), np.float32)  # [g][t][upper, lower][left, right][column]
+    try:
+        queue = Queue(device)
+        buffers = queue.constant(operands), queue.constant(by_lane)
+        Plan(queue, [Launch(program, "multiply_squares", (32,), 32, buffers)]).run()
+        buffers[1].read(by_lane)
+    except CldarknetError:
+        return False
+    product = by_lane.transpose(2, 0, 3, 1, 4).reshape(16, 16)
+    return np.array_equal(product, operands[0] @ operands[1].T)

@@ -1,0 +1,45 @@
+"""What the two tiled families share: the grid of tiles, and the split of the sum."""
+
+from cldarknet.graph.operations import Convolution
+from cldarknet.graph.tensors import ALIGNMENT, divide_up
+from cldarknet.kernels.conv_common import Product, convolution_arguments, product_of
+from cldarknet.kernels.profiles import TensorTile, Tile
+from cldarknet.kernels.target import Target
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Buffer, Launch
+
+_PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
+_MOST_GROUPS_PER_UNIT = 12  # with more, splitting never pays
+
+
+def tile_count(product: Product, tile: Tile | TensorTile) -> int:
+    return divide_up(product.pixels, tile.pixels) * divide_up(product.filters, tile.filters)
+
+
+def part_counts(product: Product, tile: Tile | TensorTile, target: Target) -> list[int]:
+    room = _MOST_GROUPS_PER_UNIT * target.queue.device.compute_units
+    most = min(
+        divide_up(product.terms, tile.depth), room // (tile_count(product, tile) * product.groups)
+    )
+    return [parts for parts in _PART_COUNTS if parts <= max(most, 1)]
+
+
+def tile_launches(
+    conv: Convolution,
+    target: Target,
+    code: tuple[Program, str],
+    tile: Tile | TensorTile,
+    parts: int,
+    weights: Buffer,
+    padded_terms: int,
+) -> list[Launch]:
+    product, outputs = product_of(conv, target), target.views[conv.output].values
+    scratch = target.scratch.reserve(4 * parts * outputs) if parts > 1 else None
+    arguments = (*convolution_arguments(conv, target, weights), scratch)
+    items = (tile_count(product, tile) * tile.items, product.groups, parts)
+    multiply = Launch(*code, items, tile.items, (*arguments, padded_terms))
+    if parts == 1:
+        return [multiply]
+    vectors = (outputs // ALIGNMENT,)
+    add = Launch(code[0], "add_parts", vectors, target.profile.group, (*arguments, parts))
+    return [multiply, add]
