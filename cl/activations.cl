@@ -1,9 +1,10 @@
 // Darknet's activations, on vectors. Python picks one with a constant: ACTIVATION=activate_leaky.
 
-// A result that is rounded to a half can do with the ten bits that the quick functions promise.
+// A result that is rounded to a half can do with the quick functions. On NVIDIA's GPUs,
+// half_divide is no quicker than /.
 #if IS_HALF
 #define exponential half_exp
-#define quotient half_divide
+#define quotient native_divide
 #else
 #define exponential exp
 #define quotient(a, b) ((a) / (b))

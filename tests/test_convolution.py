@@ -12,7 +12,7 @@ from cldarknet.kernels import conv_tensor, launches
 from cldarknet.kernels.conv_choice import methods_for
 from cldarknet.kernels.conv_tensor import TensorCores, probe_tensor_cores
 from cldarknet.kernels.conv_tiled import Tiled
-from cldarknet.kernels.profiles import PROFILES
+from cldarknet.kernels.profiles import PROFILES, Memory
 from cldarknet.network.executor import Executor, Options
 from cldarknet.network.gemm import product_graph
 
@@ -141,7 +141,7 @@ def test_blocked_family(tmp_path, device, force, profile, case):
 )
 def test_winograd(tmp_path, device, force, case, profile, precision):
     force("winograd")
-    in_slabs = replace(PROFILES[profile], winograd_bytes=1)
+    in_slabs = replace(PROFILES[profile], memory=Memory(1, 0, 0))
     assert "transform_output" in check(tmp_path, device, WINOGRAD[case], in_slabs, precision)
 
 

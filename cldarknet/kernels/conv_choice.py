@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cldarknet.graph.operations import Convolution
 from cldarknet.kernels.conv_blocked import blocked_methods
 from cldarknet.kernels.conv_common import Method, product_of
-from cldarknet.kernels.conv_direct import direct_methods
+from cldarknet.kernels.conv_direct import direct_methods, is_depthwise
 from cldarknet.kernels.conv_tensor import tensor_methods
 from cldarknet.kernels.conv_tiled import tiled_methods
 from cldarknet.kernels.conv_winograd import winograd_methods
@@ -21,12 +21,15 @@ def choose_method(conv: Convolution, target: Target) -> Method:
 
 def methods_for(conv: Convolution, target: Target) -> Iterator[Method]:
     """The likeliest first. The last ones run on any device."""
+    if is_depthwise(conv) and (direct := direct_methods(conv, target)):
+        yield from direct
+        return
     product = product_of(conv, target)
     tiled, blocked = tiled_methods(product, target), blocked_methods(product, target)
     winograd = winograd_methods(conv, target)
     ranks: list[list[Method]] = [
-        [*direct_methods(conv, target)],
         [*tensor_methods(conv, target)],
+        [*direct_methods(conv, target)],
         [*(tiled or blocked), *winograd],
         [*blocked] if tiled else [],
     ]

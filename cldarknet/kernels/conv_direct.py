@@ -20,7 +20,7 @@ class Direct(Method):
         return f"direct {self.run}"
 
     def cycles(self, conv: Convolution, target: Target) -> float:
-        return 0
+        return target.profile.runs.index(self.run)  # only their order matters
 
     def launches(self, conv: Convolution, target: Target) -> list[Launch]:
         y = target.views[conv.output]
@@ -48,7 +48,7 @@ def direct_methods(conv: Convolution, target: Target) -> list[Direct]:
     reach = max((window.size[1] - 1) * window.dilation + 1, window.stride[1])
     few_channels = conv.groups == 1 and conv.inputs[0].shape.channels <= ALIGNMENT
     suits = reach <= _WIDEST_WINDOW and (few_channels or is_depthwise(conv))
-    return [Direct(target.profile.run)] if suits else []
+    return [Direct(run) for run in target.profile.runs if suits]
 
 
 def direct_weights(conv: Convolution) -> Floats:

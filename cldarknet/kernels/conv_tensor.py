@@ -7,11 +7,11 @@ import numpy as np
 
 from cldarknet.errors import CldarknetError
 from cldarknet.graph.operations import Convolution
-from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up, round_up
+from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
 from cldarknet.kernels.conv_common import MatrixMethod, convolution_program, product_of
 from cldarknet.kernels.profiles import TensorTile
 from cldarknet.kernels.target import Target, padded
-from cldarknet.kernels.tiling import part_counts, tile_count, tile_launches
+from cldarknet.kernels.tiling import Costs, part_counts, tile_launches
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
@@ -20,11 +20,7 @@ _DEEPEST_TILE = 128
 _WIDEST_WINDOW = 16  # see tap_bits
 _LOCAL_SIZES = (97 * 1024, 47 * 1024)  # what every GPU with these instructions has; what it reports
 
-_LANES = 1370
-_SETUP_TERMS = 128
-_HALF_RATE_ITEMS = 100
-_SPLIT_CYCLES = 8000
-_CYCLES_PER_PARTIAL_SUM = 0.14
+_COSTS = Costs(1370, 252, 79, 14000, 0.084)
 
 
 @dataclass(frozen=True)
@@ -43,14 +39,8 @@ class TensorCores(MatrixMethod):
         return padded(matrices.swapaxes(1, 2), round_up(matrices.shape[1], _DEEPEST_TILE))
 
     def cycles(self, conv: Convolution, target: Target) -> float:
-        product, compute_units = product_of(conv, target), target.queue.device.compute_units
-        tile, parts = self.tile, self.parts
-        groups = divide_up(tile_count(product, tile) * product.groups * parts, compute_units)
-        terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth + _SETUP_TERMS
-        rate = _LANES * tile.efficiency / (1 + _HALF_RATE_ITEMS / (groups * tile.items))
-        partial_sums = parts * product.groups * product.pixels * product.filters / compute_units
-        adding = _SPLIT_CYCLES + _CYCLES_PER_PARTIAL_SUM * partial_sums if parts > 1 else 0
-        return groups * tile.pixels * tile.filters * terms / rate + adding
+        units = target.queue.device.compute_units
+        return _COSTS.cycles(product_of(conv, target), self.tile, self.parts, units)
 
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)

@@ -3,23 +3,19 @@
 from dataclasses import dataclass
 
 from cldarknet.graph.operations import Convolution
-from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up, round_up
+from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
 from cldarknet.kernels.conv_common import MatrixMethod, Product, convolution_program, product_of
 from cldarknet.kernels.profiles import Tile
 from cldarknet.kernels.target import Target, padded
-from cldarknet.kernels.tiling import part_counts, tile_count, tile_launches
+from cldarknet.kernels.tiling import Costs, part_counts, tile_launches
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch
 
 # Weights are padded to a multiple of every tile's depth, so one packing serves any batch size.
 _DEEPEST_TILE = 32
 
-# Fitted to an H100, where the choices take 2 to 10% longer than the best of a full search.
-_LANES = 128  # multiply-adds in a cycle of one compute unit
-_SETUP_TERMS = 21  # a tile's addressing and store cost as much as this many terms of its sum
-_HALF_RATE_ITEMS = 57  # with so few work-items, a unit waits for memory half of the time
-_SPLIT_CYCLES = 17600
-_CYCLES_PER_PARTIAL_SUM = 0.14
+# Its choices take 2 to 10% longer than the best of a full search.
+COSTS = Costs(128, 21, 57, 17600, 0.14)
 
 
 @dataclass(frozen=True)
@@ -39,16 +35,8 @@ class Tiled(MatrixMethod):
         return padded(matrices, round_up(terms, _DEEPEST_TILE), filters)
 
     def cycles(self, conv: Convolution, target: Target) -> float:
-        return self.product_cycles(product_of(conv, target), target.queue.device.compute_units)
-
-    def product_cycles(self, product: Product, compute_units: int) -> float:
-        tile, parts = self.tile, self.parts
-        groups = divide_up(tile_count(product, tile) * product.groups * parts, compute_units)
-        terms = divide_up(divide_up(product.terms, tile.depth), parts) * tile.depth + _SETUP_TERMS
-        rate = _LANES * tile.efficiency / (1 + _HALF_RATE_ITEMS / (groups * tile.items))
-        partial_sums = parts * product.groups * product.pixels * product.filters / compute_units
-        adding = _SPLIT_CYCLES + _CYCLES_PER_PARTIAL_SUM * partial_sums if parts > 1 else 0
-        return groups * tile.pixels * tile.filters * terms / rate + adding
+        units = target.queue.device.compute_units
+        return COSTS.cycles(product_of(conv, target), self.tile, self.parts, units)
 
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)

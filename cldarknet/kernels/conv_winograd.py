@@ -23,9 +23,6 @@ _FEWEST_CHANNELS = 16  # and filters; with fewer, the transforms cost more than 
 _SLAB_STEP = 192  # squares: whole tiles and blocks of any size
 _ROW_GAP = 16  # floats between squares, which would otherwise share the same sets of a cache
 
-_LAUNCH_CYCLES = 8000
-_CYCLES_PER_VALUE = 0.4
-
 
 @dataclass(frozen=True)
 class Winograd(Method):
@@ -36,11 +33,12 @@ class Winograd(Method):
 
     def cycles(self, conv: Convolution, target: Target) -> float:
         product, slabs = product_of(conv, target), list(_slabs(conv, target, 0))
+        memory = target.profile.memory
         values = _squares(conv, target) * (product.channels + product.filters)
         values += product.channels * product.filters
-        moving = _CYCLES_PER_VALUE * _POINTS * values / target.queue.device.compute_units
+        moving = memory.cycles_per_value * _POINTS * values / target.queue.device.compute_units
         products = sum(self.inner.cycles(slab.products, slab.target) for slab in slabs)
-        return moving + products + _LAUNCH_CYCLES * 3 * len(slabs)
+        return moving + products + memory.launch_cycles * 3 * len(slabs)
 
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         slab = next(_slabs(conv, target, 0))
@@ -115,7 +113,7 @@ def _slabs(conv: Convolution, target: Target, start: int) -> Iterator[_Slab]:
     products = Convolution((x,), y, conv.weights, None, Window((1, 1)), _POINTS)
     # Every slab reads all the weights, so it is never much smaller than they are.
     weights = 4 * _POINTS * product.channels * product.filters
-    room = min(max(target.profile.winograd_bytes, weights), target.queue.max_buffer // 4)
+    room = min(max(target.profile.memory.slab_bytes, weights), target.queue.max_buffer // 4)
     slabs = divide_up(4 * squares * (x.shape.channels + y.shape.channels), room)
     step = 6 if squares < slabs * _SLAB_STEP else _SLAB_STEP
     size = divide_up(squares, slabs * step) * step

@@ -62,19 +62,31 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """What Winograd's method pays for the multiplications that it saves."""
+
+    slab_bytes: int  # of transformed inputs and outputs at a time
+    cycles_per_value: float  # that a transform writes or reads, on one compute unit
+    launch_cycles: int
+
+
+_CPU_MEMORY, _GPU_MEMORY = Memory(2**21, 2.5, 20_000), Memory(2**28, 0.37, 15_000)
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     width: int  # floats in the widest vector
     group: int  # work-items in a group, for kernels whose items do little
     batch: int  # pictures at a time, unless the user says
-    run: int  # output pixels for each item of a depthwise or first-layer convolution
+    runs: tuple[int, ...]  # output pixels for each item of the direct family, best first
     nms_group: int  # work-items that share one class of one picture
     blocks: tuple[Block, ...]  # widest first
     block_group: int  # work-items in a group of that family
     tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
     tensor_tiles: tuple[TensorTile, ...] = ()  # for halves, where the probe finds tensor cores
+    memory: Memory = _CPU_MEMORY
     emulates_tensor_cores: bool = False  # with their portable twins; for tests
-    winograd_bytes: int = 2**21  # for the transformed inputs and outputs of one slab
 
 
 # Of 19 tiles timed on an H100 over every layer of three YOLOs, these four came within 2% of all.
@@ -84,12 +96,14 @@ _TILES = (
     Tile(64, 32, 32, 4, 4, 0.42),
     Tile(32, 32, 32, 4, 4, 0.39),
 )
-TENSOR_TILES = (
-    TensorTile(128, 128, 64, 64, 64, 3, 0.6),
-    TensorTile(128, 64, 32, 64, 32, 4, 0.45),
-    TensorTile(128, 32, 32, 32, 32, 4, 0.3),
-    TensorTile(64, 64, 64, 32, 32, 4, 0.3),
-    TensorTile(32, 32, 64, 16, 16, 4, 0.15),
+# Of 21 timed there over two YOLOs at batches of 1 and 32, these six come within 5% of all.
+_TENSOR_TILES = (
+    TensorTile(128, 128, 64, 64, 64, 3, 0.635),
+    TensorTile(128, 64, 64, 64, 32, 2, 0.624),
+    TensorTile(128, 64, 32, 64, 32, 3, 0.579),
+    TensorTile(128, 32, 32, 32, 32, 3, 0.432),
+    TensorTile(64, 64, 64, 32, 32, 4, 0.575),
+    TensorTile(32, 32, 128, 16, 16, 4, 0.281),
 )
 _GPU_BLOCKS = (Block(4, 2), Block(4, 1))
 
@@ -97,13 +111,11 @@ PROFILES = {
     profile.name: profile
     for profile in (
         # The sums and one row of weights fill 32 registers of 16 floats, or 16 narrower ones.
-        Profile("cpu16", 16, 64, 1, 8, 1, (Block(6, 4), Block(12, 2), Block(12, 1)), 1),
-        Profile("cpu8", 8, 64, 1, 4, 1, (Block(6, 2), Block(8, 1)), 1),
-        Profile("cpu4", 4, 64, 1, 4, 1, (Block(6, 2), Block(8, 1)), 1),
-        Profile(
-            "gpu", 4, 128, 8, 4, 64, _GPU_BLOCKS, 64, _TILES, TENSOR_TILES, winograd_bytes=2**28
-        ),
-        Profile("gpu-without-tiles", 4, 64, 1, 4, 64, _GPU_BLOCKS, 64),
+        Profile("cpu16", 16, 64, 1, (8, 4), 1, (Block(6, 4), Block(12, 2), Block(12, 1)), 1),
+        Profile("cpu8", 8, 64, 1, (4, 8), 1, (Block(6, 2), Block(8, 1)), 1),
+        Profile("cpu4", 4, 64, 1, (4, 8), 1, (Block(6, 2), Block(8, 1)), 1),
+        Profile("gpu", 4, 128, 8, (8, 4), 64, _GPU_BLOCKS, 64, _TILES, _TENSOR_TILES, _GPU_MEMORY),
+        Profile("gpu-without-tiles", 4, 64, 1, (4, 2), 64, _GPU_BLOCKS, 64),
     )
 }
 

@@ -1,4 +1,6 @@
-"""What the two tiled families share: the grid of tiles, and the split of the sum."""
+"""What the two tiled families share: the grid of tiles, the split of the sum, and a cost model."""
+
+from dataclasses import dataclass
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
@@ -10,6 +12,26 @@ from cldarknet.runtime.queue import Buffer, Launch
 
 _PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
 _MOST_GROUPS_PER_UNIT = 12  # with more, splitting never pays
+
+
+@dataclass(frozen=True)
+class Costs:
+    """A family's model of time, fitted to an H100."""
+
+    lanes: int  # multiply-adds in a cycle of one compute unit
+    setup_terms: int  # a tile's addressing and store cost as much as this many terms of its sum
+    half_rate_items: int  # with so few work-items, a unit waits for memory half of the time
+    split_cycles: int
+    cycles_per_partial_sum: float
+
+    def cycles(self, product: Product, tile: Tile | TensorTile, parts: int, units: int) -> float:
+        groups = divide_up(tile_count(product, tile) * product.groups * parts, units)
+        steps = divide_up(divide_up(product.terms, tile.depth), parts)
+        work = groups * tile.pixels * tile.filters * (steps * tile.depth + self.setup_terms)
+        rate = self.lanes * tile.efficiency / (1 + self.half_rate_items / (groups * tile.items))
+        partial_sums = parts * product.groups * product.pixels * product.filters / units
+        adding = self.split_cycles + self.cycles_per_partial_sum * partial_sums
+        return work / rate + (adding if parts > 1 else 0)
 
 
 def tile_count(product: Product, tile: Tile | TensorTile) -> int:

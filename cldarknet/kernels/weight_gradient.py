@@ -7,7 +7,7 @@ from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.graph.training import WeightGradient
 from cldarknet.kernels.conv_common import Product, convolution_program, product_of, weight_matrices
 from cldarknet.kernels.conv_direct import direct_weights, is_depthwise
-from cldarknet.kernels.conv_tiled import Tiled, fitting_tiles
+from cldarknet.kernels.conv_tiled import COSTS, Tiled, fitting_tiles
 from cldarknet.kernels.tiling import tile_count
 from cldarknet.kernels.training_target import TrainingTarget
 from cldarknet.runtime.program import Program
@@ -65,7 +65,8 @@ def _best_tile(
         for parts in _PART_COUNTS
         if parts <= divide_up(turned.terms, tile.depth)
     ]
-    for method in sorted(methods, key=lambda one: one.product_cycles(turned, device.compute_units)):
+    methods.sort(key=lambda one: COSTS.cycles(turned, one.tile, one.parts, device.compute_units))
+    for method in methods:
         program = method.program("wgrad_tiled.cl", conv, target, turned.groups)
         if device.can_launch(program, _TILED, method.tile.items):
             return method, program
