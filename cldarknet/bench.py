@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +27,7 @@ from cldarknet.train.loader import Loader
 from cldarknet.train.recipe import Recipe
 
 BUSY_SCENE = 30  # boxes
+_MOST_BATCHES = 32  # in one timed call
 _TRUTHS = 8  # in each training picture
 
 
@@ -45,6 +46,19 @@ def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
     _repeat(call, seconds / 4, 1)
     times = _repeat(call, seconds, 5)
     return Timing(statistics.median(times), min(times), max(times))
+
+
+def time_batches(
+    detector: Detector, picture: Pixels, thresh: float, batch: int, seconds: float = 2.0
+) -> Timing:
+    """Seconds for one batch. Batches of several follow each other, so that transfers overlap."""
+    if batch == 1:
+        return time_calls(lambda: detector(picture, thresh), seconds)
+    pictures = [picture.copy() for _ in range(batch)]  # or the host's cache would hold them all
+    once = time_calls(lambda: detector.batch(pictures, thresh, batch=batch), 0).median
+    count = min(math.ceil(seconds / 5 / once), _MOST_BATCHES)
+    timing = time_calls(lambda: detector.batch(pictures * count, thresh, batch=batch), seconds)
+    return Timing(*(value / count for value in astuple(timing)))
 
 
 def _repeat(call: Callable[[], object], seconds: float, least: int) -> list[float]:
@@ -76,8 +90,11 @@ def weights_or_random(architecture: Architecture, weights: StrPath | None) -> It
 def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
     """Weights that keep a network's values of ordinary size, neither denormal nor infinite."""
     generator = np.random.default_rng(seed)
+    residuals = {layer.index - 1 for layer in architecture.layers if layer.kind == "shortcut"}
 
     def limits(spec: ArraySpec) -> tuple[float, float]:
+        if spec.name == "scales" and spec.layer in residuals:
+            return 0.2, 0.4  # or the values would grow with every shortcut
         if spec.name in ("scales", "rolling_variance") or spec.kind == "shortcut":
             return 0.75, 1.25
         if spec.name != "weights":

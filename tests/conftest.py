@@ -8,6 +8,7 @@ import pytest
 from support import TINY_DETECTOR, write_model
 
 from cldarknet import Detector
+from cldarknet.kernels import tuning
 from cldarknet.runtime.devices import select_device
 
 
@@ -57,6 +58,11 @@ def file_server(tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def own_tuning(monkeypatch, tmp_path):
+    monkeypatch.setattr(tuning, "tuning_folder", lambda: tmp_path / "tuning")
 
 
 @pytest.fixture(autouse=True)

@@ -96,7 +96,7 @@ def run_poisoned(executor, x):
     """Fill every buffer with NaN first, so that a value or padding left unwritten shows."""
     target, _ = executor.bind(min(len(x), executor.max_batch))
     for buffer in {target.scratch, *(view.buffer for view in target.views.values())}:
-        buffer.write(np.full(buffer.size, 0xFF, np.uint8))  # NaN in both precisions
+        buffer.fill(0xFF)  # NaN in both precisions
     return executor.forward(x)
 
 

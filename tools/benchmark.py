@@ -1,5 +1,6 @@
 """Time cldarknet and the peers that are installed, in one run. See docs/performance.md."""
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
@@ -15,8 +17,10 @@ import pyopencl as cl
 
 from cldarknet import Detector, Network
 from cldarknet.bench import (
+    Timing,
     busy_threshold,
     sample_picture,
+    time_batches,
     time_calls,
     training_steps,
     weights_or_random,
@@ -24,16 +28,18 @@ from cldarknet.bench import (
 from cldarknet.errors import StrPath, megabytes
 from cldarknet.models import find_model
 from cldarknet.network.architecture import Architecture
+from cldarknet.network.arguments import PRECISIONS
 from cldarknet.network.executor import Executor
 from cldarknet.network.gemm import product_graph
 from cldarknet.resources import SAMPLE_PHOTO
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import select_device
-from tools import peers
+from tools import peer_onnx, peer_torch, peers
 
-Calls = Mapping[str, Callable[[], object]]
+Timers = dict[str, Callable[[float], Timing]]  # each is given the seconds of its turn
 
-_ROUNDS = 5
+_ROUNDS, _TURN_SECONDS = 5, 0.5
+_TOLERANCES = {"fp32": 5e-3, "fp16": 2e-2}  # in objectness; OpenCV's batch norm differs a little
 _PLAIN_GEMM = """
 kernel void multiply(global const float *a, global const float *b, global float *c, const int n)
 {
@@ -46,10 +52,14 @@ kernel void multiply(global const float *a, global const float *b, global float 
 """
 
 
-def race(calls: Calls) -> dict[str, float]:
+def race(timers: Timers) -> dict[str, float]:
     """Median seconds. The contestants take turns, so that a busy spell hurts all alike."""
-    rounds = [[time_calls(call, 0.5).median for call in calls.values()] for _ in range(_ROUNDS)]
-    return dict(zip(calls, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    rounds = [[timer(_TURN_SECONDS).median for timer in timers.values()] for _ in range(_ROUNDS)]
+    return dict(zip(timers, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def timers_of(calls: Mapping[str, Callable[[], object]]) -> Timers:
+    return {name: partial(time_calls, call) for name, call in calls.items()}
 
 
 def time_gemm(device: Device, side: int) -> None:
@@ -72,35 +82,40 @@ def time_gemm(device: Device, side: int) -> None:
             queue.handle, plain, (side, side), None
         ).wait(),
     }
-    if torch := peers.cuda_torch():
+    if torch := peer_torch.cuda_torch():
         left, right = torch.tensor(a).cuda(), torch.tensor(b).cuda()
         calls["cuBLAS"] = lambda: (left @ right, torch.cuda.synchronize())
     print(f"GEMM {side}^3 on {device}")
-    for name, seconds in race(calls).items():
+    for name, seconds in race(timers_of(calls)).items():
         print(f"  {2 * side**3 / seconds / 1e12:9.3f} TFLOP/s  {name}")
 
 
-def time_network(network: Architecture, weights: StrPath, real: bool, on: list[Device]) -> None:
-    picture = sample_picture((network.input.width, network.input.height))
-    calls: dict[str, Callable[[], object]] = {}
+def time_network(job: peers.Job, real: bool, on: list[Device]) -> None:
+    """Peers on the CPU are left out where they have no like: in fp16, and against a GPU's batch."""
+    cfg = job.architecture.cfg
+    timers: Timers = {}
+    answers = []
     for device in on:
-        detector = Detector(cfg=network.cfg, weights=weights, device=device)
-        thresh = 0.25 if real else busy_threshold(detector, picture)
-        details = f"{len(detector(picture, thresh))} boxes, {megabytes(detector.device_memory)}"
-        calls[f"cldarknet on {device}, {details}"] = partial(detector, picture, thresh)
-    x = picture.transpose(2, 0, 1)[None] / 255
-    ours = peers.objectness(network, Network(network.cfg, weights, device=on[0]).forward(x))
-    for build in (peers.opencv, peers.pytorch):
-        if peer := build(network, weights, picture):
-            np.testing.assert_allclose(peer.objectness, ours, atol=5e-3, err_msg=peer.name)
-            calls[peer.name] = peer.call
-    for name, seconds in race(calls).items():
-        print(f"  {1e3 * seconds:9.2f} ms  {name}")
+        detector = Detector(cfg=cfg, weights=job.weights, device=device, precision=job.precision)
+        thresh = 0.25 if real else busy_threshold(detector, job.picture)
+        boxes = len(detector.batch([job.picture] * job.batch, thresh, batch=job.batch)[0])
+        name = f"cldarknet on {device}, {boxes} boxes, {megabytes(detector.device_memory)}"
+        timers[name] = partial(time_batches, detector, job.picture, thresh, job.batch)
+        network = Network(cfg, job.weights, device=device, precision=job.precision)
+        answers.append(job.objectness(network.forward(job.planes())))
+    others = peer_torch.pytorch(job)
+    if job.precision == "fp32" and (job.batch == 1 or any(one.kind == "cpu" for one in on)):
+        others += peers.opencv(job) + peer_onnx.onnx_runtime(job)
+    for peer, ours in itertools.product(others, answers):
+        tolerance = _TOLERANCES[job.precision]
+        np.testing.assert_allclose(peer.objectness, ours, atol=tolerance, err_msg=peer.name)
+    for name, seconds in race(timers | timers_of({p.name: p.call for p in others})).items():
+        print(f"  {1e3 * seconds:9.2f} ms  {name}", flush=True)
 
 
 def time_training(network: Architecture, weights: StrPath, batch: int, device: Device) -> None:
     with training_steps(network, weights, batch, device) as (step, learner):
-        seconds, memory = race({"": step})[""], megabytes(learner.queue.allocated)
+        seconds, memory = race(timers_of({"": step}))[""], megabytes(learner.queue.allocated)
     print(f"  {1e3 * seconds:9.2f} ms  a training step of {batch} pictures on {device}, {memory}")
 
 
@@ -120,29 +135,54 @@ def time_start(network: Architecture, weights: StrPath, device: Device) -> None:
     print(f"  start to first result: {cold:.1f} s cold, {warm:.2f} s warm on {device}")
 
 
+def model_files(name: str) -> tuple[Path, Path | None]:
+    """A published model, or a cfg. The weights are None unless they are at hand."""
+    if name.endswith(".cfg"):
+        beside = Path(name).with_suffix(".weights")
+        return Path(name), beside if beside.exists() else None
+    model = find_model(name)
+    return model.cfg, model.fetch() if model.is_downloaded else None
+
+
 @click.command(help=__doc__)
-@click.argument("models", nargs=-1)
+@click.argument("models", metavar="[MODEL|CFG]...", nargs=-1)
 @click.option("--device", "specs", multiple=True, help="Repeat it to compare devices.")
-@click.option("--gemm", "side", type=int, help="The matrices' side.  [default: 4096; CPUs 1024]")
-@click.option("--train", "batch", type=int, help="Also time a training step of this batch.")
+@click.option("--batch", "batches", multiple=True, default=[1], help="Repeat it for several.")
+@click.option(
+    "--precision", "precisions", type=click.Choice(PRECISIONS), multiple=True, default=["fp32"]
+)
+@click.option("--gemm", "side", type=int, help="Also time a product of matrices of this side.")
+@click.option("--start", is_flag=True, help="Also time the whole command, cold and warm.")
+@click.option("--train", "train_batch", type=int, help="Also time a training step of this batch.")
 def main(
-    models: tuple[str, ...], specs: tuple[str, ...], side: int | None, batch: int | None
+    models: tuple[str, ...],
+    specs: tuple[str, ...],
+    batches: tuple[int, ...],
+    precisions: tuple[str, ...],
+    side: int | None,
+    start: bool,
+    train_batch: int | None,
 ) -> None:
     chosen = [select_device(spec) for spec in specs or [None]]
     for device in chosen:
         print(f"{device}, driver {device.driver}, {device.compute_units} compute units")
-        time_gemm(device, side or (4096 if device.kind == "gpu" else 1024))
-    for model in map(find_model, models or ("yolov4-tiny", "yolov4")):
-        network, real = Architecture(model.cfg), model.is_downloaded
-        print(
-            f"{model.name} {network.input}, fp32, batch 1, {'real' if real else 'random'} weights"
-        )
-        with weights_or_random(network, model.fetch() if real else None) as weights:
-            time_network(network, weights, real, chosen)
+        if side:
+            time_gemm(device, side)
+    for cfg, real in map(model_files, models or ("yolov4-tiny", "yolov4")):
+        network = Architecture(cfg)
+        picture = sample_picture((network.input.width, network.input.height))
+        with weights_or_random(network, real) as weights:
+            for batch, precision in itertools.product(batches, precisions):
+                kind = "real" if real else "random"
+                print(f"{cfg.stem} {network.input}, {precision}, batch {batch}, {kind} weights")
+                time_network(
+                    peers.Job(network, weights, picture, batch, precision), bool(real), chosen
+                )
             for device in chosen:
-                time_start(network, weights, device)
-                if batch:
-                    time_training(network, weights, batch, device)
+                if start:
+                    time_start(network, weights, device)
+                if train_batch:
+                    time_training(network, weights, train_batch, device)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The same network in other libraries. Each gives a call to time and a result to compare."""
+"""The same network in other libraries: what they are given, what they give back, and OpenCV."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,93 +22,44 @@ class Peer:
     objectness: Floats  # of every box, sorted: an output that all libraries hold alike
 
 
-def objectness(architecture: Architecture, heads: list[Floats]) -> Floats:
-    entries = 5 + architecture.heads[0].classes
-    return np.sort(np.concatenate([head[0, 4::entries].ravel() for head in heads]))
+@dataclass(frozen=True)
+class Job:
+    architecture: Architecture
+    weights: StrPath
+    picture: Pixels  # of the network's size
+    batch: int
+    precision: str
+
+    def planes(self) -> Floats:
+        """The batch as a network takes it."""
+        one = (self.picture.transpose(2, 0, 1) / 255).astype(np.float32)
+        return np.ascontiguousarray(np.stack([one] * self.batch))
+
+    def plain_graph(self) -> ops.Graph:
+        """To the heads' raw inputs, with batch norm folded and nothing else fused."""
+        graph = self.architecture.load(self.weights)
+        raw = tuple(op.inputs[0] for op in graph.operations if isinstance(op, ops.Head))
+        return fold_batch_norm(drop_unused(replace(graph, outputs=raw)))
+
+    def objectness(self, heads: list[Floats]) -> Floats:
+        entries = 5 + self.architecture.heads[0].classes
+        return np.sort(np.concatenate([head[-1, 4::entries].ravel() for head in heads]))
 
 
-def opencv(architecture: Architecture, weights: StrPath, picture: Pixels) -> Peer | None:
-    """From the 8-bit picture to decoded boxes, without NMS. OpenCV 5 cannot read the model."""
+def opencv(job: Job) -> list[Peer]:
+    """From 8-bit pictures to decoded boxes, in fp32, without NMS. OpenCV 5 has no reader."""
     if find_spec("cv2") is None:
-        return None
+        return []
     import cv2
 
     if not hasattr(cv2.dnn, "readNetFromDarknet"):
-        return None
-    net = cv2.dnn.readNetFromDarknet(str(architecture.cfg), str(weights))
+        return []
+    net = cv2.dnn.readNetFromDarknet(str(job.architecture.cfg), str(job.weights))
     outputs = net.getUnconnectedOutLayersNames()
 
     def call() -> Any:
-        net.setInput(cv2.dnn.blobFromImage(picture, 1 / 255))
+        net.setInput(cv2.dnn.blobFromImages([job.picture] * job.batch, 1 / 255))
         return net.forward(outputs)
 
-    return Peer(f"OpenCV {cv2.__version__} dnn, CPU", call, np.sort(np.concatenate(call())[:, 4]))
-
-
-def cuda_torch() -> Any:
-    """PyTorch with true fp32 arithmetic, if it is installed and has a GPU."""
-    if find_spec("torch") is None:
-        return None
-    import torch
-
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    return torch if torch.cuda.is_available() else None
-
-
-def pytorch(architecture: Architecture, weights: StrPath, picture: Pixels) -> Peer | None:
-    """The network alone, as a CUDA graph, with its input and raw output on the device."""
-    if (torch := cuda_torch()) is None:
-        return None
-    graph = architecture.load(weights)
-    raw = tuple(op.inputs[0] for op in graph.operations if isinstance(op, ops.Head))
-    graph = fold_batch_norm(drop_unused(replace(graph, outputs=raw)))
-    steps = [(op, _torch_step(torch, op)) for op in graph.operations]
-    x = torch.tensor(picture).cuda().permute(2, 0, 1)[None].contiguous() / 255
-
-    def forward() -> list[Any]:
-        values = {graph.input: x}
-        for op, step in steps:
-            values[op.output] = step(*(values[tensor] for tensor in op.inputs))
-        return [values[tensor] for tensor in graph.outputs]
-
-    forward()  # cuDNN picks its algorithms
-    replay = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(replay):
-        outputs = forward()
-
-    def call() -> object:
-        replay.replay()
-        torch.cuda.synchronize()
-        return forward  # keeps the tensors alive that the CUDA graph points to
-
-    call()
-    heads = [output.sigmoid().cpu().numpy() for output in outputs]
-    name = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
-    return Peer(name, call, objectness(architecture, heads))
-
-
-def _torch_step(torch: Any, op: ops.Operation) -> Callable[..., Any]:
-    """Only what YOLOv3 and YOLOv4 need."""
-    nn = torch.nn.functional
-    match op:
-        case ops.Convolution(window=window, groups=groups):
-            weights = torch.tensor(op.weights.values).cuda()
-            biases = torch.tensor(op.biases.values).cuda() if op.biases else None
-            geometry = window.stride, window.padding, window.dilation, groups
-            return lambda x: nn.conv2d(x, weights, biases, *geometry)
-        case ops.Activate(activation="leaky"):
-            return lambda x: nn.leaky_relu(x, 0.1)
-        case ops.Activate(activation="mish"):
-            return lambda x: nn.mish(x)
-        case ops.Pool(method="max", window=window):
-            return lambda x: nn.max_pool2d(x, window.size, window.stride, window.padding)
-        case ops.Upsample(output=y):
-            return lambda x: nn.interpolate(x, (y.shape.height, y.shape.width))
-        case ops.Slice(start=start, output=y):
-            return lambda x: x[:, start : start + y.shape.channels]
-        case ops.Concat():
-            return lambda *parts: torch.cat(parts, 1)
-        case ops.Add(factors=None):
-            return lambda x, source: x + source
-    raise NotImplementedError(f"the PyTorch peer has no {type(op).__name__}")
+    objectness = np.hstack([boxes[..., 4].reshape(job.batch, -1) for boxes in call()])[-1]
+    return [Peer(f"OpenCV {cv2.__version__} dnn, CPU", call, np.sort(objectness))]

@@ -15,6 +15,7 @@ _COMMANDS = {
     "info": "listings.info",
     "models": "listings.models",
     "bench": "bench.bench",
+    "tune": "tune.tune",
     "init": "datasets.init",
     "check": "datasets.check",
     "anchors": "datasets.anchors",

@@ -1,6 +1,6 @@
 """`cldarknet bench`."""
 
-from functools import partial
+from collections.abc import Sequence
 
 import click
 
@@ -8,6 +8,7 @@ from cldarknet import display
 from cldarknet.bench import (
     busy_threshold,
     sample_picture,
+    time_batches,
     time_calls,
     training_steps,
     weights_or_random,
@@ -16,12 +17,14 @@ from cldarknet.cli import console, options
 from cldarknet.cli.arguments import cfg_and_weights
 from cldarknet.cli.json_lines import JsonLines
 from cldarknet.detect.detector import Detector
-from cldarknet.errors import megabytes
+from cldarknet.errors import megabytes, printable
+from cldarknet.kernels.ceilings import Ceilings
+from cldarknet.layer_times import LayerTime, time_layers
 from cldarknet.network.architecture import Architecture
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import devices, select_device, self_test
 
-_HEADINGS = ["Device", ">ms a call", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Boxes", ">Memory"]
+_HEADINGS = ["Device", ">ms a batch", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Boxes", ">Memory"]
 
 
 @click.command()
@@ -33,6 +36,7 @@ _HEADINGS = ["Device", ">ms a call", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Bo
     help="[default: 1; --train: the cfg's mini-batch]",
 )
 @click.option("--train", is_flag=True, help="Time a whole training step instead.")
+@click.option("--layers", is_flag=True, help="Also time each layer, by the device's clock.")
 @options.size
 @click.option(
     "--device", "specs", metavar="SPEC", multiple=True, help=f"{options.DEVICE_HELP} Or all."
@@ -44,6 +48,7 @@ def bench(
     positional: tuple[str, ...],
     batch: int | None,
     train: bool,
+    layers: bool,
     size: tuple[int, int] | None,
     specs: tuple[str, ...],
     precision: str,
@@ -55,8 +60,10 @@ def bench(
     Without WEIGHTS, random ones are used, with a threshold that leaves about 30 boxes.
     Repeat --device, or give --device all, to compare devices.
     """
+    if train and (layers or precision != "fp32"):
+        raise click.UsageError("--train is in fp32, and without --layers.")
     cfg, given_weights = cfg_and_weights(positional)
-    network, chosen, rows = Architecture(cfg, size), _devices(specs), []
+    network, chosen, rows, tables = Architecture(cfg, size), _devices(specs), [], []
     mini_batch = network.net.integer("batch", 1) // network.net.integer("subdivisions", 1, 1)
     batch = batch or (max(mini_batch, 1) if train else 1)
     with (
@@ -74,7 +81,7 @@ def bench(
                 )
                 picture = sample_picture(detector.size)
                 thresh = 0.25 if given_weights else busy_threshold(detector, picture)
-                timing = time_calls(partial(detector.batch, [picture] * batch, thresh, batch=batch))
+                timing = time_batches(detector, picture, thresh, batch)
                 boxes, memory = len(detector(picture, thresh)), detector.device_memory
             rate = batch / timing.median
             record = {
@@ -91,15 +98,39 @@ def bench(
                 "boxes": boxes,
                 "device_bytes": memory,
             }
+            if layers:
+                times, ceilings = time_layers(network, weights, device, precision, batch)
+                record |= {"ceilings": vars(ceilings), "layers": [vars(one) for one in times]}
+                tables.append((device, times, ceilings))
             json_lines.write(record)
-            times = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
+            both = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
             flops = network.flops * (3 if train else 1)  # backward is two more products a layer
             rates = f"{rate:,.1f}", f"{rate * flops / 1e9:,.0f}"
-            rows.append((device, *times, *rates, "" if train else boxes, megabytes(memory)))
+            rows.append((device, *both, *rates, "" if train else boxes, megabytes(memory)))
     if not json_lines.is_stdout:
+        for table in tables:
+            _print_layers(*table)
         console.print_table(_HEADINGS, rows)
         kind = "its own" if given_weights else "random"
         print(f"Medians. Input {network.input}, batch {batch}, {precision}, {kind} weights.")
+
+
+def _print_layers(device: Device, times: Sequence[LayerTime], ceilings: Ceilings) -> None:
+    total = sum(one.seconds for one in times)
+    rows = [
+        (
+            *(one.layer, one.method, one.output, f"{1e3 * one.seconds:.3f}"),
+            f"{one.seconds / total:.1%}",
+            f"{one.flops / one.seconds / 1e12:.3f}" if one.flops else "",
+            f"{one.bytes / one.seconds / 1e9:,.1f}",
+            f"{one.share_of(ceilings):.0%}",
+        )
+        for one in times
+    ]
+    headings = [">#", "Method", ">Output", ">ms", ">Of all", ">TFLOP/s", ">GB/s", ">Of ceiling"]
+    console.print_table(headings, rows)
+    most = f"{ceilings.flops / 1e12:.3f} TFLOP/s and {ceilings.bytes / 1e9:,.1f} GB/s"
+    print(printable(f"The layers take {1e3 * total:.3f} ms. {device} can do {most}."), end="\n\n")
 
 
 def _devices(specs: tuple[str, ...]) -> list[Device]:

@@ -1,7 +1,7 @@
 """A graph on a device: its buffers, and one bound plan for each batch size."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from cldarknet.graph.tensors import Floats, Tensor
 from cldarknet.kernels.launches import from_planes, launches_for, to_planes
 from cldarknet.kernels.profiles import Profile, profile_for
 from cldarknet.kernels.target import Target, View
+from cldarknet.kernels.tuning import load_tuning
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Plan, Queue
 
@@ -32,6 +33,7 @@ class Options:
     reuse: bool = True
     profiling: bool = False
     precision: str = "fp32"
+    tuning: Mapping[str, str] | None = None  # None: what is stored for the device
 
 
 DEFAULTS = Options()
@@ -53,7 +55,7 @@ class Executor:
     def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
         for rewrite in options.passes:
             graph = rewrite(graph)
-        self.graph = graph
+        self.graph, self.options = graph, options
         self.queue = Queue(device, options.profiling)
         self.lock = threading.RLock()  # held by whoever uses the buffers
         self.schedule = schedule(graph, options.views, options.reuse)
@@ -61,30 +63,34 @@ class Executor:
         self._input_planes = Buffer(self.queue)
         self._output_planes = [Buffer(self.queue) for _ in graph.outputs]
         profile, is_half = options.profile or profile_for(device), options.precision == "fp16"
-        self.target = Target(self.queue, profile, Buffer(self.queue), is_half)
+        tuning = load_tuning(device) if options.tuning is None else options.tuning
+        self.target = Target(self.queue, profile, Buffer(self.queue), is_half, tuning)
         self._bound: dict[int, tuple[Target, Plan]] = {}
         self._transfers: dict[int, tuple[Plan, Plan]] = {}
         self.max_batch = self._largest_batch()
 
+    def place(self, batch: int) -> Target:
+        """Where the tensors lie at this batch size."""
+        views = place_tensors(self.schedule, self._buffers, batch, self.target.value_bytes)
+        return replace(self.target, views=views)
+
     def bind(self, batch: int) -> tuple[Target, Plan]:
         """The tensors' places at this batch size, and the plan that runs the graph on them."""
         if batch not in self._bound:
-            views = place_tensors(self.schedule, self._buffers, batch, self.target.value_bytes)
-            target = replace(self.target, views=views)
-            operations = self.schedule.operations
+            target, operations = self.place(batch), self.schedule.operations
             launches = [launch for op in operations for launch in launches_for(op, target)]
             self._bound[batch] = target, Plan(self.queue, launches)
         return self._bound[batch]
 
-    def forward(self, x: Floats) -> list[Floats]:
-        """Run the graph on an NCHW batch of any length."""
+    def forward(self, x: Floats, instead: Plan | None = None) -> list[Floats]:
+        """Run the graph on an NCHW batch of any length, or `instead` on one that fits it."""
         shapes = [tensor.shape for tensor in self.graph.outputs]
         outputs = [np.empty((len(x), s.channels, s.height, s.width), np.float32) for s in shapes]
         with self.lock:
             for start in range(0, len(x), self.max_batch):
                 part = slice(start, start + self.max_batch)
                 batch = len(x[part])
-                plan, (before, after) = self.bind(batch)[1], self._bind_transfers(batch)
+                plan, (before, after) = instead or self.bind(batch)[1], self._bind_transfers(batch)
                 self._input_planes.write(x[part])
                 for step in (before, plan, after):
                     step.run()
@@ -94,7 +100,7 @@ class Executor:
 
     def _bind_transfers(self, batch: int) -> tuple[Plan, Plan]:
         if batch not in self._transfers:
-            target, _ = self.bind(batch)
+            target = self.place(batch)
             x = target.views[self.graph.input]
             before = [from_planes(self._input_planes.reserve(4 * batch * x.shape.size), x, target)]
             after = [

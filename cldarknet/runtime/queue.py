@@ -78,6 +78,12 @@ class Buffer:
             source = np.ascontiguousarray(values)
             cl.enqueue_copy(self._queue.handle, self.handle, source, dst_offset=start)
 
+    def fill(self, byte: int) -> None:
+        with self._queue.device.errors():
+            cl.enqueue_fill_buffer(
+                self._queue.handle, self.handle, np.array([byte], np.uint8), 0, self.size
+            )
+
     def read(self, into: NDArray[Any]) -> None:
         """Wait for the queue, then fill `into` from the start of the buffer."""
         with self._queue.device.errors():

@@ -1,0 +1,40 @@
+"""The most that a device can compute, and move to and from its memory, in a second."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cldarknet.kernels.conv_tensor import probe_tensor_cores
+from cldarknet.kernels.target import Target
+from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
+
+_CHAINS, _ROUNDS = 12, 2048
+_ITEMS_PER_UNIT = 2048
+_COPY_BYTES = 2**27  # more than caches hold
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    flops: float  # of tensor cores, if the target uses them
+    bytes: float
+
+
+def measure_ceilings(target: Target) -> Ceilings:
+    queue, profile = Queue(target.queue.device, profiling=True), target.profile
+    has_tensor_cores = target.is_half and probe_tensor_cores(queue.device, False) > 0
+    constants = {"WIDTH": profile.width, "CHAINS": _CHAINS, "GROUP_ITEMS": profile.group}
+    program = target.program("ceilings.cl", USE_PTX=has_tensor_cores, **constants)
+
+    def seconds(kernel: str, items: int, *arguments: Buffer | float) -> float:
+        plan = Plan(queue, [Launch(program, kernel, (items,), profile.group, arguments)])
+        return min(plan.profile()[0] for _ in range(5))
+
+    size = min(_COPY_BYTES, 2 ** (queue.max_buffer.bit_length() - 1))
+    source, result = queue.constant(np.ones(size // 4, np.float32)), Buffer(queue, size)
+    moved = 2 * size / seconds("copy_memory", size // 4 // profile.width, source, result)
+
+    items = _ITEMS_PER_UNIT * queue.device.compute_units
+    kernel = "multiply_matrices" if has_tensor_cores else "multiply_add"
+    products = 16**3 // 32 if has_tensor_cores else profile.width  # for one item of one chain
+    flops = 2 * products * _CHAINS * _ROUNDS * items
+    return Ceilings(flops / seconds(kernel, items, result, _ROUNDS, 0.5), moved)

@@ -1,0 +1,73 @@
+"""What `cldarknet tune` has found: for each device, a JSON file of shapes and their methods.
+
+Methods are stored by name. A name that this version does not know is passed over.
+"""
+
+import json
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import platformdirs
+
+from cldarknet.errors import CldarknetError, file_errors
+from cldarknet.formats.files import prepare_folder, replacing
+from cldarknet.runtime.device import Device
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+class NewerFormatError(CldarknetError):
+    pass
+
+
+def tuning_folder() -> Path:
+    return platformdirs.user_cache_path("cldarknet", appauthor=False) / "tuning"
+
+
+def tuning_file(device: Device) -> Path:
+    words = re.findall(r"[a-z0-9]+", f"{device} {device.compute_units} units".lower())
+    return tuning_folder() / f"{'-'.join(words)[-200:]}.json"
+
+
+def load_tuning(device: Device) -> dict[str, str]:
+    """Detection goes on without a file that it cannot use."""
+    try:
+        return _read(tuning_file(device))
+    except CldarknetError as error:
+        log.warning(f"{error} Using the defaults.")
+        return {}
+
+
+def save_tuning(device: Device, methods: Mapping[str, str]) -> None:
+    """Add to what is there. A damaged file is replaced, but not one of a newer format."""
+    path = tuning_file(device)
+    prepare_folder(path.parent)
+    try:
+        earlier = _read(path)
+    except NewerFormatError:
+        raise
+    except CldarknetError:
+        earlier = {}
+    content = {"format_version": FORMAT_VERSION, "methods": {**earlier, **methods}}
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(content, indent=1), "utf-8")
+
+
+def _read(path: Path) -> dict[str, str]:
+    with file_errors("read", path):
+        if not path.exists():
+            return {}
+        try:
+            content = json.loads(path.read_bytes())
+        except ValueError:
+            content = None
+    match content:
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise NewerFormatError(f"{path} is from a newer cldarknet. Upgrade, or remove it.")
+        case {"format_version": int(), "methods": dict(methods)}:
+            return methods
+    raise CldarknetError(f"{path} is damaged. `cldarknet tune` writes it anew.")
