@@ -1,43 +1,60 @@
 // From 8-bit pictures of any size to the network's input, as Darknet does it: bilinear, with the
-// corners aligned and no anti-aliasing, on a grey canvas. One work-item computes one pixel.
+// corners aligned and no anti-aliasing, on a grey canvas.
+//
+// WHOLE_ROWS  1 if a work-item computes a row, 0 if one pixel
 
 #include "tensor.cl"
 #include "pictures.cl"
 
-INLINE float4 colour_at(global const uchar *pixels, const Picture picture, const int row,
-                        const int column, const bool to_grey)
+INLINE float4 colour_at(global const uchar *row, const int column, const bool is_bgr,
+                        const bool to_grey)
 {
-    global const uchar *pixel = pixels + 3 * (uint)(row * picture.width + column);
-    const int red = pixel[picture.is_bgr ? 2 : 0], green = pixel[1];
-    const int blue = pixel[picture.is_bgr ? 0 : 2];
-    const int grey = (77 * red + 150 * green + 29 * blue) >> 8;  // as Darknet's decoder has it
-    return to_grey ? (float4)grey : (float4)(red, green, blue, 0.0f);
+    const int red = row[3 * column + (is_bgr ? 2 : 0)], green = row[3 * column + 1];
+    const int blue = row[3 * column + (is_bgr ? 0 : 2)];
+    if (to_grey)
+        return (77 * red + 150 * green + 29 * blue) >> 8;  // as Darknet's decoder has it
+    return convert_float4((int4)(red, green, blue, 0));
 }
 
-VECTOR_KERNEL void resize(global stored *y, const Layout out, global const Picture *pictures)
+INLINE float4 along_row(global const uchar *row, const int column, const Picture picture,
+                        const bool to_grey)
 {
-    const Site site = my_site(out, 4);
+    if (picture.width == picture.fitted_width)
+        return colour_at(row, column, picture.is_bgr, to_grey);
+    const float source = column * picture.step_x;
+    const int left = min((int)source, picture.width - 1), right = min(left + 1, picture.width - 1);
+    const float across = source - left;
+    return (1.0f - across) * colour_at(row, left, picture.is_bgr, to_grey)
+         + across * colour_at(row, right, picture.is_bgr, to_grey);
+}
+
+VECTOR_KERNEL void resize(global stored *restrict y, const Layout out,
+                          global const Picture *restrict pictures)
+{
+    const int count = WHOLE_ROWS ? out.width : 1;
+    const Site site = site_of(out, (int)get_global_id(0) * count, 0);
     if (site.picture >= out.batch)
         return;
 
     const Picture picture = pictures[site.picture];
-    const int row = site.row - picture.top, column = site.column - picture.left;
-    float4 colour = 0.5f;
-    if ((uint)row < (uint)picture.fitted_height && (uint)column < (uint)picture.fitted_width) {
-        global const uchar *pixels = (global const uchar *)pictures + picture.start;
-        const bool to_grey = out.channels == 1;
-        const float source_y = row * picture.step_y, source_x = column * picture.step_x;
-        const int top = min((int)source_y, picture.height - 1);
-        const int left = min((int)source_x, picture.width - 1);
-        const int bottom = min(top + 1, picture.height - 1);
-        const int right = min(left + 1, picture.width - 1);
-        const float down = source_y - top, across = source_x - left;
+    const int row = site.row - picture.top;
+    const float source = row * picture.step_y;
+    const int top = clamp((int)source, 0, picture.height - 1);
+    const float down = source - top;
+    global const uchar *upper =
+        (global const uchar *)pictures + picture.start + 3 * (uint)(top * picture.width);
+    global const uchar *lower = upper + (top + 1 < picture.height ? 3 * picture.width : 0);
 
-        const float4 upper = (1.0f - across) * colour_at(pixels, picture, top, left, to_grey)
-                           + across * colour_at(pixels, picture, top, right, to_grey);
-        const float4 lower = (1.0f - across) * colour_at(pixels, picture, bottom, left, to_grey)
-                           + across * colour_at(pixels, picture, bottom, right, to_grey);
-        colour = ((1.0f - down) * upper + down * lower) * (1.0f / 255.0f);
+    for (int step = 0; step < count; step++) {
+        const int column = site.column + step - picture.left;
+        float4 colour = 0.5f;
+        if ((uint)row < (uint)picture.fitted_height && (uint)column < (uint)picture.fitted_width) {
+            colour = along_row(upper, column, picture, out.channels == 1);
+            if (down != 0.0f)
+                colour = (1.0f - down) * colour
+                       + down * along_row(lower, column, picture, out.channels == 1);
+            colour *= 1.0f / 255.0f;
+        }
+        store(y, out, site.pixel + step, 0, colour);
     }
-    store(y, out, site.pixel, 0, colour);
 }

@@ -154,8 +154,7 @@ def test_weights_too_large_for_halves_are_refused(device):
 @pytest.mark.parametrize("profile", ["cpu16", "cpu8", "gpu"])
 @pytest.mark.parametrize("case", DIRECT)
 def test_direct_family(tmp_path, device, profile, case):
-    kernel = "convolve_depthwise" if "depthwise" in case else "convolve_few_channels"
-    assert check(tmp_path, device, DIRECT[case], PROFILES[profile]) == {kernel}
+    assert check(tmp_path, device, DIRECT[case], PROFILES[profile]) == {"convolve_direct"}
 
 
 def test_tiles_shrink_to_the_group_limit(tmp_path, monkeypatch, device):

@@ -68,8 +68,9 @@ class Blocked(MatrixMethod):
         )
         panels = divide_up(product.filters, self.panel)
         items = (divide_up(product.pixels, block.pixels), panels, product.groups)
+        group = target.group(target.profile.block_group, *items)
         arguments = (*convolution_arguments(conv, target, weights), zeros)
-        return [Launch(program, "convolve_blocked", items, target.profile.block_group, arguments)]
+        return [Launch(program, "convolve_blocked", items, group, arguments)]
 
 
 def blocked_methods(product: Product, target: Target) -> list[Blocked]:

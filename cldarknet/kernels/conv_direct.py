@@ -23,24 +23,26 @@ class Direct(Method):
         return target.profile.runs.index(self.run)  # only their order matters
 
     def launches(self, conv: Convolution, target: Target) -> list[Launch]:
-        y = target.views[conv.output]
-        values, filters = conv.weights.values, y.shape.padded_channels
-        width = target.width(filters)
-        weights = target.weights(conv.weights, "direct", lambda: direct_weights(conv))
+        y, whole_rows = target.views[conv.output], target.profile.is_serial
+        width = target.width(y.shape.padded_channels)
         program = convolution_program(
             "conv_direct.cl",
             conv,
             target,
             WIDTH=width,
             ITEM_PIXELS=self.run,
-            CHANNELS=values.shape[1],
+            WHOLE_ROWS=whole_rows,
+            IS_DEPTHWISE=is_depthwise(conv),
+            CHANNELS=conv.weights.values.shape[1],
         )
-        kernel = "convolve_depthwise" if is_depthwise(conv) else "convolve_few_channels"
-        runs = y.batch * y.shape.height * divide_up(y.shape.width, self.run)
-        arguments = convolution_arguments(conv, target, weights)
-        return [
-            Launch(program, kernel, (runs * filters // width,), target.profile.group, arguments)
-        ]
+        runs = y.batch * y.shape.height * (1 if whole_rows else divide_up(y.shape.width, self.run))
+        items = runs * y.shape.padded_channels // width
+        weights = target.weights(conv.weights, "direct", lambda: direct_weights(conv))
+        group, arguments = (
+            target.group(target.profile.group, items),
+            convolution_arguments(conv, target, weights),
+        )
+        return [Launch(program, "convolve_direct", (items,), group, arguments)]
 
 
 def direct_methods(conv: Convolution, target: Target) -> list[Direct]:

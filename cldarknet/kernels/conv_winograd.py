@@ -53,7 +53,8 @@ class Winograd(Method):
         program = convolution_program("winograd.cl", conv, target, WIDTH=width)
 
         def launch(kernel: str, values: int, *arguments: Argument) -> Launch:
-            return Launch(program, kernel, (values // width,), target.profile.group, arguments)
+            group = target.group(target.profile.group, values // width)
+            return Launch(program, kernel, (values // width,), group, arguments)
 
         def pack() -> Floats:
             by_tap = weight_matrices(conv, product).reshape(_TAPS, -1, product.filters)

@@ -57,8 +57,11 @@ def stage_threshold(upload: Upload, overlap_threshold: float) -> None:
 
 
 def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
-    program = target.program("resize.cl", WIDTH=ALIGNMENT)
-    return Launch(program, "resize", (y.pixels,), target.profile.group, (*y.arguments, pictures))
+    whole_rows = target.profile.is_serial
+    program = target.program("resize.cl", WIDTH=ALIGNMENT, WHOLE_ROWS=whole_rows)
+    items = y.pixels // y.shape.width if whole_rows else y.pixels
+    group = target.group(target.profile.group, items)
+    return Launch(program, "resize", (items,), group, (*y.arguments, pictures))
 
 
 def _copy(pairs: Sequence[tuple[NDArray[np.uint8], NDArray[np.uint8]]]) -> None:

@@ -83,6 +83,7 @@ class Profile:
     nms_group: int  # work-items that share one class of one picture
     blocks: tuple[Block, ...]  # widest first
     block_group: int  # work-items in a group of that family
+    is_serial: bool = False  # a group's items run in turn, so long items and small groups suit it
     tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
     tensor_tiles: tuple[TensorTile, ...] = ()  # for halves, where the probe finds tensor cores
     memory: Memory = _CPU_MEMORY
@@ -107,14 +108,21 @@ _TENSOR_TILES = (
 )
 _GPU_BLOCKS = (Block(4, 2), Block(4, 1))
 
+
+def _cpu(width: int, runs: tuple[int, ...], *blocks: Block) -> Profile:
+    return Profile(f"cpu{width}", width, 64, 1, runs, 1, blocks, 64, is_serial=True)
+
+
 PROFILES = {
     profile.name: profile
     for profile in (
         # The sums and one row of weights fill 32 registers of 16 floats, or 16 narrower ones.
-        Profile("cpu16", 16, 64, 1, (8, 4), 1, (Block(6, 4), Block(12, 2), Block(12, 1)), 1),
-        Profile("cpu8", 8, 64, 1, (4, 8), 1, (Block(6, 2), Block(8, 1)), 1),
-        Profile("cpu4", 4, 64, 1, (4, 8), 1, (Block(6, 2), Block(8, 1)), 1),
-        Profile("gpu", 4, 128, 8, (8, 4), 64, _GPU_BLOCKS, 64, _TILES, _TENSOR_TILES, _GPU_MEMORY),
+        _cpu(16, (8, 4), Block(6, 4), Block(12, 2), Block(12, 1)),
+        _cpu(8, (4, 8), Block(6, 2), Block(8, 1)),
+        _cpu(4, (4, 8), Block(6, 2), Block(8, 1)),
+        Profile(
+            "gpu", 4, 128, 8, (8, 4), 64, _GPU_BLOCKS, 64, False, _TILES, _TENSOR_TILES, _GPU_MEMORY
+        ),
         Profile("gpu-without-tiles", 4, 64, 1, (4, 2), 64, _GPU_BLOCKS, 64),
     )
 }

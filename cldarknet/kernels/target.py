@@ -1,5 +1,6 @@
 """What launches are made for: a queue, a profile, and the place of every tensor."""
 
+import math
 import struct
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.errors import CldarknetError
-from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter, Shape, Tensor
+from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter, Shape, Tensor, divide_up
 from cldarknet.kernels.profiles import Profile
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Queue
+
+_GROUPS_PER_CORE = 8
 
 Pack = Callable[[], NDArray[Any]]
 
@@ -80,6 +83,14 @@ class Target:
         if not self.is_half:
             return self.floats(parameter, layout, pack)
         return self.constant((parameter, layout, "halves"), lambda: _halves(pack()))
+
+    def group(self, usual: int, *items: int) -> int:
+        """Items in a group, along the first dimension. A CPU's cores each get several groups."""
+        if not self.profile.is_serial:
+            return usual
+        wanted = _GROUPS_PER_CORE * self.queue.device.compute_units
+        groups = max(divide_up(wanted, math.prod(items[1:])), divide_up(items[0], usual))
+        return divide_up(items[0], groups)
 
     def width(self, *channel_counts: int) -> int:
         """The widest vector that divides each of these padded channel counts."""

@@ -47,7 +47,11 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
         program = convolution_program("wgrad_blocked.cl", conv, target, **constants)
         kernel = "weight_gradient_depthwise" if depthwise else "weight_gradient_blocked"
         launch = Launch(
-            program, kernel, (blocks, parts), profile.block_group, (*arguments, part_rows)
+            program,
+            kernel,
+            (blocks, parts),
+            1 if profile.is_serial else profile.block_group,
+            (*arguments, part_rows),
         )
 
     target.scratch.reserve(4 * parts * size)
