@@ -20,6 +20,8 @@ from cldarknet.runtime.queue import Argument, Launch
 
 _TAPS, _POINTS, _SIDE = 9, 36, 4
 _FEWEST_CHANNELS = 16  # and filters; with fewer, the transforms cost more than the sum
+_MANY_WEIGHTS = 512 * 512  # for each tap
+_PICTURE_BYTES = 48 * 2**20  # of a slab, for each picture in the batch
 _SLAB_STEP = 192  # squares: whole tiles and blocks of any size
 _ROW_GAP = 16  # floats between squares, which would otherwise share the same sets of a cache
 
@@ -87,6 +89,10 @@ def winograd_methods(conv: Convolution, target: Target) -> list[Winograd]:
     is_plain = (window.size, window.stride, window.dilation, conv.groups) == ((3, 3), (1, 1), 1, 1)
     if not is_plain or min(product.channels, product.filters) < _FEWEST_CHANNELS:
         return []
+    # The transformed weights of a large layer would be most of a small batch's memory.
+    points = _squares(conv, target) * (product.channels + product.filters)
+    if product.channels * product.filters > max(_MANY_WEIGHTS, points):
+        return []
     tiled = [Tiled(tile) for tile in fitting_tiles(target)]
     return [Winograd(inner) for inner in tiled or blocked_methods(product, target)]
 
@@ -114,7 +120,8 @@ def _slabs(conv: Convolution, target: Target, start: int) -> Iterator[_Slab]:
     products = Convolution((x,), y, conv.weights, None, Window((1, 1)), _POINTS)
     # Every slab reads all the weights, so it is never much smaller than they are.
     weights = 4 * _POINTS * product.channels * product.filters
-    room = min(max(target.profile.memory.slab_bytes, weights), target.queue.max_buffer // 4)
+    usual = min(target.profile.memory.slab_bytes, _PICTURE_BYTES * target.views[conv.output].batch)
+    room = min(max(usual, weights), target.queue.max_buffer // 4)
     slabs = divide_up(4 * squares * (x.shape.channels + y.shape.channels), room)
     step = 6 if squares < slabs * _SLAB_STEP else _SLAB_STEP
     size = divide_up(squares, slabs * step) * step
