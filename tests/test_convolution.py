@@ -84,7 +84,10 @@ def force_method(monkeypatch, device, method):
 @pytest.fixture
 def tensor_profile(device):
     """With real tensor cores where there are any."""
-    return replace(GPU, emulates_tensor_cores=not probe_tensor_cores(device, False))
+    emulates = not probe_tensor_cores(device, False)
+    if emulates and device.local_memory < 64 * 1024:
+        pytest.skip("the device has too little local memory for the twins")
+    return replace(GPU, emulates_tensor_cores=emulates)
 
 
 @pytest.mark.parametrize("tile", GPU.tiles, ids=str)

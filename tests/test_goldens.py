@@ -51,7 +51,8 @@ def check_network(device, architecture, weights, x, golden):
         settings = Settings(False, float(golden["thresh"]), overlap)
         stage_pictures(upload, [blank], architecture.input, settings)
         upload.send()
-        assert_same_boxes(box_rows(finder.find(target, upload.buffer)), golden[key], 2e-4)
+        finder.start(target, upload.buffer)
+        assert_same_boxes(box_rows(finder.collect(target, upload.buffer)), golden[key], 2e-4)
 
 
 def test_every_golden_is_covered(shared):

@@ -97,9 +97,11 @@ def test_difficult_objects_and_confusion():
 
 def test_yolov4_tiny_on_the_coco_sample(shared, device):
     data, weights = shared("data/coco-sample/coco.data"), shared("models/yolov4-tiny.weights")
-    ours = json.loads(
-        run("map", str(data), "yolov4-tiny", str(weights), "--no-save", "--json", "-").stdout
-    )
+    command = "map", str(data), "yolov4-tiny", str(weights), "--no-save", "--json", "-"
+    ours, halves = (json.loads(run(*command, "--precision", p).stdout) for p in ("fp32", "fp16"))
+    assert halves != ours
+    for score_name in ("map50", "map50_95"):
+        assert halves[score_name] == pytest.approx(ours[score_name], abs=0.003)
     examples = Scan(read_data(data), 80).validation(decode=False)
     pictures = judge(Architecture(MODELS["yolov4-tiny"].cfg).load(weights), device, False, examples)
     truths = COCO(str(shared("data/coco-sample/instances_val2017_sample.json")))

@@ -111,14 +111,17 @@ def test_unwritable_cache(tmp_path):
 
 
 @pytest.mark.soak
-def test_no_race_and_no_access_out_of_bounds(tmp_path):
+@pytest.mark.parametrize(
+    ("wanted", "local_bytes"), [("not tensor", 2**15), ("tensor_family", 2**16)]
+)
+def test_no_race_and_no_access_out_of_bounds(tmp_path, wanted, local_bytes):
     """Oclgrind is also a strict OpenCL 1.2 compiler, and holds launches to small limits."""
     log = tmp_path / "oclgrind.log"
-    limits = "--local-mem-size", "32768", "--max-wgsize", "128"
+    limits = "--local-mem-size", str(local_bytes), "--max-wgsize", "128"
     subjects = "convolution", "layers", "boxes", "gradients", "datasets", "training_goldens"
     files = (f"tests/test_{subject}.py" for subject in subjects)
     too_large = "overflow", "repeat", "large", "colours", "follow", "three_steps", "check_names"
-    chosen = " and ".join(f"not {word}" for word in too_large)
+    chosen = " and ".join([wanted, *(f"not {word}" for word in too_large)])
     tests = sys.executable, "-m", "pytest", "-q", "-k", chosen, *files
     environment = os.environ | {"CLDARKNET_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1"}
     command = "oclgrind", "--data-races", *limits, "--log", log, *tests
