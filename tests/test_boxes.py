@@ -20,7 +20,7 @@ from support import (
 
 from cldarknet.detect.pipeline import Pipeline
 from cldarknet.graph.operations import Head
-from cldarknet.kernels.boxes import CANDIDATE
+from cldarknet.kernels.boxes import CANDIDATE, by_picture
 from cldarknet.kernels.pictures import Picture, Settings
 from cldarknet.kernels.profiles import PROFILES
 from cldarknet.network.executor import Executor, Options
@@ -64,7 +64,8 @@ def expected_boxes(graph, pixels, settings):
 
 
 def check_pipeline(pipeline, graph, pictures, settings):
-    results = pipeline.send([*map(Picture, pictures)], settings, ahead=settings.letterbox)()
+    finish = pipeline.send([*map(Picture, pictures)], settings, ahead=settings.letterbox)
+    results = by_picture(finish(), len(pictures))
     for pixels, kept in zip(pictures, results, strict=True):
         assert_same_boxes(box_rows(kept), expected_boxes(graph, pixels, settings), 2e-5)
         assert (np.diff(kept["score"]) <= 0).all()

@@ -50,6 +50,20 @@ def test_batches_match_single_pictures(detector):
     assert detector.batch([]) == []
 
 
+def test_large_batches_are_copied_by_several_threads(detector):
+    pictures = [random_pixels(1200, 900, seed) for seed in range(9)]
+    for picture, batched in zip(pictures, detector.batch(pictures, batch=5), strict=True):
+        assert_same_detections(detector(picture), batched)
+
+
+def test_a_batch_may_call_its_own_detector_for_the_next_picture(detector):
+    pictures = [random_pixels(40, 50, seed) for seed in range(6)]
+    singles = []
+    feed = (singles.append(detector(picture)) or picture for picture in pictures)
+    for batched, single in zip(detector.batch(feed, batch=2), singles, strict=True):
+        assert_same_detections(single, batched)
+
+
 def test_threads_get_their_own_results(detector):
     pictures = [random_pixels(40 + seed, 50, seed) for seed in range(40)]
     with ThreadPoolExecutor(8) as pool:

@@ -112,7 +112,7 @@ def test_detections_from_darknets_pixels(shared, device, name, mode):
     pixels = np.load(shared("reference/forward/dog_input.npz"))["image_u8"]
     graph = Architecture(shared(f"models/{name}.cfg")).load(shared(f"models/{name}.weights"))
     settings = Settings(mode == "letterbox", golden["thresh"], golden["nms"])
-    (kept,) = Pipeline(graph, device).send([Picture(pixels)], settings)()
+    kept = Pipeline(graph, device).send([Picture(pixels)], settings)()
     assert_same_boxes(box_rows(kept), listed_rows(golden["images"]["dog.jpg"][mode]), 1e-4)
 
 

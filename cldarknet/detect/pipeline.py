@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from cldarknet.graph.operations import Graph, Head
-from cldarknet.kernels.boxes import BoxFinder, Candidates, by_picture
+from cldarknet.kernels.boxes import BoxFinder, Candidates, in_order
 from cldarknet.kernels.pictures import (
     Picture,
     Settings,
@@ -30,19 +30,19 @@ class Pipeline:
 
     def send(
         self, pictures: Sequence[Picture], settings: Settings, ahead: bool = False
-    ) -> Callable[[], list[Candidates]]:
-        """Upload a batch, and return the call that finds each picture's boxes, best first.
+    ) -> Callable[[], Candidates]:
+        """Upload a batch, and return the call that finds its boxes: by picture, then best first.
 
         `ahead` copies it now, beside the device's work on earlier batches.
         """
         sent = self._send(pictures, settings, ahead)
-        return lambda: by_picture(self._run(sent), sent.batch)
+        return lambda: in_order(self._run(sent))
 
     def each(
         self,
         batches: Iterable[Sequence[Picture]],
         settings: Settings,
-        take: Callable[[Sequence[Picture], list[Candidates]], object],
+        take: Callable[[Sequence[Picture], Candidates], object],
     ) -> None:
         """Give `take` each batch with its boxes, in order, and keep the device busy meanwhile."""
         done: list[tuple[Sequence[Picture], Candidates]] = []
@@ -51,7 +51,7 @@ class Pipeline:
         def deliver() -> None:
             if done:
                 pictures, kept = done.pop()
-                take(pictures, by_picture(kept, len(pictures)))
+                take(pictures, in_order(kept))
 
         def prepare(pictures: Sequence[Picture], ahead: bool) -> None:
             waiting.append((pictures, self._send(pictures, settings, ahead)))
@@ -78,7 +78,7 @@ class Pipeline:
         with self.executor.lock:
             kept = self._boxes.merge(candidates, upload.buffer)
         self._free_uploads.append(upload)
-        return by_picture(kept, 1)[0]
+        return in_order(kept)
 
     def _take_upload(self) -> Upload:
         try:

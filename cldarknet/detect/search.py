@@ -9,7 +9,7 @@ import numpy as np
 from cldarknet.detect import tiles
 from cldarknet.detect.detections import Detections
 from cldarknet.detect.pipeline import Pipeline
-from cldarknet.kernels.boxes import Candidates
+from cldarknet.kernels.boxes import Candidates, by_picture, picture_slices
 from cldarknet.kernels.pictures import Picture, Settings
 
 _Item = TypeVar("_Item")
@@ -49,38 +49,43 @@ class Search:
     def send(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
         """Upload a batch, and return the call that detects in it. See Pipeline.send."""
         if self.tile:
-            return lambda: [self._detections(picture, self._tiled(picture)) for picture in group]
+            return lambda: self.run(group)
         finish = self.pipeline.send(group, self.settings, ahead)
-        return lambda: list(map(self._detections, group, finish()))
+        return lambda: self._detections(group, finish())
 
     def run(self, pictures: Iterable[Picture]) -> list[Detections]:
         if self.tile:
-            return [self._detections(picture, self._tiled(picture)) for picture in pictures]
+            return [self._detections([picture], self._tiled(picture))[0] for picture in pictures]
         return self._each(pictures, self._detections)
 
     def _each(
-        self, pictures: Iterable[Picture], convert: Callable[[Picture, Candidates], _Item]
+        self,
+        pictures: Iterable[Picture],
+        split: Callable[[Sequence[Picture], Candidates], list[_Item]],
     ) -> list[_Item]:
         results: list[_Item] = []
         groups = self.groups(pictures, lambda picture: picture)
-        self.pipeline.each(groups, self.settings, lambda *both: results.extend(map(convert, *both)))
+        self.pipeline.each(groups, self.settings, lambda *batch: results.extend(split(*batch)))
         return results
 
     def _tiled(self, picture: Picture) -> Candidates:
         shape = self.pipeline.executor.graph.input.shape
         regions = tiles.cover(picture.pixels, (shape.width, shape.height))
         pieces = (replace(picture, pixels=region.of(picture.pixels)) for region in regions)
-        found = self._each(pieces, lambda _, kept: kept)
+        found = self._each(pieces, lambda group, kept: by_picture(kept, len(group)))
         return self.pipeline.merge(tiles.gather(regions, found), self.settings.overlap_threshold)
 
-    def _detections(self, picture: Picture, kept: Candidates) -> Detections:
+    def _detections(self, group: Sequence[Picture], kept: Candidates) -> list[Detections]:
+        """The whole batch at once: picture by picture, this took longer than a fast GPU's work."""
         if self.classes is not None:
             kept = kept[np.isin(kept["class_id"], self.classes)]
-        height, width, _ = picture.pixels.shape
-        xywh, class_ids = kept["xywh"], kept["class_id"].copy()
+        sizes = np.array([picture.pixels.shape[1::-1] * 2 for picture in group], np.float32)
+        xywh, scores, class_ids = kept["xywh"], kept["score"].copy(), kept["class_id"].copy()
         centres, halves = xywh[:, :2], np.abs(xywh[:, 2:]) / 2
         corners = np.concatenate((centres - halves, centres + halves), axis=1)
-        np.minimum(np.maximum(corners, 0, out=corners), 1, out=corners)  # clip() takes 10 us more
-        corners *= np.array([width, height, width, height], np.float32)
+        xyxy = np.minimum(np.maximum(corners, 0), 1) * sizes.take(kept["picture"], axis=0)
         labels = [self.names[class_id] for class_id in class_ids.tolist()]
-        return Detections(corners, kept["score"].copy(), class_ids, labels)
+        return [
+            Detections(xyxy[own], scores[own], class_ids[own], labels[own])
+            for own in picture_slices(kept, len(group))
+        ]

@@ -125,11 +125,18 @@ class BoxFinder:
             group //= 2
 
 
-def by_picture(kept: Candidates, pictures: int) -> list[Candidates]:
-    """Each picture's candidates, best first."""
-    kept = kept.take(np.lexsort((kept["class_id"], kept["box"], -kept["score"], kept["picture"])))
-    edges = np.searchsorted(kept["picture"], range(pictures + 1)).tolist()
-    return [kept[start:end] for start, end in pairwise(edges)]
+def in_order(kept: Candidates) -> Candidates:
+    """By picture, then best first."""
+    return kept.take(np.lexsort((kept["class_id"], kept["box"], -kept["score"], kept["picture"])))
+
+
+def picture_slices(ordered: Candidates, pictures: int) -> list[slice]:
+    edges = ordered["picture"].searchsorted(np.arange(pictures + 1)).tolist()
+    return [slice(*pair) for pair in pairwise(edges)]
+
+
+def by_picture(ordered: Candidates, pictures: int) -> list[Candidates]:
+    return [ordered[part] for part in picture_slices(ordered, pictures)]
 
 
 def activate_head(head: Head, target: Target) -> Launch:

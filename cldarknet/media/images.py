@@ -142,7 +142,11 @@ def _three_channels(array: NDArray[np.uint8]) -> Pixels:
             "a picture's array is uint8, with shape (height, width) or (height, width, 1, 3 or 4); "
             f"this one is {array.dtype} with shape {array.shape}."
         )
-    return np.broadcast_to(channels[:, :, :3], (*array.shape[:2], 3))
+    return (
+        np.broadcast_to(channels, (*array.shape[:2], 3))
+        if channels.shape[2] == 1
+        else array[:, :, :3]
+    )
 
 
 @cache

@@ -11,6 +11,7 @@ from cldarknet.detect.stages import Stages
 from cldarknet.display import tracked
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats
+from cldarknet.kernels.boxes import by_picture
 from cldarknet.kernels.pictures import Picture, Settings
 from cldarknet.media.images import read_image
 from cldarknet.network.executor import DEFAULTS, Executor, Options
@@ -35,7 +36,7 @@ def judge(
     def detections(stages: Stages) -> Iterator[Floats]:
         pictures = stages.map("", lambda e: Picture(read_image(e.image)), examples, THREADS)
         for group in Search(pipeline, (), settings, batch).groups(pictures, lambda p: p):
-            for kept in pipeline.send(group, settings)():
+            for kept in by_picture(pipeline.send(group, settings)(), len(group)):
                 yield np.column_stack((kept["class_id"], kept["score"], kept["xywh"]))
 
     with Stages() as stages:
