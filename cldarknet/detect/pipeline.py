@@ -1,9 +1,10 @@
 """One upload, the replay and one small download: from 8-bit pictures to what NMS keeps."""
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from cldarknet.graph.operations import Graph, Head
 from cldarknet.kernels.boxes import BoxFinder, Candidates, in_order
@@ -17,6 +18,15 @@ from cldarknet.kernels.pictures import (
 from cldarknet.network.executor import DEFAULTS, Executor, Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Plan, Upload
+
+
+@dataclass
+class _Sent:
+    """A batch on the device. Its upload is free again once nothing refers to this."""
+
+    pictures: Sequence[Picture]
+    upload: Upload
+    kept: Candidates = field(init=False)
 
 
 class Pipeline:
@@ -36,39 +46,34 @@ class Pipeline:
         `ahead` copies it now, beside the device's work on earlier batches.
         """
         sent = self._send(pictures, settings, ahead)
-        return lambda: in_order(self._run(sent))
+        sent.upload.wait()
+
+        def finish() -> Candidates:
+            with self._running(sent):
+                pass
+            return in_order(sent.kept)
+
+        return finish
 
     def each(
         self,
-        batches: Iterable[Sequence[Picture]],
+        batches: Iterator[Sequence[Picture]],
         settings: Settings,
         take: Callable[[Sequence[Picture], Candidates], object],
     ) -> None:
         """Give `take` each batch with its boxes, in order, and keep the device busy meanwhile."""
-        done: list[tuple[Sequence[Picture], Candidates]] = []
-        waiting: list[tuple[Sequence[Picture], _Sent]] = []
-
-        def deliver() -> None:
-            if done:
-                pictures, kept = done.pop()
-                take(pictures, in_order(kept))
-
-        def prepare(pictures: Sequence[Picture], ahead: bool) -> None:
-            waiting.append((pictures, self._send(pictures, settings, ahead)))
-            deliver()
-
-        def advance(meanwhile: Callable[[], None] | None) -> None:
-            pictures, sent = waiting.pop()
-            done.append((pictures, self._run(sent, meanwhile)))
-
-        for pictures in batches:
-            if waiting:
-                advance(partial(prepare, pictures, ahead=True))
-            else:
-                prepare(pictures, ahead=False)
-        if waiting:
-            advance(deliver if done else None)
-        deliver()
+        if (first := next(batches, None)) is None:
+            return
+        done, current = None, self._send(first, settings, ahead=False)
+        for pictures in chain(batches, [()]):  # may run users' code, so not under the lock
+            with self._running(current):
+                following = self._send(pictures, settings, ahead=True) if pictures else None
+                if done:
+                    take(done.pictures, in_order(done.kept))
+            if following:
+                following.upload.wait()
+                done, current = current, following
+        take(current.pictures, in_order(current.kept))
 
     def merge(self, candidates: Candidates, overlap_threshold: float) -> Candidates:
         """NMS on one picture's candidates from the host."""
@@ -86,15 +91,17 @@ class Pipeline:
         except IndexError:
             return Upload(self.executor.queue)
 
-    def _send(self, pictures: Sequence[Picture], settings: Settings, ahead: bool) -> "_Sent":
-        sent = _Sent(self._take_upload(), len(pictures))
+    def _send(self, pictures: Sequence[Picture], settings: Settings, ahead: bool) -> _Sent:
+        sent = _Sent(pictures, self._take_upload())
         weakref.finalize(sent, self._free_uploads.append, sent.upload)  # also if it is never run
         stage_pictures(sent.upload, pictures, self.executor.graph.input.shape, settings)
         sent.upload.send(ahead)
         return sent
 
-    def _run(self, sent: "_Sent", meanwhile: Callable[[], None] | None = None) -> Candidates:
-        executor, upload, batch = self.executor, sent.upload, sent.batch
+    @contextmanager
+    def _running(self, sent: _Sent) -> Iterator[None]:
+        """The block runs while the device works. After it, `sent` has its boxes."""
+        executor, upload, batch = self.executor, sent.upload, len(sent.pictures)
         with executor.lock:
             target, network = executor.bind(batch)
             if (batch, upload) not in self._resize:
@@ -103,15 +110,8 @@ class Pipeline:
             self._resize[batch, upload].run()
             network.run()
             self._boxes.start(target, upload.buffer)
-            if meanwhile:
-                executor.queue.flush()
-                meanwhile()
-            return self._boxes.collect(target, upload.buffer)
-
-
-@dataclass(frozen=True)
-class _Sent:
-    """A batch on the device. Its upload is free again once nothing refers to this."""
-
-    upload: Upload
-    batch: int
+            executor.queue.flush()
+            try:
+                yield
+            finally:  # also after an error, so that the upload is not reused while it is read
+                sent.kept = self._boxes.collect(target, upload.buffer)

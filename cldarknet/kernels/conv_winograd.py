@@ -47,10 +47,8 @@ class Winograd(Method):
         return self.inner.can_launch(slab.products, slab.target)
 
     def launches(self, conv: Convolution, target: Target) -> list[Launch]:
-        product, x, y = (
-            product_of(conv, target),
-            *(target.views[t] for t in (conv.inputs[0], conv.output)),
-        )
+        product = product_of(conv, target)
+        x, y = target.views[conv.inputs[0]], target.views[conv.output]
         width, points = target.width(product.channels, product.filters), target.scratch
         program = convolution_program("winograd.cl", conv, target, WIDTH=width)
 
@@ -65,21 +63,16 @@ class Winograd(Method):
         taps = target.floats(conv.weights, f"taps, {self.inner.layout}", pack)
         count = taps.size // 4 // _TAPS
         launches = [launch("transform_weights", count, taps, points, count)]
-        last_arguments = convolution_arguments(conv, target, None)
+        source, ends = (*x.arguments, y.arguments[1]), convolution_arguments(conv, target, None)
         for slab in _slabs(conv, target, _POINTS * count):
-            before, after = slab.before, slab.after
+            before, after, first = slab.before, slab.after, slab.first
             points.reserve(4 * (after.offset + after.batch * after.pixel_stride))
-            first_arguments = *x.arguments, y.arguments[1], *before.arguments, slab.first
             launches += [
-                launch("transform_input", before.values // _POINTS, *first_arguments),
-                *self.inner.multiply(slab.products, slab.target, points),
                 launch(
-                    "transform_output",
-                    after.values // _POINTS,
-                    *last_arguments,
-                    *after.arguments,
-                    slab.first,
+                    "transform_input", before.values // _POINTS, *source, *before.arguments, first
                 ),
+                *self.inner.multiply(slab.products, slab.target, points),
+                launch("transform_output", after.values // _POINTS, *ends, *after.arguments, first),
             ]
         return launches
 
@@ -121,7 +114,7 @@ def _slabs(conv: Convolution, target: Target, start: int) -> Iterator[_Slab]:
     # Every slab reads all the weights, so it is never much smaller than they are.
     weights = 4 * _POINTS * product.channels * product.filters
     usual = min(target.profile.memory.slab_bytes, _PICTURE_BYTES * target.views[conv.output].batch)
-    room = min(max(usual, weights), target.queue.max_buffer // 4)
+    room = min(max(usual, weights), target.queue.max_buffer // 4, target.queue.device.memory // 32)
     slabs = divide_up(4 * squares * (x.shape.channels + y.shape.channels), room)
     step = 6 if squares < slabs * _SLAB_STEP else _SLAB_STEP
     size = divide_up(squares, slabs * step) * step

@@ -97,7 +97,7 @@ _TILES = (
     Tile(64, 32, 32, 4, 4, 0.42),
     Tile(32, 32, 32, 4, 4, 0.39),
 )
-# Of 21 timed there over two YOLOs at batches of 1 and 32, these six come within 5% of all.
+# Of 21 timed there over two YOLOs at batches of 1 and 32, these six come within 6% of all.
 _TENSOR_TILES = (
     TensorTile(128, 128, 64, 64, 64, 3, 0.635),
     TensorTile(128, 64, 64, 64, 32, 2, 0.624),

@@ -118,12 +118,17 @@ class Upload:
         return self._host[:size]
 
     def send(self, ahead: bool = False) -> None:
-        """Copy in the queue's own order or, `ahead`, at once and beside whatever it is doing."""
+        """Copy in the queue's own order or, `ahead`, beside whatever it is doing: then `wait`."""
         queue, staged = self._side if ahead else self._queue, self._host[: self._size]
         with queue.device.errors():
             self._copy = cl.enqueue_copy(
-                queue.handle, self.buffer.handle, staged, is_blocking=ahead
+                queue.handle, self.buffer.handle, staged, is_blocking=False
             )
+        if ahead:
+            queue.flush()
+
+    def wait(self) -> None:
+        self._side.finish()
 
 
 class Mailbox:
