@@ -89,8 +89,9 @@ class Target:
         if not self.profile.is_serial:
             return usual
         wanted = _GROUPS_PER_CORE * self.queue.device.compute_units
-        groups = max(divide_up(wanted, math.prod(items[1:])), divide_up(items[0], usual))
-        return divide_up(items[0], groups)
+        # Few sizes, because PoCL compiles a kernel anew for each.
+        sizes = usual, divide_up(usual, 8)
+        return next((n for n in sizes if items[0] // n * math.prod(items[1:]) >= wanted), 1)
 
     def width(self, *channel_counts: int) -> int:
         """The widest vector that divides each of these padded channel counts."""
