@@ -35,11 +35,14 @@ kernel void activate_head(global const stored *x, const Layout in, global stored
 kernel void decode_head(global const stored *x, const Layout in, const Head head,
                         global const float2 *anchors, const int first_box,
                         global const Picture *pictures, global int *counters,
-                        global Candidate *candidates, const int capacity)
+                        global Candidate *candidates, const int capacity, global Results *results)
 {
     const Box box = my_box(head);
     if (box.picture >= in.batch)
         return;
+
+    if (IS_HALF && !isfinite(raw_entry(x, in, head, box, OBJECTNESS)))
+        atomic_or(&results->overflowed, 1);
 
     const float threshold = pictures[box.picture].score_threshold;
     float confidence = box_entry(x, in, head, box, OBJECTNESS);

@@ -10,13 +10,6 @@
 #include "tensor.cl"
 #include "pictures.cl"
 
-typedef struct {
-    int count;
-    int needed_capacity;  // above 0 if a picture's candidates did not fit; the rest is then void
-    int unused[6];        // makes this header as long as a Candidate
-    Candidate kept[1];    // `count` of them, in any order
-} Results;
-
 // A candidate's place in the order, and in the list.
 typedef struct {
     float score;
@@ -70,7 +63,7 @@ kernel void clear_counters(global int *counters, const int count, global Results
     if (item < count)
         counters[item] = 0;
     if (item == 0)
-        results->count = results->needed_capacity = 0;
+        results->count = results->needed_capacity = results->overflowed = 0;
 }
 
 // candidates, members  [picture][capacity]. `members` is scratch: indices, grouped by class.

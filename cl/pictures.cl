@@ -22,5 +22,13 @@ typedef struct {
     int picture;
 } Candidate;
 
+typedef struct {
+    int count;
+    int needed_capacity;  // above 0 if a picture's candidates did not fit; the rest is then void
+    int overflowed;       // the network's values were too large for halves
+    int unused[5];        // makes this header as long as a Candidate
+    Candidate kept[1];    // `count` of them, in any order
+} Results;
+
 // The counters of one picture: first all its candidates, then those of each class.
 INLINE int counters_of(const int picture, const int classes) { return picture * (1 + classes); }

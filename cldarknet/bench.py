@@ -27,6 +27,7 @@ from cldarknet.train.loader import Loader
 from cldarknet.train.recipe import Recipe
 
 BUSY_SCENE = 30  # boxes
+_COPIES = 32  # of the picture, so that the host's cache does not flatter the upload
 _MOST_BATCHES = 32  # in one timed call
 _TRUTHS = 8  # in each training picture
 
@@ -54,7 +55,8 @@ def time_batches(
     """Seconds for one batch. Batches of several follow each other, so that transfers overlap."""
     if batch == 1:
         return time_calls(lambda: detector(picture, thresh), seconds)
-    pictures = [picture.copy() for _ in range(batch)]  # or the host's cache would hold them all
+    copies = [picture.copy() for _ in range(_COPIES)]
+    pictures = [copies[place % _COPIES] for place in range(batch)]
     once = time_calls(lambda: detector.batch(pictures, thresh, batch=batch), 0).median
     count = min(math.ceil(seconds / 5 / once), _MOST_BATCHES)
     timing = time_calls(lambda: detector.batch(pictures * count, thresh, batch=batch), seconds)

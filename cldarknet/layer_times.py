@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from cldarknet.detect.pipeline import Pipeline
-from cldarknet.errors import StrPath
+from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.formats.weights import read_weights
 from cldarknet.graph.operations import Convolution, Copy, Operation
 from cldarknet.kernels.ceilings import Ceilings, measure_ceilings
@@ -40,8 +40,9 @@ def time_layers(
     arrays = read_weights(weights, architecture.specs).arrays
     graph, makers = architecture.lower_by_layer(arrays, None)
     executor = Pipeline(graph, device, Options(profiling=True, precision=precision)).executor
-    batch, shape = min(batch, executor.max_batch), architecture.input
-    target, plan = executor.bind(batch)
+    if batch > executor.max_batch:
+        raise CldarknetError(f"{device} runs this at batches up to {executor.max_batch:,}.")
+    (target, plan), shape = executor.bind(batch), architecture.input
     executor.forward(np.full((batch, shape.channels, shape.height, shape.width), 0.5, np.float32))
     seconds = iter(np.median([plan.profile() for _ in range(_RUNS)], axis=0).tolist())
     rows = []

@@ -64,6 +64,19 @@ def test_a_batch_may_call_its_own_detector_for_the_next_picture(detector):
         assert_same_detections(single, batched)
 
 
+def test_values_too_large_for_halves_are_an_error(tmp_path):
+    layers = "conv filters=8 activation=linear | upsample stride=1 scale=1e7 | conv filters=6"
+    cfg, weights = write_model(
+        tmp_path, cfg_text(f"{layers} activation=linear | yolo classes=1 anchors=4,4", channels=3)
+    )
+    picture = random_pixels(10, 6)
+    assert len(Detector(cfg=cfg, weights=weights)(picture, nms=0)) > 0
+    with pytest.raises(CldarknetError, match="too large for fp16"):
+        Detector(cfg=cfg, weights=weights, precision="fp16")(picture)
+    with pytest.raises(CldarknetError, match="too large for fp16"):
+        cldarknet.Network(cfg, weights, precision="fp16").forward(np.ones((1, 3, 6, 10)))
+
+
 def test_threads_get_their_own_results(detector):
     pictures = [random_pixels(40 + seed, 50, seed) for seed in range(40)]
     with ThreadPoolExecutor(8) as pool:

@@ -29,7 +29,10 @@ size = click.option(
 )
 device = click.option("--device", metavar="SPEC", help=f"{DEVICE_HELP}  [default: the fastest]")
 precision = click.option(
-    "--precision", type=click.Choice(PRECISIONS, case_sensitive=False), default="fp32"
+    "--precision",
+    type=click.Choice(PRECISIONS, case_sensitive=False),
+    default="fp32",
+    help="fp16 halves the memory, and uses NVIDIA's tensor cores.",
 )
 json_file = click.option(
     "--json",

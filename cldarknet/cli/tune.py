@@ -6,7 +6,7 @@ from cldarknet import display
 from cldarknet.bench import random_weights
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import cfg_and_weights
-from cldarknet.errors import printable
+from cldarknet.errors import CldarknetError, printable
 from cldarknet.kernels.tuning import save_tuning, tuning_file
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
@@ -36,11 +36,16 @@ def tune(
 ) -> None:
     """Find the fastest kernel for each of a network's layers on this device, and remember it.
 
-    Everything that later runs those layers, at that size, batch and precision, uses the results.
+    Detection uses the results for those layers, at that size, batch and precision.
     """
-    architecture, chosen = Architecture(cfg_and_weights(positional)[0], size), select_device(device)
+    cfg, weights = cfg_and_weights(positional)
+    if weights:
+        console.note(f"Tuning needs no weights, so {weights} is not read.", "dim")
+    architecture, chosen = Architecture(cfg, size), select_device(device)
     graph = architecture.lower(random_weights(architecture).arrays)
     network = Executor(graph, chosen, Options(precision=precision, tuning={}))
+    if not shapes_of(network, 1):
+        raise CldarknetError(f"{cfg} has no convolutions, so there is nothing to tune.")
     save_tuning(chosen, {})  # fails now if it is going to
     console.note(f"Tuning on {chosen}. Other work on it makes the results worse.", "dim")
     wanted = batches or (1, network.target.profile.batch)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import ALIGNMENT
-from cldarknet.kernels.target import Target
+from cldarknet.kernels.target import HalfOverflowError, Target
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan
 
@@ -78,7 +78,9 @@ class BoxFinder:
     def _read(self, batch: int) -> tuple[Candidates, int]:
         records = np.empty(1 + _FIRST_READ * batch, CANDIDATE)
         self._results.read(records)
-        count, needed_capacity = struct.unpack_from("2i", records[:1].tobytes())
+        count, needed_capacity, overflowed = struct.unpack_from("3i", records[:1].tobytes())
+        if overflowed:
+            raise HalfOverflowError("the network's values are")
         if 1 + count > len(records):
             records = np.empty(1 + count, CANDIDATE)
             self._results.read(records)
@@ -101,7 +103,8 @@ class BoxFinder:
             x = target.views[head.inputs[0]]
             anchors = head_anchors(head, target)
             inputs = *x.arguments, head_record(head), anchors, first_box, pictures
-            arguments = *inputs, self._counters, self._candidates, self._capacities[x.batch]
+            lists = self._counters, self._candidates, self._capacities[x.batch]
+            arguments = *inputs, *lists, self._results
             items, group = (x.batch * head.boxes,), target.profile.group
             launches.append(
                 Launch(head_program(head, target), "decode_head", items, group, arguments)

@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from threading import Thread
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from cldarknet.runtime.queue import Buffer, Launch, Upload
 
 _COPIERS = 4  # one thread copies 32 pictures more slowly than a GPU detects in them
 _SHARED_COPY_BYTES = 2**22
-_copiers = ThreadPoolExecutor(_COPIERS - 1)
 
 _PICTURE = struct.Struct("I7i8f")  # Picture in cl/pictures.cl
 
@@ -45,10 +44,13 @@ def stage_pictures(
         copies.append((staged[start : start + pixels.size].reshape(pixels.shape), pixels))
         start += pixels.size
     threads = min(_COPIERS, len(copies), 1 + staged.size // _SHARED_COPY_BYTES)
-    others = [_copiers.submit(_copy, copies[part::threads]) for part in range(1, threads)]
+    # Not a pool, which would be dead after a fork and once the main thread has ended.
+    others = [Thread(target=_copy, args=(copies[part::threads],)) for part in range(1, threads)]
+    for other in others:
+        other.start()
     _copy(copies[::threads])
     for other in others:
-        other.result()
+        other.join()
 
 
 def stage_threshold(upload: Upload, overlap_threshold: float) -> None:

@@ -20,6 +20,11 @@ _GROUPS_PER_CORE = 8
 Pack = Callable[[], NDArray[Any]]
 
 
+class HalfOverflowError(CldarknetError):
+    def __str__(self) -> str:
+        return f"{self.args[0]} too large for fp16, which ends at 65,504. Use fp32."
+
+
 @dataclass(frozen=True)
 class View:
     """A batch of one tensor on the device. cl/tensor.cl draws the layout."""
@@ -103,7 +108,7 @@ class Target:
 
 def _halves(values: Floats) -> NDArray[np.float16]:
     if (largest := max(values.max(), -values.min())) > np.finfo(np.float16).max:
-        raise CldarknetError(f"a weight of {largest:.3g} is too large for fp16. Use fp32.")
+        raise HalfOverflowError(f"a weight of {largest:.3g} is")
     return values.astype(np.float16)
 
 

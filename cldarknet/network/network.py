@@ -1,9 +1,11 @@
 """The bare network, for those who do their own preprocessing and decoding."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.graph.tensors import Floats
+from cldarknet.kernels.target import HalfOverflowError
 from cldarknet.network.architecture import Architecture, Size
 from cldarknet.network.arguments import as_floats, check_precision
 from cldarknet.network.executor import Executor, Options
@@ -45,4 +47,7 @@ class Network:
                 f"the input has shape {values.shape}, but this network takes NCHW: "
                 f"(N, {shape.channels}, {shape.height}, {shape.width})."
             )
-        return self._executor.forward(values)
+        outputs = self._executor.forward(values)
+        if self._executor.target.is_half and not all(np.isfinite(y).all() for y in outputs):
+            raise HalfOverflowError("the network's values are")
+        return outputs
