@@ -13,6 +13,7 @@ from cldarknet.errors import CldarknetError
 from cldarknet.graph.operations import Convolution, Graph
 from cldarknet.graph.tensors import Floats, Tensor
 from cldarknet.kernels.conv_choice import methods_for, shape_key
+from cldarknet.kernels.conv_winograd import Winograd
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Plan, Queue
 
@@ -58,7 +59,7 @@ def tune_shape(alike: Sequence[Convolution], network: Executor, batch: int) -> W
     shape = x.shape.channels, x.shape.height, x.shape.width
     pictures = np.random.default_rng(0).standard_normal((min(batch, 3), *shape), np.float32)
     pictures = np.resize(pictures, (batch, *shape))
-    plainest = next(method for method in reversed(methods) if "winograd" not in str(method))
+    plainest = next(method for method in reversed(methods) if not isinstance(method, Winograd))
     (expected,) = alone.forward(pictures, Plan(alone.queue, plainest.launches(conv, target)))
 
     seconds, default = _race(plans, alone.queue), next(iter(plans))

@@ -32,7 +32,7 @@ precision = click.option(
     "--precision",
     type=click.Choice(PRECISIONS, case_sensitive=False),
     default="fp32",
-    help="fp16 halves the memory, and uses NVIDIA's tensor cores.",
+    help="fp16 saves memory, and uses NVIDIA's tensor cores.",
 )
 json_file = click.option(
     "--json",

@@ -43,10 +43,7 @@ class Blocked(MatrixMethod):
 
     def cycles(self, conv: Convolution, target: Target) -> float:
         """Each cycle has two multiply-adds of vectors, and two loads."""
-        product, (pixels, vectors) = (
-            product_of(conv, target),
-            (self.block.pixels, self.block.vectors),
-        )
+        product, pixels, vectors = product_of(conv, target), self.block.pixels, self.block.vectors
         blocks = divide_up(product.pixels, pixels) * divide_up(product.filters, self.panel)
         per_term = (pixels * vectors + (pixels + vectors) / 4) / 2
         cycles = product.groups * blocks * (product.terms + _SETUP_TERMS) * per_term

@@ -82,7 +82,7 @@ def _zeros(op: train.Zeros, target: TrainingTarget) -> list[Launch]:
 
 @training_launches.register
 def _dropout(op: train.Dropout, target: TrainingTarget) -> list[Launch]:
-    program, views = Program.of("dropout.cl", WIDTH=ALIGNMENT), views_of(op, target)
+    program, views = target.program("dropout.cl", WIDTH=ALIGNMENT), views_of(op, target)
     extra = target.truth_arguments[0], op.layer, op.probability
     return [forward.launch(target, program, "dropout", views[1].values, views, *extra)]
 
@@ -90,7 +90,7 @@ def _dropout(op: train.Dropout, target: TrainingTarget) -> list[Launch]:
 @training_launches.register
 def _bias_gradient(op: train.BiasGradient, target: TrainingTarget) -> list[Launch]:
     dy = target.views[op.inputs[0]]
-    program = Program.of("channel_sums.cl", WIDTH=target.width(dy.shape.padded_channels))
+    program = target.program("channel_sums.cl", WIDTH=target.width(dy.shape.padded_channels))
     sums, parts = target.channel_sums(program, "sum_channels", [dy], False)
     arguments = *parts, dy.arguments[1], target.master.gradients, op.biases.start
     return [
@@ -130,7 +130,7 @@ def _batch_norm_gradient(
 def _batch_norm(op: train.Normalize, target: TrainingTarget) -> tuple[Program, Buffer, bytes]:
     channels = op.output.shape.padded_channels
     functions = forward.activation_constants(op.activation)
-    program = Program.of("batch_norm.cl", WIDTH=target.width(channels), **functions)
+    program = target.program("batch_norm.cl", WIDTH=target.width(channels), **functions)
     state = target.constant((op, "state"), lambda: np.zeros((_STATE_ROWS, channels), np.float32))
     arrays = op.biases, op.scales, op.rolling_mean, op.rolling_variance
     return program, state, struct.pack("4i", *(array.start for array in arrays))

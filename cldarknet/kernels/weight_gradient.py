@@ -46,13 +46,8 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
         constants = {"WIDTH": width, "GROUPS": product.groups, "ITEM_VECTORS": vectors}
         program = convolution_program("wgrad_blocked.cl", conv, target, **constants)
         kernel = "weight_gradient_depthwise" if depthwise else "weight_gradient_blocked"
-        launch = Launch(
-            program,
-            kernel,
-            (blocks, parts),
-            1 if profile.is_serial else profile.block_group,
-            (*arguments, part_rows),
-        )
+        group = 1 if profile.is_serial else profile.block_group
+        launch = Launch(program, kernel, (blocks, parts), group, (*arguments, part_rows))
 
     target.scratch.reserve(4 * parts * size)
     pack = (lambda: direct_weights(conv)) if depthwise else lambda: weight_matrices(conv, product)
