@@ -32,7 +32,8 @@ kernel void activate_head(global const stored *x, const Layout in, global stored
 // anchors     [anchor] (width, height) in fractions of the network's input
 // candidates  [picture][capacity]
 // first_box   the boxes of all earlier heads
-kernel void decode_head(global const stored *x, const Layout in, const Head head,
+// launch      dimension 0: boxes; dimension 1: work-items that share a box's classes
+kernel void decode_head(global const stored *restrict x, const Layout in, const Head head,
                         global const float2 *anchors, const int first_box,
                         global const Picture *pictures, global int *counters,
                         global Candidate *candidates, const int capacity, global Results *results)
@@ -76,11 +77,12 @@ kernel void decode_head(global const stored *x, const Layout in, const Head head
 
     counters += counters_of(box.picture, head.classes);
     const Softmax softmax = class_softmax(x, in, head, box);
-    for (found.class_id = 0; found.class_id < head.classes; found.class_id++) {
-        found.score = confidence * class_entry(x, in, head, box, softmax, found.class_id);
+    for (int k = get_global_id(1); k < head.classes; k += get_global_size(1)) {
+        found.class_id = k;
+        found.score = confidence * class_entry(x, in, head, box, softmax, k);
         if (found.score > threshold) {
             const int place = atomic_inc(counters);
-            atomic_inc(counters + 1 + found.class_id);
+            atomic_inc(counters + 1 + k);
             if (place < capacity)
                 candidates[box.picture * capacity + place] = found;
         }

@@ -17,23 +17,30 @@ typedef struct {
 } Rank;
 
 #define NOBODY (-1)
+#define HEATS (GROUP_ITEMS < 8 ? GROUP_ITEMS : 8)
 
 INLINE Rank better(const Rank a, const Rank b)
 {
     return a.score > b.score || (a.score == b.score && a.box < b.box) ? a : b;
 }
 
-INLINE Rank best_of_group(local Rank *ranks, const Rank mine, const int item)
+// Heats, then a final: two barriers, where a tree has one for each of its levels.
+INLINE Rank best_of_group(local Rank *ranks, local Rank *finalists, Rank mine, const int item)
 {
-    barrier(CLK_LOCAL_MEM_FENCE);  // everybody has read the last winner
     ranks[item] = mine;
-    for (int reach = GROUP_ITEMS / 2; reach > 0; reach /= 2) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (item < reach)
-            ranks[item] = better(ranks[item], ranks[item + reach]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item < HEATS) {
+        #pragma unroll
+        for (int rival = HEATS; rival < GROUP_ITEMS; rival += HEATS)
+            mine = better(mine, ranks[item + rival]);
+        finalists[item] = mine;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return ranks[0];
+    Rank best = finalists[0];
+    #pragma unroll
+    for (int heat = 1; heat < HEATS; heat++)
+        best = better(best, finalists[heat]);
+    return best;
 }
 
 // IoU, less (distance between the centres^2 / diagonal of the enclosing box^2)^beta for DIoU.
@@ -72,7 +79,7 @@ void suppress(global const Picture *pictures, global const int *counters,
               global const Candidate *candidates, const int capacity, global int *members,
               global Results *results, const int by_distance, const float beta)
 {
-    local Rank ranks[GROUP_ITEMS];
+    local Rank ranks[GROUP_ITEMS], finalists[HEATS];
     local int gathered;
 
     const int item = get_local_id(0), class_id = get_group_id(0), picture = get_group_id(1);
@@ -102,6 +109,9 @@ void suppress(global const Picture *pictures, global const int *counters,
     int end = count, winner = NOBODY;
     do {
         const Candidate last_kept = candidates[max(winner, 0)];
+        // Its place is asked for now and used after the round, so that nobody waits for it.
+        const bool reports = winner != NOBODY && item == 0;
+        const int slot = reports ? atomic_inc(&results->count) : 0;
         Rank best = {-INFINITY, INT_MAX, NOBODY};
         int new_end = item;
         for (int place = item; place < end; place += GROUP_ITEMS) {
@@ -117,8 +127,8 @@ void suppress(global const Picture *pictures, global const int *counters,
         }
         end = new_end;
 
-        winner = best_of_group(ranks, best, item).index;
-        if (winner != NOBODY && item == 0)
-            kept[atomic_inc(&results->count)] = candidates[winner];
+        winner = best_of_group(ranks, finalists, best, item).index;
+        if (reports)
+            kept[slot] = last_kept;
     } while (winner != NOBODY);
 }

@@ -22,6 +22,7 @@ CANDIDATE = np.dtype(
 Candidates = NDArray[Any]
 
 _FIRST_CAPACITY = 4096  # candidates for each picture; it grows when one has more
+_DECODERS = 64  # work-items for a box, over the whole batch: one alone keeps a GPU waiting
 _FIRST_READ = 128  # results for each picture that come back without a second copy
 
 
@@ -105,7 +106,8 @@ class BoxFinder:
             inputs = *x.arguments, head_record(head), anchors, first_box, pictures
             lists = self._counters, self._candidates, self._capacities[x.batch]
             arguments = *inputs, *lists, self._results
-            items, group = (x.batch * head.boxes,), target.profile.group
+            sharers = 1 if target.profile.is_serial else min(_DECODERS // x.batch + 1, head.classes)
+            items, group = (x.batch * head.boxes, sharers), target.profile.group
             launches.append(
                 Launch(head_program(head, target), "decode_head", items, group, arguments)
             )
