@@ -80,6 +80,8 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
         multiply_tiles(&tiles[step & 1], &sums, item);
     }
 
+    join_teams(tiles, &sums, item);
+
     const Output output = OUTPUT_FROM_ARGUMENTS;
     const int pixels = pixel_count(out);
     #pragma unroll
@@ -89,8 +91,8 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
             continue;
         const float4 bias = load_floats(biases + filter);
         #pragma unroll
-        for (int p = 0; p < ITEM_PIXELS; p++) {
-            const int pixel = first_pixel + block_row(item, p);
+        for (int p = 0; p < OWN_ROWS; p++) {
+            const int pixel = first_pixel + block_row(item, own_row(item, p));
             if (pixel >= pixels)
                 continue;
             if (part_count == 1)

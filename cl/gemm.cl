@@ -16,13 +16,19 @@
 //                  |  posed) | | ....   ....  |
 //                  +---------+ +--------------+
 //
+// A small product needs small tiles to reach every compute unit, and those have too few blocks to
+// keep a unit busy. So several teams of items can share a tile, each with a slice of every step.
+//
 // TILE_PIXELS, TILE_FILTERS  the work-group's tile of C
-// TILE_DEPTH                 terms of the sum per step, a multiple of 4
+// TILE_DEPTH                 terms of the sum per step, a multiple of 16
 // ITEM_PIXELS, ITEM_FILTERS  the work-item's block, multiples of 4
+// TEAMS                      divides ITEM_PIXELS
 
 #define ITEMS_DOWN (TILE_PIXELS / ITEM_PIXELS)
 #define ITEMS_ACROSS (TILE_FILTERS / ITEM_FILTERS)
-#define GROUP_ITEMS (ITEMS_DOWN * ITEMS_ACROSS)
+#define TEAM_ITEMS (ITEMS_DOWN * ITEMS_ACROSS)
+#define GROUP_ITEMS (TEAMS * TEAM_ITEMS)
+#define TEAM_DEPTH (TILE_DEPTH / TEAMS)
 #define ITEM_VECTORS (ITEM_FILTERS / 4)
 
 // Items load both tiles as vectors of four, neighbours side by side, in a few rounds.
@@ -47,12 +53,16 @@ typedef struct {
     float4 at[ITEM_PIXELS][ITEM_VECTORS];
 } Block;
 
-// Which vectors of the tiles this item fetches...
+// Which vectors of the tiles this item fetches... Only four neighbours share a row of A: more would
+// meet in the same banks as they transpose it.
 INLINE int a_row(const int item, const int round)
 {
-    return (uint)item / A_VECTORS_PER_ROW + round * A_ROWS_PER_ROUND;
+    return (uint)item / 4 % A_ROWS_PER_ROUND + round * A_ROWS_PER_ROUND;
 }
-INLINE int a_term(const int item) { return (uint)item % A_VECTORS_PER_ROW * 4; }
+INLINE int a_term(const int item)
+{
+    return (uint)item % 4 * 4 + (uint)item / (4 * A_ROWS_PER_ROUND) * 16;
+}
 INLINE int b_term(const int item, const int round)
 {
     return (uint)item / B_VECTORS_PER_ROW + round * B_ROWS_PER_ROUND;
@@ -60,9 +70,11 @@ INLINE int b_term(const int item, const int round)
 INLINE int b_column(const int item) { return (uint)item % B_VECTORS_PER_ROW * 4; }
 
 // ...and where in the tile of C its block lies.
-INLINE int block_row(const int item, const int p)
+INLINE int team_of(const int item) { return TEAMS == 1 ? 0 : (uint)item / TEAM_ITEMS; }
+INLINE int in_team(const int item) { return item - team_of(item) * TEAM_ITEMS; }
+INLINE int block_row(const int item, const uint p)
 {
-    return ((uint)item / ITEMS_ACROSS + p / 4 * ITEMS_DOWN) * 4 + p % 4;
+    return ((uint)in_team(item) / ITEMS_ACROSS + p / 4 * ITEMS_DOWN) * 4 + p % 4;
 }
 INLINE int block_column(const int item, const int v)
 {
@@ -101,7 +113,8 @@ INLINE void fill_tiles(local Tiles *tiles, const Fetched *fetched, const int ite
 INLINE void multiply_tiles(local const Tiles *tiles, Block *sums, const int item)
 {
     #pragma unroll
-    for (int term = 0; term < TILE_DEPTH; term++) {
+    for (int step = 0; step < TEAM_DEPTH; step++) {
+        const int term = team_of(item) * TEAM_DEPTH + step;
         float4 b[ITEM_VECTORS];
         #pragma unroll
         for (int v = 0; v < ITEM_VECTORS; v++)
@@ -117,6 +130,33 @@ INLINE void multiply_tiles(local const Tiles *tiles, Block *sums, const int item
                 sums->at[p + 2][v] = mad((float4)a.z, b[v], sums->at[p + 2][v]);
                 sums->at[p + 3][v] = mad((float4)a.w, b[v], sums->at[p + 3][v]);
             }
+        }
+    }
+}
+
+// At the end each team owns some rows of every block, and adds up the teams' sums for those.
+#define OWN_ROWS (ITEM_PIXELS / TEAMS)
+
+INLINE int own_row(const int item, const int r) { return team_of(item) * OWN_ROWS + r; }
+
+// Leaves them first in `sums`. The tiles' memory has room for one vector of every block's rows.
+INLINE void join_teams(local Tiles tiles[2], Block *sums, const int item)
+{
+    local float4 *shared = (local float4 *)tiles;
+    #pragma unroll
+    for (int v = 0; TEAMS > 1 && v < ITEM_VECTORS; v++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll
+        for (int p = 0; p < ITEM_PIXELS; p++)
+            shared[p * GROUP_ITEMS + item] = sums->at[p][v];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll
+        for (int r = 0; r < OWN_ROWS; r++) {
+            local const float4 *row = shared + own_row(item, r) * GROUP_ITEMS + in_team(item);
+            sums->at[r][v] = row[0];
+            #pragma unroll
+            for (int team = 1; team < TEAMS; team++)
+                sums->at[r][v] += row[team * TEAM_ITEMS];
         }
     }
 }

@@ -96,12 +96,14 @@ void weight_gradient_tiled(global const stored *restrict dy, const Layout out,
         multiply_tiles(now, &sums, item);
     }
 
+    join_teams(tiles, &sums, item);
+
     parts += (part * GROUPS + group) * terms * filters;
     #pragma unroll
-    for (int p = 0; p < ITEM_PIXELS; p++)
+    for (int p = 0; p < OWN_ROWS; p++)
         #pragma unroll
         for (int v = 0; v < ITEM_VECTORS; v++) {
-            const int k = first_term + block_row(item, p);
+            const int k = first_term + block_row(item, own_row(item, p));
             const int filter = first_filter + block_column(item, v);
             if (k < terms && filter < filters)
                 store_floats(sums.at[p][v], parts + (k * filters + filter));

@@ -94,6 +94,7 @@ def tensor_profile(device):
 @pytest.mark.parametrize("parts", [1, 3])
 @pytest.mark.parametrize("case", ["3x3", "wide 1x1", "groups"])
 def test_every_tile(tmp_path, monkeypatch, device, tile, parts, case):
+    assert tile.teams == 1 or 16 * tile.item_pixels * tile.items <= tile.local_bytes  # join_teams
     if tile.local_bytes > device.local_memory:
         pytest.skip("the device is too small for this tile")
     force_method(monkeypatch, device, Tiled(tile, parts))

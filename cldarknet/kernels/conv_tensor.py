@@ -20,7 +20,7 @@ _DEEPEST_TILE = 128
 _WIDEST_WINDOW = 16  # see tap_bits
 _LOCAL_SIZES = (97 * 1024, 47 * 1024)  # what every GPU with these instructions has; what it reports
 
-_COSTS = Costs(1370, 252, 79, 14000, 0.084)
+_COSTS = Costs(2048, 232, 186, 21000, 0.007)
 
 
 @dataclass(frozen=True)

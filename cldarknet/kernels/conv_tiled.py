@@ -12,10 +12,10 @@ from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch
 
 # Weights are padded to a multiple of every tile's depth, so one packing serves any batch size.
-_DEEPEST_TILE = 32
+_DEEPEST_TILE = 64
 
-# Its choices take 2 to 10% longer than the best of a full search.
-COSTS = Costs(128, 21, 57, 17600, 0.14)
+# Its choices take 1 to 4% longer than the best of a full search.
+COSTS = Costs(128, 30, 100, 17000, 0.009)
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Tiled(MatrixMethod):
             TILE_DEPTH=self.tile.depth,
             ITEM_PIXELS=self.tile.item_pixels,
             ITEM_FILTERS=self.tile.item_filters,
+            TEAMS=self.tile.teams,
         )
 
     def _code(self, conv: Convolution, target: Target) -> tuple[Program, str]:

@@ -14,18 +14,21 @@ class Tile:
     depth: int
     item_pixels: int
     item_filters: int
-    efficiency: float = 1.0  # its best rate, as a share of the device's peak
+    teams: int
+    efficiency: float  # the rate that it would reach if it never waited, as a share of the peak
+    resident: int  # groups that a compute unit runs at once
 
     @property
     def items(self) -> int:
-        return self.pixels // self.item_pixels * (self.filters // self.item_filters)
+        return self.pixels // self.item_pixels * (self.filters // self.item_filters) * self.teams
 
     @property
     def local_bytes(self) -> int:
         return 2 * 4 * self.depth * (self.pixels + 4 + self.filters)
 
     def __str__(self) -> str:
-        return f"{self.pixels}x{self.filters}x{self.depth}/{self.item_pixels}x{self.item_filters}"
+        block = f"{self.item_pixels}x{self.item_filters}"
+        return f"{self.pixels}x{self.filters}x{self.depth}/{block}/{self.teams}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class TensorTile:
     warp_pixels: int
     warp_filters: int
     stages: int
-    efficiency: float = 1.0
+    efficiency: float
+    resident: int
 
     @property
     def items(self) -> int:
@@ -70,7 +74,7 @@ class Memory:
     launch_cycles: int
 
 
-_CPU_MEMORY, _GPU_MEMORY = Memory(2**21, 2.5, 20_000), Memory(2**28, 0.37, 15_000)
+_CPU_MEMORY, _GPU_MEMORY = Memory(2**21, 2.5, 20_000), Memory(2**28, 0.43, 15_500)
 
 
 @dataclass(frozen=True)
@@ -90,21 +94,23 @@ class Profile:
     emulates_tensor_cores: bool = False  # with their portable twins; for tests
 
 
-# Of 19 tiles timed on an H100 over every layer of three YOLOs, these four came within 2% of all.
+# Of 12 tiles timed on an H100 in every layer of three YOLOs, these six come within 1% of all.
 _TILES = (
-    Tile(64, 128, 16, 8, 8, 0.67),
-    Tile(64, 64, 16, 8, 8, 0.59),
-    Tile(64, 32, 32, 4, 4, 0.42),
-    Tile(32, 32, 32, 4, 4, 0.39),
+    Tile(64, 128, 16, 8, 8, teams=1, efficiency=0.94, resident=3),
+    Tile(64, 64, 16, 8, 8, teams=1, efficiency=0.94, resident=6),
+    Tile(64, 32, 32, 8, 8, teams=4, efficiency=0.71, resident=3),
+    Tile(32, 64, 32, 8, 8, teams=4, efficiency=0.79, resident=3),
+    Tile(32, 32, 64, 8, 4, teams=8, efficiency=0.53, resident=2),
+    Tile(16, 32, 64, 4, 4, teams=4, efficiency=0.53, resident=4),
 )
 # Of 21 timed there over two YOLOs at batches of 1 and 32, these six come within 6% of all.
 _TENSOR_TILES = (
-    TensorTile(128, 128, 64, 64, 64, 3, 0.635),
-    TensorTile(128, 64, 64, 64, 32, 2, 0.624),
-    TensorTile(128, 64, 32, 64, 32, 3, 0.579),
-    TensorTile(128, 32, 32, 32, 32, 3, 0.432),
-    TensorTile(64, 64, 64, 32, 32, 4, 0.575),
-    TensorTile(32, 32, 128, 16, 16, 4, 0.281),
+    TensorTile(128, 128, 64, 64, 64, stages=3, efficiency=0.76, resident=2),
+    TensorTile(128, 64, 64, 64, 32, stages=2, efficiency=0.62, resident=3),
+    TensorTile(128, 64, 32, 64, 32, stages=3, efficiency=0.59, resident=3),
+    TensorTile(128, 32, 32, 32, 32, stages=3, efficiency=0.35, resident=6),
+    TensorTile(64, 64, 64, 32, 32, stages=4, efficiency=0.50, resident=3),
+    TensorTile(32, 32, 128, 16, 16, stages=4, efficiency=0.24, resident=8),
 )
 _GPU_BLOCKS = (Block(4, 2), Block(4, 1))
 

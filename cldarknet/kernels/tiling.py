@@ -28,7 +28,8 @@ class Costs:
         groups = divide_up(tile_count(product, tile) * product.groups * parts, units)
         steps = divide_up(divide_up(product.terms, tile.depth), parts)
         work = groups * tile.pixels * tile.filters * (steps * tile.depth + self.setup_terms)
-        rate = self.lanes * tile.efficiency / (1 + self.half_rate_items / (groups * tile.items))
+        at_once = groups * tile.items / divide_up(groups, tile.resident)
+        rate = self.lanes * tile.efficiency / (1 + self.half_rate_items / at_once)
         partial_sums = parts * product.groups * product.pixels * product.filters / units
         adding = self.split_cycles + self.cycles_per_partial_sum * partial_sums
         return work / rate + (adding if parts > 1 else 0)

@@ -1,6 +1,7 @@
 """A convolution's weight gradient: the same three families, with the sum over pixels in parts."""
 
 import math
+from dataclasses import replace
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
@@ -15,6 +16,7 @@ from cldarknet.runtime.queue import Launch
 
 _TILED = "weight_gradient_tiled"
 _PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, *(round(16 * 1.2**n) for n in range(22)))
+_COSTS = replace(COSTS, cycles_per_partial_sum=0.14)  # so many parts do not stay in the cache
 _PART_PIXELS = 1024  # without tiles: their inputs and gradients stay in a CPU's cache
 _MOST_PARTIAL_SUMS = 2**24
 
@@ -64,7 +66,7 @@ def _best_tile(
         for parts in _PART_COUNTS
         if parts <= divide_up(turned.terms, tile.depth)
     ]
-    methods.sort(key=lambda one: COSTS.cycles(turned, one.tile, one.parts, device.compute_units))
+    methods.sort(key=lambda one: _COSTS.cycles(turned, one.tile, one.parts, device.compute_units))
     for method in methods:
         program = method.program("wgrad_tiled.cl", conv, target, turned.groups)
         if device.can_launch(program, _TILED, method.tile.items):
