@@ -24,7 +24,9 @@ class Direct(Method):
 
     def launches(self, conv: Convolution, target: Target) -> list[Launch]:
         y, whole_rows = target.views[conv.output], target.profile.is_serial
-        width = target.width(y.shape.padded_channels)
+        # A CPU loads each input value into every lane. Two registers of filters halve that cost.
+        registers = 2 if whole_rows and not is_depthwise(conv) else 1
+        width = target.width(y.shape.padded_channels, registers=registers)
         program = convolution_program(
             "conv_direct.cl",
             conv,

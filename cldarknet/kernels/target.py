@@ -16,6 +16,7 @@ from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Queue
 
 _GROUPS_PER_CORE = 8
+_WIDEST_VECTOR = 16
 
 Pack = Callable[[], NDArray[Any]]
 
@@ -98,9 +99,9 @@ class Target:
         sizes = usual, divide_up(usual, 8)
         return next((n for n in sizes if items[0] // n * math.prod(items[1:]) >= wanted), 1)
 
-    def width(self, *channel_counts: int) -> int:
+    def width(self, *channel_counts: int, registers: int = 1) -> int:
         """The widest vector that divides each of these padded channel counts."""
-        width = self.profile.width
+        width = min(registers * self.profile.width, _WIDEST_VECTOR)
         while width > ALIGNMENT and any(count % width for count in channel_counts):
             width //= 2
         return width
