@@ -16,6 +16,7 @@ from cldarknet.runtime import drivers
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import select_device
 from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Plan
 
 
 def test_device_by_number_kind_or_name(device, monkeypatch):
@@ -70,13 +71,9 @@ def test_failed_build_names_the_device_and_shows_the_log(device):
 
 
 def test_lost_device_is_an_error(tiny_model, monkeypatch):
-    detector, enqueue = (
-        Detector(cfg=tiny_model[0], weights=tiny_model[1]),
-        cl.enqueue_nd_range_kernel,
-    )
-    monkeypatch.setattr(
-        cl, "enqueue_nd_range_kernel", lambda q, k, *_: enqueue(q, k, (3,), (2**20,))
-    )
+    detector = Detector(cfg=tiny_model[0], weights=tiny_model[1])
+    call = Plan._call
+    monkeypatch.setattr(Plan, "_call", lambda *both: (call(*both)[0], (3,), (2**20,)))
     with pytest.raises(CldarknetError, match="If its driver was reset"):
         detector(random_pixels(9, 9))
 

@@ -1,5 +1,7 @@
 """A command queue, its buffers, and plans: launches that are bound once and then replayed."""
 
+import ctypes
+import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +17,12 @@ from cldarknet.runtime.program import Program
 
 # Kernels index floats with `int`.
 _ADDRESSABLE = 4 * (2**31 - 1)
+
+# pyopencl asks for an event with every launch, which takes NVIDIA's driver 9.2 us for 7.1. This is
+# the same function in the loader that pyopencl uses.
+_ENQUEUE = ctypes.PyDLL(
+    "OpenCL" if sys.platform == "win32" else cl._cl.__file__
+).clEnqueueNDRangeKernel
 
 
 class Queue:
@@ -97,7 +105,7 @@ class Upload:
         self.buffer = buffer or Buffer(queue)
         self._queue = queue
         self._host = np.empty(0, np.uint8)
-        self._size = 0
+        self._size, self._is_ahead = 0, False
         self._copy: cl.Event | None = None
         self._side = Queue(queue.device)  # never waits for the device's other work
 
@@ -124,11 +132,13 @@ class Upload:
             self._copy = cl.enqueue_copy(
                 queue.handle, self.buffer.handle, staged, is_blocking=False
             )
+        self._is_ahead = ahead
         if ahead:
             queue.flush()
 
     def wait(self) -> None:
-        self._side.finish()
+        if self._is_ahead:
+            self._side.finish()
 
 
 class Mailbox:
@@ -188,14 +198,15 @@ class Plan:
         self._queue = queue
         self._revision: int | None = None
         self._calls = [self._call(launch) for launch in launches]
+        self._driver_calls = [_driver_call(queue, *call) for call in self._calls]
 
     def run(self) -> None:
         """Enqueue every launch without waiting."""
-        queue, enqueue = self._queue.handle, cl.enqueue_nd_range_kernel
         with self._queue.device.errors():
             self._bind()
-            for kernel, items, group in self._calls:
-                enqueue(queue, kernel, items, group)
+            for place, arguments in enumerate(self._driver_calls):
+                if _ENQUEUE(*arguments):  # refused: pyopencl tries again, and has words for why
+                    cl.enqueue_nd_range_kernel(self._queue.handle, *self._calls[place])
 
     def profile(self) -> list[float]:
         """Run on a profiling queue, and return each launch's seconds on the device."""
@@ -220,6 +231,14 @@ class Plan:
             for position, argument in enumerate(launch.arguments):
                 kernel.set_arg(position, _native(argument))
         self._revision = revision
+
+
+def _driver_call(
+    queue: Queue, kernel: cl.Kernel, items: tuple[int, ...], group: tuple[int, ...]
+) -> tuple[Any, ...]:
+    handles = ctypes.c_void_p(queue.handle.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+    sizes = ctypes.c_size_t * len(items)
+    return *handles, len(items), None, sizes(*items), sizes(*group), 0, None, None
 
 
 def _native(argument: Argument) -> Any:
