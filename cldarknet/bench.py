@@ -139,6 +139,6 @@ def busy_threshold(detector: Detector, picture: Pixels) -> float:
     while threshold > 1e-3:
         threshold *= 0.9  # small steps, because a little too low leaves a million candidates
         scores = detector(picture, threshold).confidence
-        if len(scores) > BUSY_SCENE:
-            return min(float(scores[BUSY_SCENE]), 1.0)
+        if len(scores) > BUSY_SCENE:  # halves can tie, and then all of those stay
+            return min(float(np.nextafter(scores[BUSY_SCENE - 1], np.float32(0))), 1.0)
     return threshold
