@@ -3,17 +3,14 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from threading import Thread
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.graph.tensors import ALIGNMENT, Shape
+from cldarknet.kernels.copying import copy_all
 from cldarknet.kernels.target import Target, View
 from cldarknet.runtime.queue import Buffer, Launch, Upload
-
-_COPIERS = 4  # one thread copies 32 pictures more slowly than a GPU detects in them
-_SHARED_COPY_BYTES = 2**22
 
 _PICTURE = struct.Struct("I7i8f")  # Picture in cl/pictures.cl
 
@@ -43,14 +40,7 @@ def stage_pictures(
         _PICTURE.pack_into(staged.data, index * _PICTURE.size, *record)
         copies.append((staged[start : start + pixels.size].reshape(pixels.shape), pixels))
         start += pixels.size
-    threads = min(_COPIERS, len(copies), 1 + staged.size // _SHARED_COPY_BYTES)
-    # Not a pool, which would be dead after a fork and once the main thread has ended.
-    others = [Thread(target=_copy, args=(copies[part::threads],)) for part in range(1, threads)]
-    for other in others:
-        other.start()
-    _copy(copies[::threads])
-    for other in others:
-        other.join()
+    copy_all(copies)
 
 
 def stage_threshold(upload: Upload, overlap_threshold: float) -> None:
@@ -64,11 +54,6 @@ def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
     items = y.pixels // y.shape.width if whole_rows else y.pixels
     group = target.group(target.profile.group, items)
     return Launch(program, "resize", (items,), group, (*y.arguments, pictures))
-
-
-def _copy(pairs: Sequence[tuple[NDArray[np.uint8], NDArray[np.uint8]]]) -> None:
-    for place, pixels in pairs:
-        place[...] = pixels
 
 
 def _record(start: int, picture: Picture, shape: Shape, settings: Settings) -> tuple[float, ...]:

@@ -105,7 +105,7 @@ class Upload:
         self.buffer = buffer or Buffer(queue)
         self._queue = queue
         self._host = np.empty(0, np.uint8)
-        self._size, self._is_ahead = 0, False
+        self._size = 0
         self._copy: cl.Event | None = None
         self._side = Queue(queue.device)  # never waits for the device's other work
 
@@ -132,13 +132,11 @@ class Upload:
             self._copy = cl.enqueue_copy(
                 queue.handle, self.buffer.handle, staged, is_blocking=False
             )
-        self._is_ahead = ahead
         if ahead:
             queue.flush()
 
     def wait(self) -> None:
-        if self._is_ahead:
-            self._side.finish()
+        self._side.finish()
 
 
 class Mailbox:
