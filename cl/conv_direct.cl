@@ -14,6 +14,12 @@
 #include "convolution.cl"
 
 #define SPAN ((ITEM_PIXELS - 1) * STRIDE_X + (SIZE_X - 1) * DILATION + 1)
+// A GPU would wait for memory at each of a depthwise window's short rows.
+#if IS_DEPTHWISE && !WHOLE_ROWS
+#define ROWS_AT_ONCE SIZE_Y
+#else
+#define ROWS_AT_ONCE 1
+#endif
 
 // What a vector of filters needs of one input pixel.
 #if IS_DEPTHWISE
@@ -45,16 +51,17 @@ INLINE void add_window(floatv sums[ITEM_PIXELS], global const stored *x, const L
                        const Patch patch, global const stored *weights, const int filters,
                        const bool is_inner)
 {
+    #pragma unroll ROWS_AT_ONCE
     for (int tap_row = 0; tap_row < SIZE_Y; tap_row++) {
         const int down = tap_row * DILATION;
-        if (!is_inside(in, patch.row + down, 0))
+        if (ROWS_AT_ONCE == 1 && !is_inside(in, patch.row + down, 0))
             continue;
         global const stored *row = x + (patch.address + patch_offset(in, down, 0));
         Input span[SPAN];
         #pragma unroll
         for (int across = 0; across < SPAN; across++) {
             span[across] = 0.0f;
-            if (is_inner || is_inside(in, 0, patch.column + across))
+            if (is_inner || is_inside(in, patch.row + down, patch.column + across))
                 span[across] = load_input(row + across * in.pixel_stride);
         }
         #pragma unroll

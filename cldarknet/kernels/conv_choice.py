@@ -11,6 +11,8 @@ from cldarknet.kernels.conv_tiled import tiled_methods
 from cldarknet.kernels.conv_winograd import winograd_methods
 from cldarknet.kernels.target import Target
 
+_SHORT_WINDOW = 25  # taps; past that, tiles beat the direct family even with three channels
+
 
 def choose_method(conv: Convolution, target: Target) -> Method:
     methods = methods_for(conv, target)
@@ -27,10 +29,12 @@ def methods_for(conv: Convolution, target: Target) -> Iterator[Method]:
     product = product_of(conv, target)
     tiled, blocked = tiled_methods(product, target), blocked_methods(product, target)
     winograd = winograd_methods(conv, target)
+    direct, is_long = direct_methods(conv, target), tiled and product.taps > _SHORT_WINDOW
     ranks: list[list[Method]] = [
         [*tensor_methods(conv, target)],
-        [*direct_methods(conv, target)],
+        [] if is_long else [*direct],
         [*(tiled or blocked), *winograd],
+        [*direct] if is_long else [],
         [*blocked] if tiled else [],
     ]
     for methods in ranks:
