@@ -1,6 +1,7 @@
 """Time cldarknet and the peers that are installed, in one run. See docs/performance.md."""
 
 import itertools
+import json
 import os
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TextIO
 
 import click
 import numpy as np
@@ -90,7 +92,7 @@ def time_gemm(device: Device, side: int) -> None:
         print(f"  {2 * side**3 / seconds / 1e12:9.3f} TFLOP/s  {name}")
 
 
-def time_network(job: peers.Job, real: bool, on: list[Device]) -> None:
+def time_network(job: peers.Job, real: bool, on: list[Device]) -> dict[str, float]:
     """Peers on the CPU are left out where they have no like: in fp16, and against a GPU's batch."""
     cfg = job.architecture.cfg
     timers: Timers = {}
@@ -109,8 +111,10 @@ def time_network(job: peers.Job, real: bool, on: list[Device]) -> None:
     for peer, ours in itertools.product(others, answers):
         tolerance = _TOLERANCES[job.precision]
         np.testing.assert_allclose(peer.objectness, ours, atol=tolerance, err_msg=peer.name)
-    for name, seconds in race(timers | timers_of({p.name: p.call for p in others})).items():
-        print(f"  {1e3 * seconds:9.2f} ms  {name}", flush=True)
+    results = race(timers | timers_of({peer.name: peer.call for peer in others}))
+    for name, seconds in results.items():
+        print(f"  {1e3 * seconds:9.3f} ms  {name}", flush=True)
+    return results
 
 
 def time_training(network: Architecture, weights: StrPath, batch: int, device: Device) -> None:
@@ -141,7 +145,7 @@ def model_files(name: str) -> tuple[Path, Path | None]:
         beside = Path(name).with_suffix(".weights")
         return Path(name), beside if beside.exists() else None
     model = find_model(name)
-    return model.cfg, model.fetch() if model.is_downloaded else None
+    return model.cfg, model.fetch() if model.is_at_hand else None
 
 
 @click.command(help=__doc__)
@@ -154,6 +158,7 @@ def model_files(name: str) -> tuple[Path, Path | None]:
 @click.option("--gemm", "side", type=int, help="Also time a product of matrices of this side.")
 @click.option("--start", is_flag=True, help="Also time the whole command, cold and warm.")
 @click.option("--train", "train_batch", type=int, help="Also time a training step of this batch.")
+@click.option("--json", "record", type=click.File("a"), help="For tools.benchmark_chart.")
 def main(
     models: tuple[str, ...],
     specs: tuple[str, ...],
@@ -162,6 +167,7 @@ def main(
     side: int | None,
     start: bool,
     train_batch: int | None,
+    record: TextIO | None,
 ) -> None:
     chosen = [select_device(spec) for spec in specs or [None]]
     for device in chosen:
@@ -175,9 +181,11 @@ def main(
             for batch, precision in itertools.product(batches, precisions):
                 kind = "real" if real else "random"
                 print(f"{cfg.stem} {network.input}, {precision}, batch {batch}, {kind} weights")
-                time_network(
-                    peers.Job(network, weights, picture, batch, precision), bool(real), chosen
-                )
+                job = peers.Job(network, weights, picture, batch, precision)
+                seconds = time_network(job, bool(real), chosen)
+                if record:
+                    case = {"network": cfg.stem, "batch": batch, "precision": precision}
+                    print(json.dumps(case | {"seconds": seconds}), file=record, flush=True)
             for device in chosen:
                 if start:
                     time_start(network, weights, device)
