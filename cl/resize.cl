@@ -9,11 +9,12 @@
 INLINE float4 colour_at(global const uchar *row, const int column, const bool is_bgr,
                         const bool to_grey)
 {
-    const int red = row[3 * column + (is_bgr ? 2 : 0)], green = row[3 * column + 1];
-    const int blue = row[3 * column + (is_bgr ? 0 : 2)];
-    if (to_grey)
-        return (77 * red + 150 * green + 29 * blue) >> 8;  // as Darknet's decoder has it
-    return convert_float4((int4)(red, green, blue, 0));
+    // The fourth lane is the next pixel's, or the upload's spare byte. It is never stored.
+    const float4 bytes = convert_float4(vload4(0, row + 3 * column));
+    const float4 colour = is_bgr ? bytes.zyxw : bytes;
+    if (to_grey)  // as Darknet's decoder has it
+        return floor((77.0f * colour.x + 150.0f * colour.y + 29.0f * colour.z) * (1.0f / 256.0f));
+    return colour;
 }
 
 INLINE float4 along_row(global const uchar *row, const int column, const Picture picture,

@@ -33,7 +33,9 @@ def stage_pictures(
 ) -> None:
     """Lay out the pixels, and the records that describe them, for one copy."""
     start = _PICTURE.size * len(pictures)
-    staged = upload.stage(start + sum(picture.pixels.size for picture in pictures))
+    staged = upload.stage(
+        start + sum(picture.pixels.size for picture in pictures) + 1
+    )  # see colour_at
     copies = []
     for index, picture in enumerate(pictures):
         pixels, record = picture.pixels, _record(start, picture, shape, settings)
