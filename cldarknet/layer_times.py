@@ -1,5 +1,6 @@
 """Where a network's time goes, by the device's own clock."""
 
+import re
 from dataclasses import dataclass
 from itertools import islice
 
@@ -48,10 +49,10 @@ def time_layers(
     rows = []
     for op in executor.schedule.operations:
         own = max(sum(islice(seconds, len(launches_for(op, target)))), 1e-9)
-        method, flops = type(op).__name__.lower(), 0
+        method = re.sub("(?<=.)(?=[A-Z])", " ", type(op).__name__).lower()
         if isinstance(op, Convolution):
-            method, flops = str(choose_method(op, target)), batch * op.flops
-        moved = _bytes(op, target)
+            method = str(choose_method(op, target))
+        flops, moved = batch * sum(conv.flops for conv in op.convolutions), _bytes(op, target)
         rows.append(LayerTime(makers[op.output], method, str(op.output.shape), own, flops, moved))
     return rows, measure_ceilings(target)
 
@@ -59,6 +60,6 @@ def time_layers(
 def _bytes(op: Operation, target: Target) -> int:
     if isinstance(op, Copy):
         return 2 * target.value_bytes * op.count * target.views[op.output].pixels
-    weights = op.weights.values.size if isinstance(op, Convolution) else 0
+    weights = sum(conv.weights.values.size for conv in op.convolutions)
     maps = sum(target.views[tensor].values for tensor in (*op.inputs, op.output))
     return target.value_bytes * (weights + maps)

@@ -42,6 +42,14 @@ DIRECT = {
     "depthwise": (48, f"conv filters=48 groups=48 size=3 pad=1 {LEAKY}"),
     "odd depthwise": (7, f"conv filters=7 groups=7 size=3 stride=2 dilation=2 pad=1 {LEAKY}"),
 }
+PAIRS = {
+    "plain": (48, f"conv filters=48 groups=48 size=3 pad=1 {LEAKY} | conv filters=16"),
+    "odd": (7, "conv filters=7 groups=7 size=5 stride=2 pad=1 | conv filters=53 activation=mish"),
+    "shortcut": (
+        24,
+        "max size=1 | conv filters=24 groups=24 size=3 pad=1 | conv filters=24 | shortcut from=-3",
+    ),
+}
 WINOGRAD = {
     "odd": (19, f"conv filters=22 size=3 pad=1 {LEAKY}"),
     "unpadded": (32, "conv filters=48 size=3 activation=mish"),
@@ -107,6 +115,14 @@ def test_tiled_family(tmp_path, device, case):
     assert "convolve_tiled" in check(tmp_path, device, AWKWARD[case], GPU)
 
 
+@pytest.mark.parametrize("case", PAIRS)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("profile", ["cpu4", "cpu8", "cpu16"])
+def test_depthwise_pair(tmp_path, device, profile, precision, case):
+    kernels = check(tmp_path, device, PAIRS[case], PROFILES[profile], precision)
+    assert kernels - {"pool_max"} == {"convolve_pair"}
+
+
 def test_split_sum_takes_the_shortcut_once(tmp_path, monkeypatch, device):
     force_method(monkeypatch, device, Tiled(GPU.tiles[-1], 2))
     assert "add_parts" in check(tmp_path, device, AWKWARD["shortcut"], GPU)
@@ -157,7 +173,8 @@ def test_weights_too_large_for_halves_are_refused(device):
 
 @pytest.mark.parametrize("profile", ["cpu16", "cpu8", "gpu"])
 @pytest.mark.parametrize("case", DIRECT)
-def test_direct_family(tmp_path, device, profile, case):
+def test_direct_family(tmp_path, device, force, profile, case):
+    force("direct")
     assert check(tmp_path, device, DIRECT[case], PROFILES[profile]) == {"convolve_direct"}
 
 

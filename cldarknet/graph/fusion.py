@@ -82,7 +82,9 @@ INFERENCE_PASSES: tuple[Pass, ...] = (
 )
 
 
-def absorb(graph: Graph, kind: type[_Op], merge: Callable[[_Op, Operation], _Op | None]) -> Graph:
+def absorb(
+    graph: Graph, kind: type[_Op], merge: Callable[[_Op, Operation], Operation | None]
+) -> Graph:
     """Offer `merge` each operation of a kind with its only reader, and keep what it returns."""
     readers = Counter(tensor for operation in graph.operations for tensor in operation.inputs)
     readers.update(graph.outputs)

@@ -27,6 +27,10 @@ class Operation:
     inputs: tuple[Tensor, ...]
     output: Tensor
 
+    @property
+    def convolutions(self) -> tuple["Convolution", ...]:
+        return ()
+
 
 @dataclass(frozen=True, eq=False)
 class Convolution(Operation):
@@ -40,12 +44,28 @@ class Convolution(Operation):
     shortcut_activation: str = "linear"
 
     @property
+    def convolutions(self) -> tuple["Convolution", ...]:
+        return (self,)
+
+    @property
     def has_shortcut(self) -> bool:
         return len(self.inputs) == 2
 
     @property
     def flops(self) -> int:
         return 2 * self.weights.values.size * self.output.shape.pixels
+
+
+@dataclass(frozen=True, eq=False)
+class DepthwisePair(Operation):
+    """Two convolutions in a row, without the map between them. The second may add a shortcut."""
+
+    depthwise: Convolution
+    pointwise: Convolution
+
+    @property
+    def convolutions(self) -> tuple[Convolution, ...]:
+        return self.depthwise, self.pointwise
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,12 +58,14 @@ class MatrixMethod(Method):
     @abstractmethod
     def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]: ...
 
-    def launches(self, conv: Convolution, target: Target) -> list[Launch]:
+    def weights(self, conv: Convolution, target: Target) -> Buffer:
         product = product_of(conv, target)
-        weights = target.weights(
+        return target.weights(
             conv.weights, self.layout, lambda: self.pack(weight_matrices(conv, product))
         )
-        return self.multiply(conv, target, weights)
+
+    def launches(self, conv: Convolution, target: Target) -> list[Launch]:
+        return self.multiply(conv, target, self.weights(conv, target))
 
 
 def product_of(conv: Convolution, target: Target, pixels: int | None = None) -> Product:
@@ -96,7 +98,9 @@ def weight_matrices(conv: Convolution, product: Product) -> Floats:
     return matrices.reshape(product.groups, product.terms, product.filters)
 
 
-def convolution_program(file: str, conv: Convolution, target: Target, **constants: int) -> Program:
+def convolution_program(
+    file: str, conv: Convolution, target: Target, **constants: int | str
+) -> Program:
     window, x, y = conv.window, conv.inputs[0].shape, conv.output.shape
     is_plain = window == Window((1, 1), dilation=window.dilation)
     return target.program(
@@ -122,7 +126,9 @@ def convolution_arguments(
     x, y = target.views[conv.inputs[0]], target.views[conv.output]
     no_shortcut = (None, y.arguments[1])
     shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else no_shortcut
-    own = conv.biases or _NO_BIASES
-    count = y.shape.padded_channels
-    biases = target.floats(own, f"{count} biases", lambda: padded(own.values, count))
-    return *x.arguments, *y.arguments, *shortcut, weights, biases
+    return *x.arguments, *y.arguments, *shortcut, weights, biases_of(conv, target)
+
+
+def biases_of(conv: Convolution, target: Target) -> Buffer:
+    own, count = conv.biases or _NO_BIASES, conv.output.shape.padded_channels
+    return target.floats(own, f"{count} biases", lambda: padded(own.values, count))

@@ -33,7 +33,7 @@ class Direct(Method):
             target,
             WIDTH=width,
             ITEM_PIXELS=self.run,
-            WHOLE_ROWS=whole_rows,
+            IS_SERIAL=whole_rows,
             IS_DEPTHWISE=is_depthwise(conv),
             CHANNELS=conv.weights.values.shape[1],
         )
@@ -48,11 +48,15 @@ class Direct(Method):
 
 
 def direct_methods(conv: Convolution, target: Target) -> list[Direct]:
-    window = conv.window
-    reach = max((window.size[1] - 1) * window.dilation + 1, window.stride[1])
     few_channels = conv.groups == 1 and conv.inputs[0].shape.channels <= ALIGNMENT
-    suits = reach <= _WIDEST_WINDOW and (few_channels or is_depthwise(conv))
+    suits = slides(conv) and (few_channels or is_depthwise(conv))
     return [Direct(run) for run in target.profile.runs if suits]
+
+
+def slides(conv: Convolution) -> bool:
+    """Whether cl/sliding.cl has the registers for its window."""
+    window = conv.window
+    return max((window.size[1] - 1) * window.dilation + 1, window.stride[1]) <= _WIDEST_WINDOW
 
 
 def direct_weights(conv: Convolution) -> Floats:

@@ -11,6 +11,7 @@ from cldarknet.graph.fusion import scale_and_shift
 from cldarknet.graph.tensors import ALIGNMENT, Floats
 from cldarknet.kernels.boxes import activate_head
 from cldarknet.kernels.conv_choice import choose_method
+from cldarknet.kernels.conv_pair import pair_launch
 from cldarknet.kernels.target import Target, View, padded
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch
@@ -24,6 +25,11 @@ def launches_for(operation: ops.Operation, target: Target) -> list[Launch]:
 @launches_for.register
 def _convolution(conv: ops.Convolution, target: Target) -> list[Launch]:
     return choose_method(conv, target).launches(conv, target)
+
+
+@launches_for.register
+def _depthwise_pair(pair: ops.DepthwisePair, target: Target) -> list[Launch]:
+    return [pair_launch(pair, target)]
 
 
 @launches_for.register

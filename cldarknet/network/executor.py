@@ -9,8 +9,9 @@ import numpy as np
 from cldarknet.errors import CldarknetError, megabytes
 from cldarknet.graph.fusion import INFERENCE_PASSES, Pass
 from cldarknet.graph.memory import Schedule, schedule
-from cldarknet.graph.operations import Convolution, Graph
+from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats, Tensor
+from cldarknet.kernels.conv_pair import fuse_depthwise_pairs
 from cldarknet.kernels.launches import from_planes, launches_for, to_planes
 from cldarknet.kernels.profiles import Profile, profile_for
 from cldarknet.kernels.target import Target, View
@@ -55,6 +56,9 @@ class Executor:
     def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
         for rewrite in options.passes:
             graph = rewrite(graph)
+        profile, is_half = options.profile or profile_for(device), options.precision == "fp16"
+        if options.passes and profile.is_serial:
+            graph = fuse_depthwise_pairs(graph)
         self.graph, self.options = graph, options
         self.queue = Queue(device, options.profiling)
         self.lock = threading.RLock()  # held by whoever uses the buffers
@@ -62,7 +66,6 @@ class Executor:
         self._buffers = [Buffer(self.queue) for _ in self.schedule.buffer_sizes]
         self._input_planes = Buffer(self.queue)
         self._output_planes = [Buffer(self.queue) for _ in graph.outputs]
-        profile, is_half = options.profile or profile_for(device), options.precision == "fp16"
         tuning = load_tuning(device) if options.tuning is None else options.tuning
         self.target = Target(self.queue, profile, Buffer(self.queue), is_half, tuning)
         self._bound: dict[int, tuple[Target, Plan]] = {}
@@ -112,7 +115,7 @@ class Executor:
 
     def _largest_batch(self) -> int:
         device, sizes = self.queue.device, self.schedule.buffer_sizes
-        convolutions = [op for op in self.schedule.operations if isinstance(op, Convolution)]
+        convolutions = [conv for op in self.schedule.operations for conv in op.convolutions]
         weights = self.target.value_bytes * sum(op.weights.values.size for op in convolutions)
         maps = self.target.value_bytes * sum(sizes)
         if weights + maps > device.memory:
