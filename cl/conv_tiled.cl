@@ -36,7 +36,8 @@ INLINE void fetch_weights(Fetched *fetched, global const stored *weights, const 
 VECTOR_KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1)))
 void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_rows)
 {
-    local Tiles tiles[2];
+    local float4 memory[LOCAL_VECTORS];
+    local Tiles *tiles = (local Tiles *)memory;
 
     const int item = get_local_id(0), tile = get_group_id(0);
     const int group = GROUPS > 1 ? get_group_id(1) : 0;
@@ -80,7 +81,7 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
         multiply_tiles(&tiles[step & 1], &sums, item);
     }
 
-    join_teams(tiles, &sums, item);
+    join_teams(memory, &sums, item);
 
     const Output output = OUTPUT_FROM_ARGUMENTS;
     const int pixels = pixel_count(out);

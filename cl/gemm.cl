@@ -22,7 +22,7 @@
 // TILE_PIXELS, TILE_FILTERS  the work-group's tile of C
 // TILE_DEPTH                 terms of the sum per step, a multiple of 16
 // ITEM_PIXELS, ITEM_FILTERS  the work-item's block, multiples of 4
-// TEAMS                      divides ITEM_PIXELS
+// TEAMS                      divides TILE_DEPTH and ITEM_PIXELS
 
 #define ITEMS_DOWN (TILE_PIXELS / ITEM_PIXELS)
 #define ITEMS_ACROSS (TILE_FILTERS / ITEM_FILTERS)
@@ -43,6 +43,9 @@ typedef struct {
     float4 a[TILE_DEPTH][TILE_PIXELS / 4 + 1];  // the spare vector spreads a column over the banks
     float4 b[TILE_DEPTH][TILE_FILTERS / 4];
 } Tiles;
+
+// Two sets of tiles take turns in an array of vectors, which join_teams uses again.
+#define LOCAL_VECTORS (2 * sizeof(Tiles) / sizeof(float4))
 
 // One item's share of the next tiles, on its way from global to local memory.
 typedef struct {
@@ -140,19 +143,18 @@ INLINE void multiply_tiles(local const Tiles *tiles, Block *sums, const int item
 INLINE int own_row(const int item, const int r) { return team_of(item) * OWN_ROWS + r; }
 
 // Leaves them first in `sums`. The tiles' memory has room for one vector of every block's rows.
-INLINE void join_teams(local Tiles tiles[2], Block *sums, const int item)
+INLINE void join_teams(local float4 *memory, Block *sums, const int item)
 {
-    local float4 *shared = (local float4 *)tiles;
     #pragma unroll
     for (int v = 0; TEAMS > 1 && v < ITEM_VECTORS; v++) {
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll
         for (int p = 0; p < ITEM_PIXELS; p++)
-            shared[p * GROUP_ITEMS + item] = sums->at[p][v];
+            memory[p * GROUP_ITEMS + item] = sums->at[p][v];
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll
         for (int r = 0; r < OWN_ROWS; r++) {
-            local const float4 *row = shared + own_row(item, r) * GROUP_ITEMS + in_team(item);
+            local const float4 *row = memory + own_row(item, r) * GROUP_ITEMS + in_team(item);
             sums->at[r][v] = row[0];
             #pragma unroll
             for (int team = 1; team < TEAMS; team++)

@@ -105,7 +105,7 @@ void suppress(global const Picture *pictures, global const int *counters,
 
     // From here each item owns every GROUP_ITEMS-th member, and closes the gaps among its own.
     const float threshold = pictures[picture].overlap_threshold;
-    global Candidate *kept = results->kept;
+    global Candidate *kept = (global Candidate *)(results + 1);
     int end = count, winner = NOBODY;
     do {
         const Candidate last_kept = candidates[max(winner, 0)];

@@ -22,12 +22,12 @@ typedef struct {
     int picture;
 } Candidate;
 
+// `count` Candidates follow it, in any order.
 typedef struct {
     int count;
     int needed_capacity;  // above 0 if a picture's candidates did not fit; the rest is then void
     int overflowed;       // the network's values were too large for halves
     int unused[5];        // makes this header as long as a Candidate
-    Candidate kept[1];    // `count` of them, in any order
 } Results;
 
 // The counters of one picture: first all its candidates, then those of each class.

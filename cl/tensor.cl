@@ -14,6 +14,9 @@
 // WIDTH    channels in a vector: 4, 8 or 16. It divides the padded channel count.
 // IS_HALF  1 if tensors and weights are stored as halves. Arithmetic is always in float.
 
+// PoCL would print a warning for every function that takes a vector wider than a register.
+#pragma clang diagnostic ignored "-Wpsabi"
+
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 

@@ -53,7 +53,8 @@ void weight_gradient_tiled(global const stored *restrict dy, const Layout out,
                            global const stored *restrict x, const Layout in,
                            global float *restrict parts)
 {
-    local Tiles tiles[2];
+    local float4 memory[LOCAL_VECTORS];
+    local Tiles *tiles = (local Tiles *)memory;
 
     const int item = get_local_id(0), tile = get_group_id(0), group = get_group_id(1);
     const int part = get_group_id(2), part_count = get_num_groups(2);
@@ -96,7 +97,7 @@ void weight_gradient_tiled(global const stored *restrict dy, const Layout out,
         multiply_tiles(now, &sums, item);
     }
 
-    join_teams(tiles, &sums, item);
+    join_teams(memory, &sums, item);
 
     parts += (part * GROUPS + group) * terms * filters;
     #pragma unroll

@@ -45,7 +45,7 @@ def tune(
     graph = architecture.lower(random_weights(architecture).arrays)
     network = Executor(graph, chosen, Options(precision=precision, tuning={}))
     if not shapes_of(network, 1):
-        raise CldarknetError(f"{cfg} has no convolutions, so there is nothing to tune.")
+        raise CldarknetError(f"{cfg} has no convolutions with a choice of kernels to tune.")
     save_tuning(chosen, {})  # fails now if it is going to
     console.note(f"Tuning on {chosen}. Other work on it makes the results worse.", "dim")
     wanted = batches or (1, network.target.profile.batch)

@@ -12,6 +12,7 @@ from cldarknet.kernels.copying import copy_all
 from cldarknet.kernels.target import Target, View
 from cldarknet.runtime.queue import Buffer, Launch, Upload
 
+_SPARE_BYTE = 1  # the last pixel, too, is loaded as four bytes
 _PICTURE = struct.Struct("I7i8f")  # Picture in cl/pictures.cl
 
 
@@ -33,9 +34,7 @@ def stage_pictures(
 ) -> None:
     """Lay out the pixels, and the records that describe them, for one copy."""
     start = _PICTURE.size * len(pictures)
-    staged = upload.stage(
-        start + sum(picture.pixels.size for picture in pictures) + 1
-    )  # see colour_at
+    staged = upload.stage(start + sum(picture.pixels.size for picture in pictures) + _SPARE_BYTE)
     copies = []
     for index, picture in enumerate(pictures):
         pixels, record = picture.pixels, _record(start, picture, shape, settings)

@@ -29,7 +29,7 @@ class Options:
     """Users choose the precision. The rest are switches for tests and tuning."""
 
     profile: Profile | None = None
-    passes: Sequence[Pass] = INFERENCE_PASSES
+    passes: Sequence[Pass] | None = None  # None: those that suit the profile
     views: bool = True
     reuse: bool = True
     profiling: bool = False
@@ -54,11 +54,10 @@ def place_tensors(
 
 class Executor:
     def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
-        for rewrite in options.passes:
-            graph = rewrite(graph)
         profile, is_half = options.profile or profile_for(device), options.precision == "fp16"
-        if options.passes and profile.is_serial:
-            graph = fuse_depthwise_pairs(graph)
+        usual = [*INFERENCE_PASSES, fuse_depthwise_pairs] if profile.is_serial else INFERENCE_PASSES
+        for rewrite in usual if options.passes is None else options.passes:
+            graph = rewrite(graph)
         self.graph, self.options = graph, options
         self.queue = Queue(device, options.profiling)
         self.lock = threading.RLock()  # held by whoever uses the buffers

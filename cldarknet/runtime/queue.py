@@ -3,7 +3,7 @@
 import ctypes
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +18,15 @@ from cldarknet.runtime.program import Program
 # Kernels index floats with `int`.
 _ADDRESSABLE = 4 * (2**31 - 1)
 
-# pyopencl asks for an event with every launch, which takes NVIDIA's driver 9.2 us for 7.1. This is
-# the same function in the loader that pyopencl uses.
-_ENQUEUE = ctypes.PyDLL(
-    "OpenCL" if sys.platform == "win32" else cl._cl.__file__
-).clEnqueueNDRangeKernel
+# pyopencl asks for an event with every launch, which takes NVIDIA's driver 9.2 us for 7.1. So plans
+# call the loader that pyopencl uses, and leave to pyopencl only what that refuses.
+try:
+    _loader = ctypes.PyDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
+    _enqueue: Callable[..., int] = _loader.clEnqueueNDRangeKernel
+except (OSError, AttributeError):
+
+    def _enqueue(*_: object) -> int:
+        return cl.status_code.INVALID_OPERATION
 
 
 class Queue:
@@ -203,7 +207,7 @@ class Plan:
         with self._queue.device.errors():
             self._bind()
             for place, arguments in enumerate(self._driver_calls):
-                if _ENQUEUE(*arguments):  # refused: pyopencl tries again, and has words for why
+                if _enqueue(*arguments):  # an error code
                     cl.enqueue_nd_range_kernel(self._queue.handle, *self._calls[place])
 
     def profile(self) -> list[float]:
