@@ -14,8 +14,11 @@
 // WIDTH    channels in a vector: 4, 8 or 16. It divides the padded channel count.
 // IS_HALF  1 if tensors and weights are stored as halves. Arithmetic is always in float.
 
-// PoCL would print a warning for every function that takes a vector wider than a register.
+// PoCL would print a warning for every function that takes a vector wider than a register. GPUs
+// take four channels, and must not see this: NVIDIA's compiler warns about the pragma itself.
+#if WIDTH > 4
 #pragma clang diagnostic ignored "-Wpsabi"
+#endif
 
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
