@@ -38,11 +38,16 @@ def _peer(torch: Any, job: Job, layout_name: str, layout: Any) -> Peer:
 
     steps = [(op, _torch_step(torch, op, on_device)) for op in graph.operations]
     x = on_device(job.planes())
+    last_readers = {tensor: op for op in graph.operations for tensor in op.inputs}
 
     def forward() -> list[Any]:
         values = {graph.input: x}
         for op, step in steps:
             values[op.output] = step(*(values[tensor] for tensor in op.inputs))
+            # As a model's own code does. All of yolov4's maps for a batch of 32 take 32 GB.
+            for tensor in set(op.inputs) - set(graph.outputs):
+                if last_readers[tensor] is op:
+                    del values[tensor]
         return [values[tensor] for tensor in graph.outputs]
 
     forward()  # cuDNN picks its algorithms
