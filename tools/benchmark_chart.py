@@ -9,6 +9,10 @@ from matplotlib.figure import Figure
 _AHEAD, _BEHIND = "#2a7ab0", "#c8553d"
 
 
+def _ms(seconds: float) -> str:
+    return f"{1e3 * seconds:.2f}" if seconds < 0.01 else f"{1e3 * seconds:.0f}"
+
+
 @click.command(help=__doc__)
 @click.argument("records", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("output", type=click.Path(dir_okay=False, path_type=Path))
@@ -22,9 +26,9 @@ def main(records: Path, output: Path) -> None:
         peers = [name for name in seconds if not name.startswith("cldarknet")]
         peer = min(peers, key=seconds.get)
         ratio = seconds[peer] / seconds[ours]
-        bar = axes.barh(place, ratio, color=_AHEAD if ratio >= 1 else _BEHIND)
-        times = f"{1e3 * seconds[ours]:.3g} ms; {peer.split()[0]} {1e3 * seconds[peer]:.3g}"
-        axes.text(max(bar[0].get_width(), 1) + 0.02, place, times, va="center", fontsize=9)
+        axes.barh(place, ratio, color=_AHEAD if ratio >= 1 else _BEHIND)
+        times = f"{_ms(seconds[ours])} ms; {peer.split()[0]} {_ms(seconds[peer])}"
+        axes.text(max(ratio, 1) + 0.02, place, times, va="center", fontsize=9)
         device = " ".join(ours.removeprefix("cldarknet on ").split()[:2])
         labels.append(f"{device}: {row['network']}, {row['precision']}, batch {row['batch']}")
     axes.set_yticks(range(len(rows)), labels)

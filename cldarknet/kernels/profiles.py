@@ -27,8 +27,8 @@ class Tile:
         return 2 * 4 * self.depth * (self.pixels + 4 + self.filters)
 
     def __str__(self) -> str:
-        block = f"{self.item_pixels}x{self.item_filters}"
-        return f"{self.pixels}x{self.filters}x{self.depth}/{block}/{self.teams}"
+        name = f"{self.pixels}x{self.filters}x{self.depth}/{self.item_pixels}x{self.item_filters}"
+        return name if self.teams == 1 else f"{name}/{self.teams}"
 
 
 @dataclass(frozen=True)
