@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint soak cfgs bench clean
 
 demo: $(VENV)/.product
-	$(BIN)/cldarknet detect --model yolov4-tiny samples/astronaut.jpg
+	$(BIN)/cldarknet detect samples/astronaut.jpg
 
 # The window is tested on a virtual screen.
 test: lint

@@ -1,4 +1,4 @@
-"""Published models by name: our cfg for each, and its weights, downloaded once."""
+"""Models by name: the built-in one, and published ones whose weights are downloaded once."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ from rich import progress
 
 from cldarknet.display import stderr
 from cldarknet.errors import CldarknetError, did_you_mean, file_errors
-from cldarknet.resources import CFGS
+from cldarknet.resources import CFGS, WEIGHTS
 
 _ALEXEYAB = "https://github.com/AlexeyAB/darknet/releases/download"
 _PJREDDIE = ("https://data.pjreddie.com/files", "https://pjreddie.com/media/files")
@@ -19,13 +19,35 @@ _DARKNET_ROS = "https://github.com/leggedrobotics/darknet_ros/releases/download/
 
 @dataclass(frozen=True)
 class Model:
+    """One whose files all come with cldarknet."""
+
     name: str
-    sha256: str
-    folders: tuple[str, ...]  # addresses that hold NAME.weights, to be tried in order
 
     @property
     def cfg(self) -> Path:
         return CFGS / f"{self.name}.cfg"
+
+    @property
+    def names(self) -> Path:
+        return WEIGHTS / f"{self.name}.names"
+
+    @property
+    def weights(self) -> Path:
+        return WEIGHTS / f"{self.name}.weights"
+
+    @property
+    def is_at_hand(self) -> bool:
+        with file_errors("read", self.weights):
+            return self.weights.exists()
+
+    def fetch(self) -> Path:
+        return self.weights
+
+
+@dataclass(frozen=True)
+class Published(Model):
+    sha256: str
+    folders: tuple[str, ...]  # addresses that hold NAME.weights, to be tried in order
 
     @property
     def names(self) -> Path:
@@ -35,15 +57,10 @@ class Model:
     def weights(self) -> Path:
         return model_folder() / f"{self.name}.weights"
 
-    @property
-    def is_downloaded(self) -> bool:
-        with file_errors("read", self.weights):
-            return self.weights.exists()
-
     def fetch(self) -> Path:
         """Return the checked weights, and download them first if they are not there."""
         with file_errors("read", self.weights):
-            if not self.is_downloaded:
+            if not self.is_at_hand:
                 self._download()
             elif hashlib.sha256(self.weights.read_bytes()).hexdigest() != self.sha256:
                 raise CldarknetError(
@@ -95,41 +112,43 @@ class _Bar:
         self._display.refresh()
 
 
-MODELS = {
+BUILT_IN = Model("resnet18-voc")
+PUBLISHED = {
     model.name: model
     for model in (
-        Model(
+        Published(
             "yolov2-tiny",
             "16f4e870f1aed83f0089cb69bfda6b53cb7b2a4a01721be56eaf5c899dfac45f",
             (*_PJREDDIE, _DARKNET_ROS),
         ),
-        Model(
+        Published(
             "yolov3",
             "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
             (*_PJREDDIE, _DARKNET_ROS),
         ),
-        Model(
+        Published(
             "yolov3-tiny",
             "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
             _PJREDDIE,
         ),
-        Model(
+        Published(
             "yolov4",
             "e8a4f6c62188738d86dc6898d82724ec0964d0eb9d2ae0f0a9d53d65d108d562",
             (f"{_ALEXEYAB}/yolov4", f"{_ALEXEYAB}/darknet_yolo_v3_optimal"),
         ),
-        Model(
+        Published(
             "yolov4-tiny",
             "cf9fbfd0f6d4869b35762f56100f50ed05268084078805f0e7989efe5bb8ca87",
             (f"{_ALEXEYAB}/yolov4", f"{_ALEXEYAB}/darknet_yolo_v4_pre"),
         ),
-        Model(
+        Published(
             "yolov7-tiny",
             "06be302b1564f2e2c3e1db1f5ec02477ac05d0ae82405a8c1b2b8e4111101b66",
             (f"{_ALEXEYAB}/yolov4",),
         ),
     )
 }
+MODELS: dict[str, Model] = {BUILT_IN.name: BUILT_IN, **PUBLISHED}
 
 
 def model_folder() -> Path:

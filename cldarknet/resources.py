@@ -1,4 +1,4 @@
-"""Where the kernels, cfgs and sample photo lie."""
+"""Where the kernels, cfgs, built-in model and sample photo lie."""
 
 from pathlib import Path
 
@@ -8,4 +8,5 @@ _ROOT = _PACKAGE if (_PACKAGE / "cl").is_dir() else _PACKAGE.parent
 
 KERNELS = _ROOT / "cl"
 CFGS = _ROOT / "cfg"
+WEIGHTS = _ROOT / "weights"
 SAMPLE_PHOTO = _ROOT / "samples" / "astronaut.jpg"

@@ -6,7 +6,7 @@ from support import TINY_DETECTOR, cfg_text
 from cldarknet import CldarknetError
 from cldarknet.formats.cfg import read_cfg
 from cldarknet.formats.names import read_names
-from cldarknet.models import MODELS
+from cldarknet.models import MODELS, PUBLISHED
 from cldarknet.network.architecture import Architecture
 from tools.write_cfgs import NETWORKS
 
@@ -136,6 +136,6 @@ def options_of(cfg):
         yield section.name, options
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PUBLISHED)
 def test_our_cfgs_describe_the_published_networks(shared, name):
     assert list(options_of(MODELS[name].cfg)) == list(options_of(shared(f"models/cfg/{name}.cfg")))

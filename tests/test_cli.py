@@ -216,6 +216,7 @@ def test_the_wheel_detects_outside_the_checkout(tmp_path):
     code = "from cldarknet.resources import SAMPLE_PHOTO; print(SAMPLE_PHOTO)"
     photo = output(sys.executable, "-c", code).strip()
     assert Path(photo).is_relative_to(tmp_path.resolve())
-    line = output("site/bin/cldarknet", "detect", *MODEL, photo, "--json", "-")
-    assert [json.loads(line)] == records(*MODEL, photo)
+    line = output("site/bin/cldarknet", "detect", photo, "--json", "-")
+    assert [json.loads(line)] == records(photo)
+    assert json.loads(line)["detections"][0]["label"] == "person"
     assert "162 layers" in output("site/bin/cldarknet", "info", "yolov4")

@@ -10,7 +10,7 @@ from cldarknet import CldarknetError, Detector
 from cldarknet.bench import random_weights
 from cldarknet.cli import main
 from cldarknet.formats.weights import write_weights
-from cldarknet.models import MODELS, Model, model_folder
+from cldarknet.models import MODELS, PUBLISHED, Published, model_folder
 from cldarknet.network.architecture import Architecture
 
 CONTENT = b"weights" * 50_000
@@ -28,7 +28,7 @@ def server(tmp_path, file_server):
 
 def test_addresses_are_tried_in_turn_and_only_once(server, tmp_path, monkeypatch, capsys):
     monkeypatch.delenv("CLDARKNET_MIRROR")
-    model = Model("toy", SHA256, tuple(f"{server}/{name}" for name in ("none", "cut", "good")))
+    model = Published("toy", SHA256, tuple(f"{server}/{name}" for name in ("none", "cut", "good")))
     assert model.fetch().read_bytes() == CONTENT
     assert "Downloading toy.weights" in capsys.readouterr().err
     (tmp_path / "good" / "toy.weights").unlink()
@@ -39,12 +39,12 @@ def test_addresses_are_tried_in_turn_and_only_once(server, tmp_path, monkeypatch
 def test_failed_download_leaves_nothing(server, monkeypatch, folder, reason):
     monkeypatch.setenv("CLDARKNET_MIRROR", f"{server}/{folder}/")
     with pytest.raises(CldarknetError, match=f"(?s)could not download.*{reason}.*Put the file in"):
-        Model("toy", SHA256, (f"{server}/good",)).fetch()
+        Published("toy", SHA256, (f"{server}/good",)).fetch()
     assert not list(model_folder().iterdir())
 
 
 def test_someone_elses_file_is_kept():
-    model = Model("toy", SHA256, ())
+    model = Published("toy", SHA256, ())
     model_folder().mkdir()
     model.weights.write_bytes(b"fine-tuned")
     with pytest.raises(CldarknetError, match="checksum differs"):
@@ -56,7 +56,7 @@ def test_download_then_detect_by_name(server, tmp_path, monkeypatch):
     name, path = "yolov4-tiny", tmp_path / "yolov4-tiny.weights"
     write_weights(path, random_weights(Architecture(MODELS[name].cfg)))
     monkeypatch.setitem(
-        MODELS, name, Model(name, hashlib.sha256(path.read_bytes()).hexdigest(), ())
+        MODELS, name, Published(name, hashlib.sha256(path.read_bytes()).hexdigest(), ())
     )
     monkeypatch.setenv("CLDARKNET_MIRROR", server)
     listing = CliRunner().invoke(main, ["models", "--download", name]).stdout
@@ -68,5 +68,5 @@ def test_download_then_detect_by_name(server, tmp_path, monkeypatch):
 
 def test_checksums_are_the_published_ones(shared):
     rows = shared("models/published.md").read_text().splitlines()
-    for name, model in MODELS.items():
+    for name, model in PUBLISHED.items():
         assert model.sha256 in next(row for row in rows if row.startswith(f"| {name}.weights "))

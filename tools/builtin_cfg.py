@@ -5,10 +5,9 @@ from tools.cfg_writer import CfgWriter, Value
 CLASSES = 20
 ANCHORS = (30, 50, 50, 126, 104, 90, 109, 216, 210, 148, 248, 266)  # from `cldarknet anchors`
 
-# The pretrained weights are eight times as large as new ones, so they take larger steps.
-_BACKBONE_RATE = 1.5
-# Nothing before the end of stage 1 ever learns; stages 2 and 3 wait until the heads have settled.
-_STOPS: dict[str, Value] = {"layer1.1": 1, "layer3.1": 150}
+_BACKBONE_RATE = 0.5  # faster, it forgets ImageNet and learns the 4,008 photos by heart
+# Nothing before the end of stage 2 ever learns; stage 3 waits until the heads have settled.
+_STOPS: dict[str, Value] = {"layer2.1": 1, "layer3.1": 150}
 
 
 def resnet_stages(net: CfgWriter) -> dict[int, tuple[str, str]]:
@@ -49,21 +48,25 @@ def start() -> CfgWriter:
         adam=1,
         B2=0.99,
         decay=0,
-        learning_rate=0.001,
+        learning_rate=0.002,
         burn_in=100,
         power=1,
-        max_batches=7000,
+        max_batches=10000,
         policy="sgdr",
-        learning_rate_min="0.00001",
+        learning_rate_min="0.00002",
         hue=0.05,
-        saturation=1.8,
-        exposure=1.8,
+        saturation=1.5,
+        exposure=1.5,
         mosaic=1,
     )
 
 
+def separable(net: CfgWriter, filters: int, stride: int = 1) -> int:
+    net.conv(filters, 1)
+    return net.conv(filters, 5, stride, groups=filters)
+
+
 def head(net: CfgWriter, first_anchor: int) -> None:
-    net.layer("dropout", probability=0.2)
     net.predict(3 * (CLASSES + 5))
     net.layer(
         "yolo",
@@ -73,13 +76,12 @@ def head(net: CfgWriter, first_anchor: int) -> None:
         mask=tuple(range(first_anchor, first_anchor + 3)),
         scale_x_y=1.05,
         jitter=0.3,
-        resize=2,
-        ignore_thresh=0.7,
+        resize=1.5,
+        ignore_thresh=0.55,
         truth_thresh=1,
         iou_thresh=0.213,
-        iou_loss="ciou",
+        iou_loss="diou",
         iou_normalizer=0.3,
-        obj_normalizer=1.5,
         max_delta=5,
     )
 
@@ -89,15 +91,16 @@ def resnet18_voc() -> CfgWriter:
     resnet_stages(net)
     stride_16 = net.last
 
-    stride_32 = net.conv(256, 3, 2)
-    net.route(net.maxpool(5, 1), net.maxpool(5, 1), stride_32)
-    net.conv(192, 1)
-    coarse = net.conv(192, 3)
+    # The backbone leaves 1.4 million weights. Wide depthwise layers make the most of them.
+    separable(net, 928, stride=2)
+    stride_32 = net.conv(320, 1)
+    net.route(net.maxpool(7, 1), stride_32)
+    coarse = separable(net, 512)
     head(net, 3)
 
-    net.route(coarse)
+    net.conv(192, 1, after=coarse)
     net.route(net.upsample(), stride_16)
-    net.conv(128, 1)
-    net.conv(208, 3)
+    separable(net, 448)
+    net.conv(256, 1)
     head(net, 0)
     return net

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 # Other frameworks' files count as weights, so that the reader can say what they really are.
 _WEIGHTS = re.compile(r".*\.(weights?|backup|bin|conv\.\d+|pth?|onnx|h5|safetensors)")
+_LIKE_A_MODEL = re.compile(r"(yolo|resnet)[\w-]*")
 _NOUNS = {"cfg": "a cfg", "weights": "weights", "names": "class names", "picture": "a picture"}
 
 
@@ -29,6 +30,15 @@ class Arguments:
     cfg: str | None = None
     weights: str | None = None
     names: str | None = None
+
+    @property
+    def is_default(self) -> bool:
+        """No model is named, so the built-in one is meant."""
+        return self.model is None and self.cfg is None and self.weights is None
+
+    @property
+    def lacks_a_file(self) -> bool:
+        return self.model is None and (self.cfg is None) != (self.weights is None)
 
 
 def sort_arguments(positional: Sequence[str], **options: str | None) -> Arguments:
@@ -57,7 +67,7 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
     if files.keys() >= {"model", "cfg"}:
         raise click.UsageError("give a model's name or a cfg, but not both.")
     for text in guessed_names:
-        if len(guessed_names) == 1 and not files.keys() & {"model", "names"}:
+        if len(guessed_names) == 1 and "cfg" in files and "names" not in files:
             files["names"] = text
             console.note(f"Taking {text} as the class names.", "dim")
         else:
@@ -106,6 +116,8 @@ def _kind_by_name(argument: str) -> str | None:
         return "weights"
     if str(path) in MODELS:
         return "model"
+    if _LIKE_A_MODEL.fullmatch(str(path)) and not os.path.exists(argument):  # noqa: PTH110
+        return "model"  # mistyped, so the built-in one must not run in its place
     return "picture" if is_picture(path) else None
 
 

@@ -54,8 +54,8 @@ def init(
     """Write the cfg, data, names and start weights for a FOLDER of labelled photos."""
     if model and cfg:
         raise click.UsageError("give a model's name or a cfg, but not both.")
-    published = find_model(model or _USUAL_MODEL)
-    architecture, here = Architecture(cfg or published.cfg, size), Path(name).parent
+    named = find_model(model or _USUAL_MODEL)
+    architecture, here = Architecture(cfg or named.cfg, size), Path(name).parent
     fittable_heads(architecture)
     if weights:
         try:
@@ -85,7 +85,7 @@ def init(
 
     prepare_folder(here)
     for path in start:
-        source = weights or published.fetch()
+        source = weights or named.fetch()
         with replacing(path) as temporary:
             shutil.copyfile(source, temporary)
     for path, content in texts.items():

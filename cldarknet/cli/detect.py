@@ -17,7 +17,7 @@ _FRACTION, _COUNT = click.FloatRange(0, 1), click.IntRange(1)
 
 @click.command()
 @click.argument("positional", metavar="[CFG WEIGHTS [NAMES]] SOURCE...", nargs=-1)
-@click.option("--model", metavar="NAME", help="A model from `cldarknet models`, downloaded once.")
+@click.option("--model", metavar="NAME", help="From `cldarknet models`.  [default: built in]")
 @click.option("--cfg", metavar="FILE", help="A Darknet cfg.")
 @click.option("--weights", metavar="FILE", help="Its weights.")
 @click.option("--names", metavar="FILE", help="Class names, one to a line.")
@@ -97,6 +97,11 @@ def detect(
         letterbox=letterbox,
         size=size,
     )
+    if given.is_default and given.names is None:
+        known = (
+            f"The built-in model knows {len(detector.names)} classes: {', '.join(detector.names)}."
+        )
+        console.note(f"{known} --model yolov4-tiny knows 80.", "dim")
     search = search_with(detector, thresh, nms, batch, tile, track)
     if classes is not None:
         search = replace(search, classes=_class_ids(classes, detector.names))
@@ -105,9 +110,7 @@ def detect(
 
 
 def _check_complete(given: Arguments) -> None:
-    if given.model is None and given.cfg is None and given.weights is None:
-        raise click.UsageError("name a model: --model yolov4-tiny, or a cfg and its weights.")
-    if given.model is None and (given.cfg is None or given.weights is None):
+    if given.lacks_a_file:
         missing = "--cfg" if given.cfg is None else "--weights"
         problem = f"a cfg and its weights go together, but {missing} is missing."
         raise click.UsageError(f"{problem} A file with an unusual suffix needs that option.")

@@ -9,7 +9,7 @@ from cldarknet.cli.arguments import cfg_and_weights
 from cldarknet.errors import megabytes, printable
 from cldarknet.formats.weights import read_weights
 from cldarknet.layers.layer import Layer
-from cldarknet.models import MODELS, find_model, model_folder
+from cldarknet.models import BUILT_IN, MODELS, find_model, model_folder
 from cldarknet.network.architecture import Architecture
 from cldarknet.runtime.devices import devices as all_devices
 from cldarknet.runtime.devices import select_device, self_test
@@ -62,9 +62,9 @@ def info(positional: tuple[str, ...], size: tuple[int, int] | None) -> None:
 @click.command()
 @click.option("--download", metavar="NAME", multiple=True, help="Fetch this model now.")
 def models(download: tuple[str, ...]) -> None:
-    """List the published models that --model can name.
+    """List the models that --model can name.
 
-    CLDARKNET_MODELS sets the folder for their weights. CLDARKNET_MIRROR sets an address that
+    CLDARKNET_MODELS sets the folder for downloads. CLDARKNET_MIRROR sets an address that
     holds NAME.weights, to be used in place of the publishers'.
     """
     for model in [find_model(name) for name in download]:
@@ -74,10 +74,11 @@ def models(download: tuple[str, ...]) -> None:
         network = Architecture(model.cfg)
         size = megabytes(4 * sum(map(_parameters, network.layers)))
         shape = f"{network.input.width}x{network.input.height}"
-        state = "yes" if model.is_downloaded else "no"
-        rows.append((name, shape, f"{network.flops / 1e9:.1f}", size, state))
-    console.print_table(["Model", "Input", ">GFLOP", ">Weights", "Downloaded"], rows)
-    print(f"All know the 80 COCO classes. Weights are kept in {printable(str(model_folder()))}.")
+        state = "built in" if model is BUILT_IN else "yes" if model.is_at_hand else "no"
+        classes = network.heads[0].classes
+        rows.append((name, classes, shape, f"{network.flops / 1e9:.1f}", size, state))
+    console.print_table(["Model", ">Classes", "Input", ">GFLOP", ">Weights", "Downloaded"], rows)
+    print(f"Downloads are kept in {printable(str(model_folder()))}.")
 
 
 def _parameters(layer: Layer) -> int:

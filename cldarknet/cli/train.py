@@ -1,5 +1,6 @@
 """`cldarknet train` and `cldarknet map`."""
 
+import logging
 import signal
 import time
 from pathlib import Path
@@ -14,7 +15,8 @@ from cldarknet.detect.detector import count_classes
 from cldarknet.errors import CldarknetError, printable
 from cldarknet.formats.data import read_data
 from cldarknet.formats.files import prepare_folder
-from cldarknet.models import find_model
+from cldarknet.formats.names import read_names
+from cldarknet.models import BUILT_IN, Model, find_model
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Options
 from cldarknet.runtime.devices import select_device
@@ -22,6 +24,8 @@ from cldarknet.train import metrics, plots
 from cldarknet.train.dataset import Scan, class_names
 from cldarknet.train.evaluation import judge
 from cldarknet.train.trainer import Progress, Trainer
+
+log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -114,7 +118,7 @@ def _stopper(trainer: Trainer) -> "console.Handler":
 
 @click.command("map")
 @click.argument("positional", metavar="DATA [CFG WEIGHTS]", nargs=-1, required=True)
-@click.option("--model", metavar="NAME", help="A model from `cldarknet models`.")
+@click.option("--model", metavar="NAME", help="From `cldarknet models`.  [default: built in]")
 @options.size
 @click.option(
     "--thresh", type=click.FloatRange(0, 1), default=0.25, help="For precision and recall."
@@ -145,11 +149,16 @@ def map_command(
 ) -> None:
     """Score a detector on DATA's valid pictures: Darknet's mAP@0.5 and COCO's mAP@0.5:0.95."""
     data, given = data_and_model(positional, model)
-    if given.model is None and (given.cfg is None or given.weights is None):
+    if given.lacks_a_file:
         raise click.UsageError("name a model with --model, or a cfg and its weights.")
-    architecture = Architecture(given.cfg or find_model(given.model).cfg, size)
+    if given.is_default:
+        console.note("Scoring the built-in model, for PASCAL VOC. --model names another.", "dim")
+    named = BUILT_IN if given.model is None else find_model(given.model)
+    architecture = Architecture(given.cfg or named.cfg, size)
     described, classes = read_data(data), count_classes(architecture)
-    names, scan = class_names(described, classes, architecture.cfg), Scan(described, classes)
+    names, scan = class_names(described, classes, given.cfg or named.name), Scan(described, classes)
+    if described.names and given.weights is None:
+        _check_same_classes(names, named)
     if not described.valid:
         raise CldarknetError(f"{data} names no `valid` pictures.")
     examples = scan.validation(decode=False)
@@ -158,7 +167,7 @@ def map_command(
     if not no_save:
         prepare_folder(Path(output))
     chosen = select_device(device)
-    graph = architecture.load(given.weights or find_model(given.model).fetch())
+    graph = architecture.load(given.weights or named.fetch())
     console.note(f"Using {chosen} on {console.count(len(examples), 'picture')}.", "dim")
     judged = judge(graph, chosen, architecture.letterbox, examples, Options(precision=precision))
     scores = metrics.score(judged, classes)
@@ -176,6 +185,17 @@ def map_command(
         table = metrics.confusion(judged, classes, thresh)
         plots.plot_confusion(Path(output, "confusion.png"), table, names, thresh)
         console.note(f"Saved precision_recall.png and confusion.png in {output}.", "dim")
+
+
+def _check_same_classes(names: list[str], model: Model) -> None:
+    """A few may differ in spelling alone, as motorbike and motorcycle do."""
+    theirs, own = [name.casefold() for name in names], read_names(model.names)
+    differing = [number for number, name in enumerate(theirs) if name != own[number]]
+    moved = [number for number in differing if theirs[number] in own]
+    if moved or len(differing) > len(own) / 2:
+        first = (moved or differing)[0]
+        example = f"class {first} is {names[first]!r} here but {own[first]!r} in {model.name}"
+        log.warning(f"{example}, and {len(differing)} differ. Classes are matched by number.")
 
 
 def _print_scores(scores: metrics.Scores, names: list[str], thresh: float) -> None:

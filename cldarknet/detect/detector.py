@@ -15,7 +15,7 @@ from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.formats.names import read_names
 from cldarknet.kernels.pictures import Picture, Settings
 from cldarknet.media.images import AnyImage, as_pixels
-from cldarknet.models import find_model
+from cldarknet.models import BUILT_IN, find_model
 from cldarknet.network.architecture import Architecture, Size
 from cldarknet.network.arguments import check_count, check_number, check_precision
 from cldarknet.network.executor import Options
@@ -26,10 +26,10 @@ Names = StrPath | Sequence[str] | Mapping[int, str] | None
 
 
 class Detector:
-    """Finds objects with a published model, or with a cfg and its weights. Threads may share it.
+    """Finds objects with the built-in model, a named one, or a cfg and its weights.
 
-    `weights` can replace a published model's own. `names` is a file or a list; without it,
-    a cfg's classes are labelled by number. `letterbox` and `size` replace what the cfg says.
+    Threads may share it. `weights` can replace a named model's own. `names` is a file or a list;
+    without it, a cfg's classes are numbered. `letterbox` and `size` replace what the cfg says.
     """
 
     def __init__(
@@ -45,20 +45,22 @@ class Detector:
         size: Size = None,
     ) -> None:
         check_precision(precision)
+        if model is None and cfg is None and weights is None:
+            model = BUILT_IN.name
         if model is not None and cfg is None:
-            published = find_model(model)
-            architecture = Architecture(published.cfg, size)
-            names = published.names if names is None else names
+            named = find_model(model)
+            architecture = Architecture(named.cfg, size)
+            names = named.names if names is None else names
         elif model is None and cfg is not None and weights is not None:
             architecture = Architecture(cfg, size)
         else:
             raise CldarknetError(
                 'give a model\'s name, as in Detector("yolov4-tiny"), or both cfg= and weights=.'
             )
-        self._names = _class_names(names, count_classes(architecture), architecture.cfg)
+        self._names = _class_names(names, count_classes(architecture), model or architecture.cfg)
         self._letterbox = architecture.letterbox if letterbox is None else bool(letterbox)
         chosen = select_device(device)  # before a long download that might be for nothing
-        graph = architecture.load(published.fetch() if weights is None else weights)
+        graph = architecture.load(named.fetch() if weights is None else weights)
         self._pipeline = Pipeline(graph, chosen, Options(precision=precision))
 
     @property

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _BATCH, _EPOCHS, _LEAST_STEPS, _STEPS_PER_CLASS = 64, 100, 1500, 100
 _VALID_SHARE = 0.2
+_OUR_HEADING = re.compile(r"# (.* for the \d+ (COCO|PASCAL VOC) classes|Written by tools/)")
 _NAMES_FILES = (
     "*.names",
     "*.labels",
@@ -201,6 +202,4 @@ def _edited(cfg: Path, edits: Sequence[tuple[Section, dict[str, object]]]) -> st
                 lines[section.lines[key] - 1] = "" if value is None else f"{key}={value}"
             elif value is not None:
                 lines[section.line - 1] += f"\n{key}={value}"
-    return "\n".join(
-        line for line in lines if "for the 80 COCO" not in line and "write_cfgs" not in line
-    )
+    return "\n".join(line for line in lines if not _OUR_HEADING.match(line))
