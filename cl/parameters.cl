@@ -79,3 +79,31 @@ kernel void update(global const Chunk *chunks, global const Step *step, const Op
     }
     parameters[at] = step->average == ADOPT ? averages[at] : value;
 }
+
+// Sharing the rolling statistics among ranks: see train/exchange.py. Their `places` count from 0.
+#define STATISTICS_ARGUMENTS                                                                     \
+    global const int *places, const int count, global float *before, global float *parameters, \
+    global float *gradients, const float fading
+
+kernel void remember_statistics(STATISTICS_ARGUMENTS)
+{
+    const int item = get_global_id(0);
+    if (item < count)
+        before[item] = parameters[places[item]];
+}
+
+kernel void offer_statistics(STATISTICS_ARGUMENTS)
+{
+    const int item = get_global_id(0);
+    if (item < count)
+        gradients[places[item]] = fading * (parameters[places[item]] - before[item]);
+}
+
+kernel void adopt_statistics(STATISTICS_ARGUMENTS)
+{
+    const int item = get_global_id(0);
+    if (item < count) {
+        parameters[places[item]] = before[item] + gradients[places[item]];
+        gradients[places[item]] = 0.0f;
+    }
+}

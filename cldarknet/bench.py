@@ -18,6 +18,7 @@ from cldarknet.formats.weights import ArraySpec, Weights, read_weights, write_we
 from cldarknet.graph.tensors import Floats
 from cldarknet.media.images import Pixels, read_image
 from cldarknet.network.architecture import Architecture
+from cldarknet.ranks import ALONE, Ranks
 from cldarknet.resources import SAMPLE_PHOTO
 from cldarknet.runtime.device import Device
 from cldarknet.train.augmentation import Augmentation
@@ -112,13 +113,13 @@ def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
 
 @contextmanager
 def training_steps(
-    architecture: Architecture, weights: StrPath, batch: int, device: Device
+    architecture: Architecture, weights: StrPath, batch: int, device: Device, ranks: Ranks = ALONE
 ) -> Iterator[tuple[Callable[[], object], Learner]]:
     """Yield a call that makes one whole step, from cached photos to the update."""
     architecture.net.values |= {"batch": str(batch), "subdivisions": "1", "burn_in": "0"}
     architecture.net.values["learning_rate"] = "1e-6"  # one photo must not make it diverge
     recipe, size = (
-        Recipe(architecture, 10**6),
+        Recipe(architecture, 10**6, ranks),
         (architecture.input.width, architecture.input.height),
     )
     learner = Learner(recipe, read_weights(weights, architecture.specs).arrays, device)
@@ -129,7 +130,7 @@ def training_steps(
     example = Example(SAMPLE_PHOTO, boxes, boxes[:0], (width, height))
     with Loader([example], Augmentation(architecture), learner.target, learner.depth) as loader:
         bound = learner.bind(size, recipe.steps, loader.fill_input)
-        batches = [loader.mini_batch([0], batch, size)]
+        batches = [loader.mini_batch([ranks.number], recipe.mini_batch, size)]
         yield lambda: learner.learn(bound, recipe.steps, 0, batches)(), learner
 
 

@@ -54,5 +54,5 @@ class _Commands(click.Group):
 def main() -> None:
     """Darknet/YOLO object detection on any OpenCL device.
 
-    Start with: cldarknet detect --model yolov4-tiny photo.jpg
+    Start with: cldarknet detect photo.jpg
     """

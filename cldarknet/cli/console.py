@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,15 +17,37 @@ from rich.text import Text
 
 from cldarknet import display
 from cldarknet.errors import CldarknetError, printable
+from cldarknet.ranks import Ranks
 
 Handler = Callable[[int, object], None]
 
 
+_is_quiet = False
+
+
+@contextmanager
+def quiet(is_quiet: bool) -> Iterator[None]:
+    """Leave out notes and results, which another rank gives. Errors are still reported."""
+    global _is_quiet
+    earlier, _is_quiet = _is_quiet, is_quiet
+    try:
+        yield
+    finally:
+        _is_quiet = earlier
+
+
 def note(message: str, style: str = "") -> None:
+    if not _is_quiet:
+        _say(message, style)
+
+
+def _say(message: str, style: str) -> None:
     display.stderr.print(Text("\n".join(map(printable, message.split("\n"))), style))
 
 
 def result(text: str) -> None:
+    if _is_quiet:
+        return
     try:
         print(text, flush=True)
     except BrokenPipeError:  # as after `| head`; click ends quietly
@@ -34,11 +57,19 @@ def result(text: str) -> None:
 
 
 def report(error: CldarknetError) -> None:
-    note(f"Error: {error}", "red")
+    _say(f"Error: {error}", "red")
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def devices(own: object, ranks: Ranks) -> str:
+    """The name of this rank's device or, with several ranks, of everybody's."""
+    if ranks.count == 1:
+        return str(own)
+    tally = Counter(ranks.gather(str(own)))
+    return ", ".join(f"{count(number, 'rank')} with {name}" for name, number in tally.items())
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,9 +8,12 @@ import click
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, sort_arguments
 from cldarknet.cli.job import Job, Outputs
+from cldarknet.cli.launching import joined
 from cldarknet.detect.detector import Detector, search_with
 from cldarknet.detect.streaming import Selection
 from cldarknet.errors import did_you_mean
+from cldarknet.ranks import Ranks
+from cldarknet.runtime.devices import select_for_rank
 
 _FRACTION, _COUNT = click.FloatRange(0, 1), click.IntRange(1)
 
@@ -37,7 +40,7 @@ _FRACTION, _COUNT = click.FloatRange(0, 1), click.IntRange(1)
     default=30.0,
     help="How long a live source may be away.",
 )
-@options.device
+@options.devices
 @options.precision
 @click.option("--batch", type=_COUNT, metavar="N", help="Pictures at a time.")
 @click.option(
@@ -86,27 +89,29 @@ def detect(
     given = sort_arguments(positional, model=model, cfg=cfg, weights=weights, names=names)
     _check_complete(given)
     outputs = Outputs(output, not no_save, save_labels, json_path, show, force)
-    job = Job(given.sources, Selection(stride, max_frames, reconnect), outputs)
-    detector = Detector(
-        given.model,
-        cfg=given.cfg,
-        weights=given.weights,
-        names=given.names,
-        device=device,
-        precision=precision,
-        letterbox=letterbox,
-        size=size,
-    )
-    if given.is_default and given.names is None:
-        known = (
-            f"The built-in model knows {len(detector.names)} classes: {', '.join(detector.names)}."
-        )
-        console.note(f"{known} --model yolov4-tiny knows 80.", "dim")
-    search = search_with(detector, thresh, nms, batch, tile, track)
-    if classes is not None:
-        search = replace(search, classes=_class_ids(classes, detector.names))
-    _announce(detector)
-    job.run(search)
+    with joined(device) as comm:
+        ranks = Ranks(comm)
+        with ranks.together():
+            job = Job(
+                given.sources, Selection(stride, max_frames, reconnect), outputs, ranks, track
+            )
+            detector = Detector(
+                given.model,
+                cfg=given.cfg,
+                weights=given.weights,
+                names=given.names,
+                device=select_for_rank(device, ranks.number_on_machine) if comm else device,
+                precision=precision,
+                letterbox=letterbox,
+                size=size,
+            )
+            if given.is_default and given.names is None:
+                _introduce(detector)
+            search = search_with(detector, thresh, nms, batch, tile, track)
+            if classes is not None:
+                search = replace(search, classes=_class_ids(classes, detector.names))
+        _announce(detector, ranks)
+        job.run(search)
 
 
 def _check_complete(given: Arguments) -> None:
@@ -133,7 +138,13 @@ def _class_ids(classes: str, names: Sequence[str]) -> list[int]:
     return ids
 
 
-def _announce(detector: Detector) -> None:
+def _introduce(built_in: Detector) -> None:
+    known = f"{len(built_in.names)} classes: {', '.join(built_in.names)}"
+    console.note(f"The built-in model knows {known}. --model yolov4-tiny knows 80.", "dim")
+
+
+def _announce(detector: Detector, ranks: Ranks) -> None:
     width, height = detector.size
     mode = "letterboxed" if detector.letterbox else "stretched"
-    console.note(f"Using {detector.device}. Pictures are {mode} to {width}x{height}.", "dim")
+    devices = console.devices(detector.device, ranks)
+    console.note(f"Using {devices}. Pictures are {mode} to {width}x{height}.", "dim")

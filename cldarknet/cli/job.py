@@ -26,6 +26,7 @@ from cldarknet.media.live import Live
 from cldarknet.media.source import Finite, Moving, Source
 from cldarknet.media.sources import expand, open_source
 from cldarknet.media.window import WindowClosed, Windows
+from cldarknet.ranks import Ranks
 
 
 @dataclass(frozen=True)
@@ -39,37 +40,61 @@ class Outputs:
 
 
 class Job:
-    """Making one checks all that can be checked without a model."""
+    """Making one checks all that can be checked without a model.
 
-    def __init__(self, names: Sequence[str], selection: Selection, outputs: Outputs) -> None:
-        self._selection = selection
+    Ranks each take a share of the files. The first prints its own results, and then the others'.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        selection: Selection,
+        outputs: Outputs,
+        ranks: Ranks,
+        tracks: bool,
+    ) -> None:
+        self._selection, self._ranks = selection, ranks
+        self._held: list[tuple[dict[str, object] | None, str | None]] = []  # JSON and text
         self._failures, self._lock = 0, threading.Lock()
         self._done: Counter[Source] = Counter()
         self._windows = Windows() if outputs.show else None
         self._sources = list(self._open(names))
         if not self._sources:
             raise SystemExit(1)
+        if ranks.count > 1:
+            _check_divisible(self._sources, outputs.show, tracks)
         self._destinations = plan_destinations(
             self._sources, outputs.output, outputs.draw, outputs.label
         )
         self._json = JsonLines(outputs.json_path, "source", outputs.force)
-        prepare_destinations(self._destinations, outputs.force)
+        if ranks.is_first:
+            prepare_destinations(self._destinations, outputs.force)
         self._listing = report.Listing()
         self._playing_since = 0.0
 
     def run(self, search: Search) -> None:
+        self._ranks.check_alike([source.name for source in self._sources], "sources")
         stream = Stream(search, self._selection, self._fail)
-        files = [source for source in self._sources if isinstance(source, Finite)]
+        files = self._ranks.share([one for one in self._sources if isinstance(one, Finite)])
         live = [source for source in self._sources if isinstance(source, Live)]
         if any(isinstance(source, Moving) for source in self._sources):
             # Kernels are built now, so that they neither delay a frame nor count as its work.
             search.run([Picture(np.zeros((1, 1, 3), np.uint8))] * (search.batch if files else 1))
+        with self._json:
+            with console.quiet(False):
+                self._watch(stream, files, live)
+            for share in self._ranks.gather_at_first(self._held):
+                for entry in share:
+                    self._give(*entry)
+        if self._failures:
+            raise SystemExit(1)
+
+    def _watch(self, stream: Stream, files: Sequence[Finite], live: Sequence[Live]) -> None:
         try:
-            with self._json:
-                if files:
-                    self._pass(files, lambda stages: stream.of_files(files, stages))
-                if live:
-                    self._pass(live, lambda stages: stages.ahead(stream.of_live(live, stages), 1))
+            if files:
+                self._pass(files, lambda stages: stream.of_files(files, stages))
+            if live:
+                self._pass(live, lambda stages: stages.ahead(stream.of_live(live, stages), 1))
         except WindowClosed:
             pass
         except KeyboardInterrupt:
@@ -81,22 +106,24 @@ class Job:
         for source, tracker in stream.trackers.items():
             name = source.name if source else "The pictures"
             line = f"{name}, distinct objects: {report.tally(tracker.counts)}"
-            (console.note if self._json.is_stdout else console.result)(printable(line))
-        if self._failures:
-            raise SystemExit(1)
+            if self._json.is_stdout:
+                console.note(line)
+            else:
+                self._give(None, printable(line))
 
     def _open(self, names: Sequence[str]) -> Iterator[Source]:
+        fail = self._fail if self._ranks.is_first else lambda _: None  # all open the same
         for name in names:
             try:
                 entries = expand(name, leaving_out=Path(DEFAULT_FOLDER))
             except CldarknetError as error:
-                self._fail(error)
+                fail(error)
                 continue
             for entry in entries:
                 try:
                     yield open_source(entry)
                 except CldarknetError as error:
-                    self._fail(error)
+                    fail(error)
 
     def _fail(self, error: CldarknetError) -> None:
         """One bad input among many is named and passed over."""
@@ -134,10 +161,17 @@ class Job:
         return None if total == math.inf else int(total)
 
     def _print(self, result: Result) -> None:
-        if self._json.is_wanted:
-            self._json.write(report.record(result.frame))
-        if not self._json.is_stdout:
-            self._listing.print(result.frame)
+        record = report.record(result.frame) if self._json.is_wanted else None
+        self._give(record, None if self._json.is_stdout else self._listing.text(result.frame))
+
+    def _give(self, record: dict[str, object] | None, text: str | None) -> None:
+        if not self._ranks.is_first:
+            self._held.append((record, text))
+            return
+        if record:
+            self._json.write(record)
+        if text:
+            console.result(text)
 
     def _show(self, drawn: Drawn) -> None:
         """A still waits for a key. A file plays no faster than its own pace."""
@@ -169,4 +203,11 @@ class Job:
         written = (self._destinations[source] for source in sources if self._done[source])
         if saved := [path for to in written if (path := to.drawing or to.labels)]:
             line += f". Saved as {saved[0]}" if len(saved) == 1 else f". Saved in {saved[0].parent}"
-        console.note(f"{line}.", "dim")
+        console.note(f"Rank {self._ranks.number}: " * (self._ranks.count > 1) + f"{line}.", "dim")
+
+
+def _check_divisible(sources: Sequence[Source], shows: bool, tracks: bool) -> None:
+    if shows or any(isinstance(source, Live) for source in sources):
+        raise CldarknetError("ranks share files alone. Use one device for --show or a live source.")
+    if tracks and not all(isinstance(source, Moving) for source in sources):
+        raise CldarknetError("--track follows objects from picture to picture. Use one device.")

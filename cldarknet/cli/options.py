@@ -28,6 +28,9 @@ size = click.option(
     "--size", metavar="N|WxH", callback=_parse_size, help="The network's input, if not the cfg's."
 )
 device = click.option("--device", metavar="SPEC", help=f"{DEVICE_HELP}  [default: the fastest]")
+devices = click.option(
+    "--device", metavar="SPEC", help=f"{DEVICE_HELP} 0,1 shares the work.  [default: the fastest]"
+)
 precision = click.option(
     "--precision",
     type=click.Choice(PRECISIONS, case_sensitive=False),

@@ -43,7 +43,7 @@ class Listing:
     def __init__(self) -> None:
         self._in_view: dict[str, Counter[str]] = {}
 
-    def print(self, frame: Frame) -> None:
+    def text(self, frame: Frame) -> str | None:
         found = frame.detections
         if frame.time is None:
             width = max(map(len, found.labels), default=0)
@@ -51,11 +51,12 @@ class Listing:
             for _, label, confidence, (left, top, right, bottom) in _rows(found):
                 corners = f"({left:.0f}, {top:.0f}) to ({right:.0f}, {bottom:.0f})"
                 lines.append(f"  {label:{width}}  {confidence:4.0%}  {corners}")
-            console.result("\n".join(map(printable, lines)))
-        elif (counts := Counter(found.labels)) != self._in_view.get(frame.source):
+            return "\n".join(map(printable, lines))
+        if (counts := Counter(found.labels)) != self._in_view.get(frame.source):
             self._in_view[frame.source] = counts
             moment = f"{clock_time(frame.time)}, frame {frame.index}"
-            console.result(printable(f"{frame.source} at {moment}: {tally(counts)}"))
+            return printable(f"{frame.source} at {moment}: {tally(counts)}")
+        return None
 
 
 def _rows(found: Detections) -> Iterator[tuple[int, str, float, list[float]]]:

@@ -11,6 +11,7 @@ from cldarknet import display
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import data_and_model
 from cldarknet.cli.json_lines import JsonLines
+from cldarknet.cli.launching import joined
 from cldarknet.detect.detector import count_classes
 from cldarknet.errors import CldarknetError, printable
 from cldarknet.formats.data import read_data
@@ -19,6 +20,7 @@ from cldarknet.formats.names import read_names
 from cldarknet.models import BUILT_IN, Model, find_model
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Options
+from cldarknet.ranks import Ranks, SharedError
 from cldarknet.runtime.devices import select_device
 from cldarknet.train import metrics, plots
 from cldarknet.train.dataset import Scan, class_names
@@ -47,7 +49,7 @@ _SECONDS_BETWEEN_LINES = 30
 @click.option("--resume", is_flag=True, help="Go on exactly where the run in the output stopped.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--no-map", is_flag=True, help="Do not evaluate, and keep no best weights.")
-@options.device
+@options.devices
 @click.option("--precision", type=click.Choice(["fp32"], case_sensitive=False), default="fp32")
 @click.option("--force", is_flag=True, help="Replace an earlier run's checkpoints.")
 def train(
@@ -69,20 +71,26 @@ def train(
     data, given = data_and_model(positional)
     if given.cfg is None:
         raise click.UsageError("name a cfg. `cldarknet init` makes one that fits the data set.")
-    trainer = Trainer(
-        data,
-        given.cfg,
-        given.weights,
-        output=output,
-        steps=steps,
-        seed=seed,
-        resume=resume,
-        force=force,
-        evaluate=not no_map,
-        device=device,
-        precision=precision,
-    )
-    console.note(f"Training on {trainer.device}.", "dim")
+    with joined(device) as comm:
+        trainer = Trainer(
+            data,
+            given.cfg,
+            given.weights,
+            output=output,
+            steps=steps,
+            seed=seed,
+            resume=resume,
+            force=force,
+            evaluate=not no_map,
+            device=device,
+            precision=precision,
+            comm=comm,
+        )
+        console.note(f"Training on {console.devices(trainer.device, Ranks(comm))}.", "dim")
+        _run(trainer)
+
+
+def _run(trainer: Trainer) -> None:
     for number in console.ending_signals():
         signal.signal(number, _stopper(trainer))
     began = said = time.monotonic()
@@ -102,7 +110,7 @@ def train(
 
         weights = trainer.run(show)
     if trainer.step < trainer.steps:
-        raise CldarknetError(f"stopped and saved after step {trainer.step:,}. Go on with --resume.")
+        raise SharedError(f"stopped and saved after step {trainer.step:,}. Go on with --resume.")
     console.result(
         printable(f"Done in {time.monotonic() - began:,.0f} s. The weights are {weights}")
     )

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cldarknet.graph.tensors import Floats, Parameter
 from cldarknet.kernels.target import Pack
@@ -82,6 +83,15 @@ class Master:
         places = self._places_of(_key(parameter, "gradient"), pack)
         arguments = parts, part_count, places, places.size // 4, self.gradients
         return Launch(self._program, "collect", (places.size // 4,), _GROUP, arguments)
+
+    def statistics_plans(self, places: NDArray[np.int32], fading: float) -> list[Plan]:
+        """Those that remember, offer and adopt the rolling statistics at these places."""
+        queue, room = self._queue, np.resize(places, max(places.size, 1))  # no buffer is empty
+        lists = queue.constant(room), places.size, Buffer(queue, room.nbytes)
+        arguments = *lists, self.values, self.gradients, fading
+        kernels = (f"{verb}_statistics" for verb in ("remember", "offer", "adopt"))
+        launches = (Launch(self._program, name, room.shape, _GROUP, arguments) for name in kernels)
+        return [Plan(queue, [launch]) for launch in launches]
 
     def update(self) -> None:
         for plan in self._plans:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 from functools import cache
 
@@ -30,19 +31,38 @@ def devices() -> list[Device]:
 
 def select_device(spec: DeviceSpec = None) -> Device:
     """Return the fastest working device that matches a number, a kind or part of a name."""
-    if spec is None:
-        spec = os.environ.get("CLDARKNET_DEVICE", "")
     if not devices():
         raise CldarknetError(f"no OpenCL device was found.\n{installation_advice()}")
-    matches = [spec] if isinstance(spec, Device) else _matching(str(spec).strip().lower())
     failures: list[str] = []
-    for device in sorted(matches, key=_expected_speed, reverse=True):
+    for device in sorted(_named(spec), key=_expected_speed, reverse=True):
         if (failure := self_test(device)) is None:
             for earlier in failures:
                 log.warning(f"{earlier}\nUsing {device} instead.")
             return device
         failures.append(f"{device} failed its self-test: {failure}")
     raise CldarknetError("\n".join([*failures, installation_advice()]))
+
+
+def select_for_rank(spec: DeviceSpec, place: int) -> Device:
+    """The ranks of a machine take turns: along a list such as "0,1", or over the best's equals."""
+    if isinstance(spec, str) and "," in spec and re.fullmatch(r"[\d,\s]+", spec):
+        listed = spec.replace(",", " ").split() or [spec]
+        return select_device(listed[place % len(listed)])
+    best = select_device(spec)
+    if place == 0:
+        return best
+    equals = [
+        device
+        for device in _named(spec)
+        if (device.platform, device.name) == (best.platform, best.name) and not self_test(device)
+    ]
+    return equals[place % len(equals)]
+
+
+def _named(spec: DeviceSpec) -> list[Device]:
+    if spec is None:
+        spec = os.environ.get("CLDARKNET_DEVICE", "")
+    return [spec] if isinstance(spec, Device) else _matching(str(spec).strip().lower())
 
 
 @cache

@@ -119,11 +119,12 @@ class Upload:
         self.buffer.reserve(size)
         if size > self._host.size:
             room = min(size + size // 4, self._queue.max_buffer)  # pinning is slow, so do it seldom
-            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+            use: Any = cl.map_flags.READ | cl.map_flags.WRITE
             with self._queue.device.errors():
                 pinned = cl.Buffer(self._queue.device.context, flags, room)
                 mapped: Any = cl.enqueue_map_buffer(
-                    self._side.handle, pinned, cl.map_flags.WRITE, 0, (room,), self._host.dtype
+                    self._side.handle, pinned, use, 0, (room,), self._host.dtype
                 )
             self._host = mapped[0]  # pyopencl's annotation omits the event that comes with it
         self._size = size

@@ -44,8 +44,8 @@ def judge(
         return [Judged(rows, e.boxes, e.difficult) for rows, e in zip(found, examples, strict=True)]
 
 
-def accuracy(graph: Graph, device: Device, examples: Sequence[Example]) -> float:
-    """A classifier's share of right first answers, on the centre of each picture."""
+def right_answers(graph: Graph, device: Device, examples: Sequence[Example]) -> int:
+    """How many of a classifier's first answers are right, on the centre of each picture."""
     executor, shape = Executor(graph, device), graph.input.shape
 
     def planes(example: Example) -> Floats:
@@ -58,4 +58,4 @@ def accuracy(graph: Graph, device: Device, examples: Sequence[Example]) -> float
     with Stages() as stages:
         inputs = tracked(stages.map("", planes, examples, THREADS), "Evaluating", len(examples))
         answers = [executor.forward(x[None])[0].argmax() for x in inputs]
-    return float(np.mean(np.equal(answers, [example.boxes[0, 0] for example in examples])))
+    return int(np.sum(np.equal(answers, [example.boxes[0, 0] for example in examples])))

@@ -1,4 +1,4 @@
-"""A network that learns on one device. Nothing here waits for the device within a step."""
+"""A network that learns on one device. Within a step, only an exchange waits for the device."""
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +24,7 @@ from cldarknet.layers.layer import Training
 from cldarknet.network.executor import DEFAULTS, Options, place_tensors
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Launch, Mailbox, Plan, Queue, Receipt
+from cldarknet.train.exchange import Exchange
 from cldarknet.train.recipe import Phase, Recipe
 
 STEPS_AHEAD = 2  # that the host may have queued
@@ -65,7 +66,7 @@ class Learner:
         self._specs = list(arrays)
         if not self._specs:
             raise CldarknetError(f"{recipe.architecture.cfg} has no weights to train.")
-        self.depth = STEPS_AHEAD * recipe.subdivisions + 1
+        self.depth = STEPS_AHEAD * len(recipe.own_parts) + 1
         self._step, self._starts, self._truths = (Mailbox(queue, self.depth) for _ in range(3))
         values = np.concatenate([array.ravel() for array in arrays.values()])
         self._places = self._split(np.arange(1, values.size + 1, dtype=np.int32))
@@ -80,6 +81,7 @@ class Learner:
             costs=Buffer(queue),
             folded=Buffer(queue),
         )
+        self._exchange = Exchange(queue, self.master, recipe) if recipe.ranks.count > 1 else None
         self._buffers: list[Buffer] = []  # shared by every pass
         self._passes: dict[tuple[Size, Phase], Pass] = {}
 
@@ -135,7 +137,9 @@ class Learner:
         recipe, rule = self.recipe, self.recipe.optimiser
         rate = self.rate(step, seed)
         gains = 1 / (1 - rule.b1**step), 1 / (1 - rule.b2**step)
-        for part, batch in enumerate(batches):
+        if self._exchange:
+            self._exchange.begin()
+        for part, batch in zip(recipe.own_parts, batches, strict=True):
             seen = (step - 1) * recipe.batch + (part + 1) * recipe.mini_batch
             own_seed = zlib.crc32(f"{seed} {step} {part}".encode())
             averaging = recipe.averaging(step)
@@ -146,10 +150,12 @@ class Learner:
             self._truths.post(batch.truths.tobytes())
             batch.send_input()
             bound.plan.run()
+        if self._exchange:
+            self._exchange.finish()
         self.master.update()
         cost = Receipt(self.queue, self.target.cost)
         losses = sum(isinstance(op, Loss) for op in bound.graph.operations)
-        return lambda: cost.wait() / losses / recipe.batch
+        return lambda: sum(recipe.ranks.gather(cost.wait())) / losses / recipe.batch
 
     def rate(self, step: int, seed: int) -> float:
         return self.recipe.rate.at(step, zlib.crc32(f"{seed} {step}".encode()) / 2**32)

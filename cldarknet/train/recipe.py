@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cldarknet.formats.cfg import Section
+from cldarknet.graph.tensors import round_up
 from cldarknet.kernels.master import Optimiser, Span
 from cldarknet.kernels.training_target import ADOPT, FOLLOW, LEAVE, START
 from cldarknet.network.architecture import Architecture
+from cldarknet.ranks import ALONE, Ranks
 
 _POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random")
 _NEVER = 2**31 - 1
@@ -83,10 +85,12 @@ class Phase:
 
 
 class Recipe:
-    """`steps` replaces `max_batches`, and scales the schedule with it."""
+    """`steps` replaces `max_batches`, and scales the schedule with it. Ranks share the batch."""
 
-    def __init__(self, architecture: Architecture, steps: int | None = None) -> None:
-        self.architecture = architecture
+    def __init__(
+        self, architecture: Architecture, steps: int | None = None, ranks: Ranks = ALONE
+    ) -> None:
+        self.architecture, self.ranks = architecture, ranks
         net, layers = architecture.net, architecture.layers
         for layer in layers:
             layer.check_trainable()
@@ -96,6 +100,12 @@ class Recipe:
         batch, self.subdivisions = net.integer("batch", 1, 1), net.integer("subdivisions", 1, 1)
         if self.subdivisions > batch:
             raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
+        self.subdivisions = round_up(self.subdivisions, ranks.count)
+        if self.subdivisions > batch:
+            problem = f"{ranks.count} ranks need a batch of at least {self.subdivisions}."
+            raise net.error(problem, "batch")
+        each = self.subdivisions // ranks.count
+        self.own_parts = range(ranks.number * each, (ranks.number + 1) * each)
         self.mini_batch = batch // self.subdivisions
         self.batch = self.mini_batch * self.subdivisions
         if batch == 1:
@@ -111,6 +121,7 @@ class Recipe:
         self.rate = Rate(net, max_batches, self._stretch)
         betas = net.real("b1", 0.9), net.real("b2", 0.999), net.real("eps", 1e-6)
         momentum, ema_alpha = net.real("momentum", 0.9), net.real("ema_alpha", 0)
+        momentum *= ranks.is_first  # it is kept among the gradients, which the ranks add up
         self.optimiser = Optimiser(self.batch, momentum, *betas, ema_alpha, net.flag("adam"))
         self.label_smooth_eps = net.real("label_smooth_eps", 0)
         # For each layer that stops the backward pass, the first step at which it no longer does.

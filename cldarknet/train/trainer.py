@@ -3,10 +3,12 @@
 import logging
 import math
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +21,9 @@ from cldarknet.formats.weights import ArraySpec
 from cldarknet.graph.tensors import Floats
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.arguments import check_count
+from cldarknet.ranks import Ranks, SharedError
 from cldarknet.runtime.device import Device
-from cldarknet.runtime.devices import DeviceSpec, select_device
+from cldarknet.runtime.devices import DeviceSpec, select_for_rank
 from cldarknet.train import evaluation, metrics
 from cldarknet.train.augmentation import Augmentation
 from cldarknet.train.checkpoints import Checkpoints, History
@@ -64,58 +67,73 @@ class Trainer:
         evaluate: bool = True,
         device: DeviceSpec = None,
         precision: str = "fp32",
+        comm: Any = None,
     ) -> None:
-        if precision != "fp32":
-            raise CldarknetError(f"training is in fp32, not {precision!r}.")
-        steps = None if steps is None else check_count("steps", steps)
-        if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
-            raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
-        described, architecture = read_data(data), Architecture(cfg)
-        self._architecture = architecture
-        self._files = files = Checkpoints(Path(output or described.backup), Path(cfg).stem)
-        self._state: dict[str, Floats] = {}
-        if resume:
-            self._history, self._state = files.load_state(sum(s.size for s in architecture.specs))
-            recipe = Recipe(architecture, self._steps_to_resume(steps, seed))
-            arrays, _ = starting_weights(architecture, None, 0)
-            unused = f", so {weights} is not used" if weights else ""
-            origin = f"Resuming after step {self._history.step:,}{unused}."
-        else:
-            if weights and Path(weights).resolve() in map(Path.resolve, files.earlier()):
-                raise CldarknetError(f"this run would replace {weights}. Choose another --output.")
-            if not force and (earlier := files.earlier()):
-                advice = "Go on with --resume, choose another --output, or replace it with --force."
-                raise CldarknetError(f"{earlier[0]} exists. {advice}")
-            recipe = Recipe(architecture, steps)
-            self._history = History(int(seed or 0), recipe.steps)
-            arrays, origin = starting_weights(architecture, weights, self._history.seed)
-        self._history.steps, self._augmentation = recipe.steps, Augmentation(architecture)
+        self._ranks = ranks = Ranks(comm)
+        with ranks.together():
+            if precision != "fp32":
+                raise CldarknetError(f"training is in fp32, not {precision!r}.")
+            steps = None if steps is None else check_count("steps", steps)
+            if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+                raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
+            described, architecture = read_data(data), Architecture(cfg)
+            self._architecture = architecture
+            self._files = files = Checkpoints(Path(output or described.backup), Path(cfg).stem)
+            self._state: dict[str, Floats] = {}
+            if resume:
+                self._history, self._state = files.load_state(
+                    sum(s.size for s in architecture.specs)
+                )
+                recipe = Recipe(architecture, self._steps_to_resume(steps, seed), ranks)
+                arrays, _ = starting_weights(architecture, None, 0)
+                unused = f", so {weights} is not used" if weights else ""
+                origin = f"Resuming after step {self._history.step:,}{unused}."
+            else:
+                if weights and Path(weights).resolve() in map(Path.resolve, files.earlier()):
+                    raise CldarknetError(
+                        f"this run would replace {weights}. Choose another --output."
+                    )
+                if not force and (earlier := files.earlier()):
+                    advice = (
+                        "Go on with --resume, choose another --output, or replace it with --force."
+                    )
+                    raise CldarknetError(f"{earlier[0]} exists. {advice}")
+                recipe = Recipe(architecture, steps, ranks)
+                self._history = History(int(seed or 0), recipe.steps)
+                arrays, origin = starting_weights(architecture, weights, self._history.seed)
+            self._history.steps, self._augmentation = recipe.steps, Augmentation(architecture)
 
-        is_detector = bool(architecture.heads)
-        classes = (
-            count_classes(architecture) if is_detector else architecture.layers[-1].output.size
-        )
-        if architecture.input.channels not in (1, 3):
-            raise architecture.net.error("pictures give 1 or 3 channels.", "channels")
-        if not described.train or not (is_detector or described.names):
-            raise CldarknetError(f"{data} needs `train` and, for a classifier, `labels`.")
-        names = class_names(described, classes, cfg)
-        scan = Scan(described, classes, None if is_detector else names)
-        examples = scan.examples(described.train, decode=True)
-        self._valid = scan.validation(decode=True) if evaluate and described.valid else []
-        scan.check_overlap(examples, self._valid)
-        scan.stop_at_errors()
-        if not any(len(example.boxes) for example in examples):
-            raise CldarknetError(f"the training pictures of {data} have no boxes at all.")
-        if evaluate and not self._valid:
-            log.warning(f"{data} has no `valid` pictures, so no best weights are kept.")
-        self._score_every = max(100, _EPOCHS_BETWEEN_SCORES * len(examples) // recipe.batch)
+            is_detector = bool(architecture.heads)
+            classes = (
+                count_classes(architecture) if is_detector else architecture.layers[-1].output.size
+            )
+            if architecture.input.channels not in (1, 3):
+                raise architecture.net.error("pictures give 1 or 3 channels.", "channels")
+            if not described.train or not (is_detector or described.names):
+                raise CldarknetError(f"{data} needs `train` and, for a classifier, `labels`.")
+            names = class_names(described, classes, cfg)
+            scan = Scan(described, classes, None if is_detector else names)
+            examples = scan.examples(described.train, decode=True)
+            self._valid = scan.validation(decode=True) if evaluate and described.valid else []
+            scan.check_overlap(examples, self._valid)
+            scan.stop_at_errors()
+            if not any(len(example.boxes) for example in examples):
+                raise CldarknetError(f"the training pictures of {data} have no boxes at all.")
+            if evaluate and not self._valid:
+                log.warning(f"{data} has no `valid` pictures, so no best weights are kept.")
+            self._score_every = max(100, _EPOCHS_BETWEEN_SCORES * len(examples) // recipe.batch)
 
-        self._learner = learner = Learner(recipe, arrays, select_device(device))
-        self._loader = Loader(examples, self._augmentation, learner.target, learner.depth)
-        learner.check_fit(self._augmentation.largest_size, self._loader.cache_bytes)
-        prepare_folder(files.folder)
-        log.info(origin)
+            self._learner = learner = Learner(
+                recipe, arrays, select_for_rank(device, ranks.number_on_machine)
+            )
+            self._loader = Loader(examples, self._augmentation, learner.target, learner.depth)
+            learner.check_fit(self._augmentation.largest_size, self._loader.cache_bytes)
+            prepare_folder(files.folder)
+            log.info(origin)
+        if ranks.count > 1:
+            start = [zlib.crc32(one.tobytes()) for one in (*arrays.values(), *self._state.values())]
+            counts = len(examples), len(self._valid), recipe.batch, self.step, self.steps
+            ranks.check_alike((start, counts, self._history.seed), "data, cfg, weights and output")
         self._is_stopping = self._has_run = False
         self._has_checkpoint = resume
         self._saved_at = self._charted_at = time.monotonic()
@@ -138,7 +156,10 @@ class Trainer:
         if self._has_run:
             raise CldarknetError("a Trainer runs once. Make another, with resume=True.")
         self._has_run = True
-        self._files.set_aside_other_charts()
+        if self._ranks.is_first:
+            self._files.set_aside_other_charts()
+        else:
+            self._state.pop("gradients", None)  # the first rank keeps the momentum
         self._learner.master.write(self._state)
         with self._loader, Stages() as stages:
             for progress in self._steps(stages.ahead(self._mini_batches(), STEPS_AHEAD)):
@@ -164,7 +185,7 @@ class Trainer:
         recipe, seed = self._learner.recipe, self._history.seed
         for step in range(self.step + 1, self.steps + 1):
             size = self._augmentation.size_at(step, self.steps, seed)
-            keys = ([seed, step, part + 1] for part in range(recipe.subdivisions))
+            keys = ([seed, step, part + 1] for part in recipe.own_parts)
             yield (
                 step,
                 size,
@@ -179,8 +200,9 @@ class Trainer:
             bound = learner.bind(size, step, self._loader.fill_input)
             pending.append(learner.learn(bound, step, history.seed, batches))
             is_due = step % self._score_every == 0 and step >= learner.recipe.rate.burn_in
-            scores, ends = bool(self._valid) and (is_due or step == self.steps), self._is_stopping
-            is_late = time.monotonic() > self._saved_at + _SAVE_SECONDS
+            scores = bool(self._valid) and (is_due or step == self.steps)
+            wishes = self._is_stopping, time.monotonic() > self._saved_at + _SAVE_SECONDS
+            ends, is_late = map(any, zip(*self._ranks.gather(wishes), strict=True))
             saves = scores or ends or is_late or step % _SAVE_STEPS == 0 or step == self.steps
             while len(pending) >= (1 if saves else STEPS_AHEAD):
                 done, loss = history.step + 1, pending.popleft()()
@@ -194,19 +216,27 @@ class Trainer:
                 return
 
     def _save(self, scores: bool, ends: bool) -> None:
-        """The resume state is written last, so whatever it has not seen is simply done again."""
-        files, history = self._files, self._history
-        state = self._learner.master.read(with_state=True)
+        history, state = self._history, self._learner.master.read(with_state=True)
         self._check_finite(float(np.abs(state["values"]).max()), self.step)
         arrays, seen = self._learner.arrays(state["values"]), self.step * self._learner.recipe.batch
-        files.save_weights(files.last, arrays, seen)
+        with self._ranks.together():
+            if self._ranks.is_first:
+                self._files.save_weights(self._files.last, arrays, seen)
         self._has_checkpoint = True
         if scores:
             score = self._score(arrays)
             history.rows[-1] = (*history.rows[-1][:3], score)
-            if score >= history.best:
-                history.best = score
-                files.save_weights(files.best, arrays, seen)
+            history.best = max(history.best, score)
+        with self._ranks.together():
+            if self._ranks.is_first:
+                self._save_the_rest(state, seen, ends)
+        self._saved_at = time.monotonic()
+
+    def _save_the_rest(self, state: dict[str, Floats], seen: int, ends: bool) -> None:
+        """The resume state is written last, so whatever it has not seen is simply done again."""
+        files, history, arrays = self._files, self._history, self._learner.arrays(state["values"])
+        if history.rows[-1][3] == history.best:
+            files.save_weights(files.best, arrays, seen)
         if self.step == self.steps:
             files.save_weights(files.final, arrays, seen)
         with file_errors("remove", files.folder):  # what a replaced run has left
@@ -217,22 +247,24 @@ class Trainer:
                 if not is_ours:
                     path.unlink(missing_ok=True)
         files.save_state(history, state)
-        self._saved_at = time.monotonic()
-        if ends or self.step == self.steps or self._saved_at > self._charted_at + _CHART_SECONDS:
+        if ends or self.step == self.steps or time.monotonic() > self._charted_at + _CHART_SECONDS:
             plot_training(files.chart, history, "mAP@0.5" if self._architecture.heads else "Top-1")
-            self._charted_at = self._saved_at
+            self._charted_at = time.monotonic()
 
     def _score(self, arrays: dict[ArraySpec, Floats]) -> float:
         architecture, graph = self._architecture, self._architecture.lower(arrays)
+        ranks, own = self._ranks, self._ranks.share(self._valid)
         if not architecture.heads:
-            return evaluation.accuracy(graph, self.device, self._valid)
-        judged = evaluation.judge(graph, self.device, architecture.letterbox, self._valid)
+            right = evaluation.right_answers(graph, self.device, own)
+            return sum(ranks.gather(right)) / len(self._valid)
+        shares = ranks.gather(evaluation.judge(graph, self.device, architecture.letterbox, own))
+        judged = [picture for share in shares for picture in share]
         return metrics.score(judged, architecture.heads[0].classes, with_coco=False).map50()
 
     def _check_finite(self, value: float, step: int) -> None:
         if not value < 1e17:  # also NaN, and weights that no reader would take
             kept = f" {self._files.last} is the last good checkpoint." * self._has_checkpoint
-            raise CldarknetError(
+            raise SharedError(
                 f"training diverged at step {step:,}.{kept} Usual causes: a learning_rate that is "
                 "too high, no burn_in, or anchors far from the boxes' sizes."
             )
