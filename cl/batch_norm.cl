@@ -45,7 +45,7 @@ kernel void finish_statistics(global const float *parts, const int count, global
     float mean = *rolling_mean, variance = *rolling_variance;
     if (count > 0) {
         const float from_pivot = total(parts, count, in, 0, c) / pixel_count(in);
-        mean = x[address(in, 0, c)] + from_pivot;
+        mean = load_value(x + address(in, 0, c)) + from_pivot;
         variance = total(parts, count, in, 1, c) / pixel_count(in) - from_pivot * from_pivot;
         variance = variance < 0.0f ? 0.0f : variance;  // NaN stays, so that it is noticed
         *rolling_mean = 0.99f * *rolling_mean + 0.01f * mean;

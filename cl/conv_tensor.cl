@@ -1,33 +1,18 @@
-// Convolution of halves on tensor cores, with sums in float.
-//
-// A work-group owns a TILE_PIXELS x TILE_FILTERS tile and walks the sum TILE_DEPTH terms at a time.
-// Each of its warps keeps a WARP_PIXELS x WARP_FILTERS part of that tile in registers. Patches and
-// weights are copied into a ring of STAGES places in local memory, up to STAGES - 1 steps ahead:
-//
-//     one stage   |<------ TILE_DEPTH halves ------>|    A row is made of chunks of 16 bytes. They
-//                 | 0   1   2   3   4   5   6   7   |    are shuffled by the row's number, so that
-//     TILE_PIXELS | 1   0   3   2   5   4   7   6   |    one chunk of eight rows, which is what
-//     rows, then  | 2   3   0   1   6   7   4   5   |    a warp loads at once, lies in eight
-//     TILE_FILTERS| ...                             |    different banks.
+// Convolution on tensor cores: tensor_gemm.cl, fed with patches straight from the input. A stage
+// holds a row of TILE_DEPTH terms for each of the tile's pixels, then one for each of its filters.
 //
 // weights  [group][filter][k], where k counts (tap, padded channel) and is padded with zeros to
 //          `weight_terms`, a multiple of TILE_DEPTH
 // launch   as conv_tiled.cl's
 //
-// TILE_PIXELS, TILE_FILTERS, WARP_PIXELS, WARP_FILTERS  multiples of 16
-// TILE_DEPTH  32, 64 or 128
-// STAGES      at least 2
 // COPY_TERMS  halves in one copy of a patch: 8, or 4 if the input's channels are only aligned to 4
 // GROUPS      the convolution's groups
 // IS_SPLIT    1 if the sum has several parts
 
-#define WARPS_ACROSS (TILE_FILTERS / WARP_FILTERS)
-#define GROUP_ITEMS (TILE_PIXELS / WARP_PIXELS * WARPS_ACROSS * 32)
-#define SQUARES_DOWN (WARP_PIXELS / 16)
-#define SQUARES_ACROSS (WARP_FILTERS / 16)
+#include "tensor_gemm.cl"
+#include "split_sum.cl"
 
 #define ROW_BYTES (2 * TILE_DEPTH)
-#define STAGE_BYTES ((TILE_PIXELS + TILE_FILTERS) * ROW_BYTES)
 
 // Work-items copy side by side along a row, and take the rows in a few rounds.
 #define PATCH_COPIES_PER_ROW (TILE_DEPTH / COPY_TERMS)
@@ -37,15 +22,10 @@
 #define FILTER_ROWS_PER_ROUND (GROUP_ITEMS / FILTER_COPIES_PER_ROW)
 #define FILTER_ROUNDS (TILE_FILTERS / FILTER_ROWS_PER_ROUND)
 
-#include "convolution.cl"
-#include "split_sum.cl"
-#include "warp_matrix.cl"
-
 // Bytes from the start of a stage.
 INLINE int place_in_stage(const uint row, const uint term)
 {
-    const uint shuffle = TILE_DEPTH == 32 ? row / 2 % 4 : row % 8;
-    return row * ROW_BYTES + (2 * term ^ 16 * shuffle);
+    return shuffled(row, term, TILE_DEPTH);
 }
 
 // A lane's sums are columns 2t, 2t+1, 2t+8 and 2t+9 of 16. With the filters dealt out like this,
@@ -71,14 +51,13 @@ INLINE uint covered_bits(const Patch patch, const Layout in)
     return bits;
 }
 
-// What one work-item copies next.
-typedef struct {
+struct Feed {
     int patches[PATCH_ROUNDS];  // their addresses
     uint covered[PATCH_ROUNDS];
     Term term;
     int filters[FILTER_ROUNDS];  // the addresses of their weights
     global const stored *x, *weights;
-} Feed;
+};
 
 INLINE void start_stage(local uchar *stage, Feed *feed, const Layout in, const uint item)
 {
@@ -105,14 +84,6 @@ INLINE void start_stage(local uchar *stage, Feed *feed, const Layout in, const u
     feed->weights += TILE_DEPTH;
 }
 
-// A warp's share of sixteen terms.
-typedef struct {
-    Fragment patches[SQUARES_DOWN], filters[SQUARES_ACROSS];
-} Slice;
-
-INLINE int warp_top(const uint item) { return item / WARP / WARPS_ACROSS * WARP_PIXELS; }
-INLINE int warp_left(const uint item) { return item / WARP % WARPS_ACROSS * WARP_FILTERS; }
-
 INLINE void load_slice(Slice *slice, local const uchar *stage, const int term, const uint item,
                        local Exchange *exchange)
 {
@@ -129,24 +100,10 @@ INLINE void load_slice(Slice *slice, local const uchar *stage, const int term, c
         slice->filters[f] = load_fragment(filters + f * 16 * ROW_BYTES, exchange);
 }
 
-INLINE void multiply_slice(Sums sums[SQUARES_DOWN][SQUARES_ACROSS], const Slice *slice,
-                           local Exchange *exchange)
-{
-    UNROLLED
-    for (int p = 0; p < SQUARES_DOWN; p++)
-        UNROLLED
-        for (int f = 0; f < SQUARES_ACROSS; f++)
-            multiply_fragments(&sums[p][f], slice->patches[p], slice->filters[f], exchange);
-}
-
-INLINE int next_stage(const int stage) { return stage + 1 == STAGES ? 0 : stage + 1; }
-
 VECTOR_KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1)))
 void convolve_tensor(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_terms)
 {
-    // NVIDIA's driver ignores a request for alignment. Without it, this is half as fast.
-    local uint4 memory[(STAGES * STAGE_BYTES + 128) / 16];
-    local uchar *ring = (local uchar *)memory + (-(uint)(size_t)memory & 127);
+    local uint4 memory[RING_VECTORS];
     local Exchange exchange;
 
     const uint item = get_local_id(0), tile = get_group_id(0);
@@ -181,40 +138,8 @@ void convolve_tensor(CONVOLUTION_ARGUMENTS, global float *restrict parts, const 
         feed.filters[round] = (group * filters + filter) * weight_terms;
     }
 
-    #pragma unroll
-    for (int step = 0; step < STAGES - 1; step++) {
-        if (step < steps)
-            start_stage(ring + step * STAGE_BYTES, &feed, in, item);
-        close_copies();
-    }
-
     Sums sums[SQUARES_DOWN][SQUARES_ACROSS];
-    #pragma unroll
-    for (int p = 0; p < SQUARES_DOWN; p++)
-        #pragma unroll
-        for (int f = 0; f < SQUARES_ACROSS; f++)
-            sums[p][f].upper = sums[p][f].lower = 0.0f;
-
-    // The barrier says both that this step's stage has arrived, and that the last step's is free.
-    #pragma unroll 1
-    for (int step = 0, stage = 0, spent = STAGES - 1; step < steps; step++) {
-        await_copies(STAGES - 2);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        Slice slices[2];
-        load_slice(&slices[0], ring + stage * STAGE_BYTES, 0, item, &exchange);
-        if (step + STAGES - 1 < steps)
-            start_stage(ring + spent * STAGE_BYTES, &feed, in, item);
-        close_copies();
-        UNROLLED
-        for (int slice = 0; slice < TILE_DEPTH / 16; slice++) {
-            if (slice + 1 < TILE_DEPTH / 16)
-                load_slice(&slices[(slice + 1) % 2], ring + stage * STAGE_BYTES, 16 * (slice + 1),
-                           item, &exchange);
-            multiply_slice(sums, &slices[slice % 2], &exchange);
-        }
-        spent = stage;
-        stage = next_stage(stage);
-    }
+    sum_steps(sums, memory, &feed, steps, in, item, &exchange);
 
     // Without branches until the stores, a whole column's shortcuts are loaded at once.
     const Output output = OUTPUT_FROM_ARGUMENTS;

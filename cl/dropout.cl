@@ -19,6 +19,7 @@ kernel void dropout(global const stored *x, const Layout in, global stored *y, c
         return;
     const uint bits = mixed(mixed((uint)get_global_id(0)) ^ mixed(step->seed + layer));
     const bool is_kept = (bits >> 8) * 0x1p-24f >= probability;
-    const float value = x[address(in, site.pixel, site.channel)];
-    y[address(out, site.pixel, site.channel)] = is_kept ? value / (1.0f - probability) : 0.0f;
+    const float value = load_value(x + address(in, site.pixel, site.channel));
+    store_value(is_kept ? value / (1.0f - probability) : 0.0f,
+                y + address(out, site.pixel, site.channel));
 }

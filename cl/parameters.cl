@@ -18,6 +18,14 @@ kernel void pack(global const float *parameters, global const int *places, const
         packed[item] = places[item] ? parameters[places[item] - 1] : 0.0f;
 }
 
+kernel void pack_halves(global const float *parameters, global const int *places, const int count,
+                        global half *packed)
+{
+    const int item = get_global_id(0);
+    if (item < count)
+        vstore_half(places[item] ? parameters[places[item] - 1] : 0.0f, item, packed);
+}
+
 // parts  [part][count]
 kernel void collect(global const float *restrict parts, const int part_count,
                     global const int *restrict places, const int count,
@@ -44,20 +52,22 @@ typedef struct {
     float batch, momentum, b1, b2, eps, ema_alpha;
 } Optimiser;
 
-// `gradients` is also SGD's momentum: it is scaled, not cleared.
+// It clears the gradients. `carried` is SGD's momentum.
 // launch  dimension 0: a chunk's values; dimension 1: chunks
 kernel void update(global const Chunk *chunks, global const Step *step, const Optimiser rule,
-                   global float *parameters, global float *gradients, global float *means,
-                   global float *squares, global float *averages)
+                   global const Scaling *scaling, global float *parameters, global float *gradients,
+                   global float *carried, global float *means, global float *squares,
+                   global float *averages)
 {
     const Chunk chunk = chunks[get_global_id(1)];
     const int item = get_global_id(0), at = chunk.start + item;
     if (item >= chunk.count)
         return;
 
-    float value = parameters[at], carried = 0.0f;
-    if (step->step >= chunk.first_step) {
-        const float pull = gradients[at] - chunk.decay * rule.batch * value;
+    float value = parameters[at];
+    if (step->step >= chunk.first_step && !scaling->overflowed) {
+        const float gradient = gradients[at] / scaling->scale + (ADAM ? 0.0f : carried[at]);
+        const float pull = gradient - chunk.decay * rule.batch * value;
         const float rate = step->rate * chunk.rate_factor;
         if (ADAM) {
             means[at] = rule.b1 * means[at] + (1.0f - rule.b1) * pull;
@@ -66,12 +76,12 @@ kernel void update(global const Chunk *chunks, global const Step *step, const Op
                    / (sqrt(squares[at] * step->adam_square_gain) + rule.eps);
         } else {
             value += rate / rule.batch * pull;
-            carried = rule.momentum * pull;
+            carried[at] = rule.momentum * pull;
         }
         if (fabs(value) > chunk.limit)
             value = copysign(chunk.limit, value);
     }
-    gradients[at] = carried;
+    gradients[at] = 0.0f;
 
     if (step->average != LEAVE) {
         const float kept = step->average == START ? value : averages[at];

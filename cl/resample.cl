@@ -81,8 +81,14 @@ VECTOR_KERNEL void crop_centre(global const stored *x, const Layout in,
 
 // Backward. Each work-item gathers one vector of the input's gradient, so no two write one place.
 
-// Which cell of the map each maximum came from: the first in row-major order. Floats hold a cell's
-// number exactly on maps of up to 4096 x 4096.
+// An input cell's number within an output's window. A half holds it exactly up to 2,048.
+INLINE float tap_number(const Window window, const int2 output, const int2 input)
+{
+    const int row = input.y + window.padding_y - output.y * window.stride_y;
+    return row * window.size_x + input.x + window.padding_x - output.x * window.stride_x;
+}
+
+// Which tap each maximum came from: the first in row-major order.
 VECTOR_KERNEL void pool_choice(global const stored *x, const Layout in,
                                global stored *choices, const Layout out, const Window window)
 {
@@ -91,11 +97,13 @@ VECTOR_KERNEL void pool_choice(global const stored *x, const Layout in,
         return;
 
     const Cells cells = cells_under(window, site, in);
+    const int2 me = (int2)(site.column, site.row);
     floatv largest = -FLT_MAX, choice = -1.0f;
     for (int row = cells.top; row < cells.bottom; row++)
         for (int column = cells.left; column < cells.right; column++) {
             const floatv value = load(x, in, pixel_at(in, site.picture, row, column), site.channel);
-            choice = value > largest ? (floatv)(row * in.width + column) : choice;
+            const float tap = tap_number(window, me, (int2)(column, row));
+            choice = value > largest ? (floatv)tap : choice;
             largest = max(largest, value);
         }
     store(choices, out, site.pixel, site.channel, choice);
@@ -121,13 +129,14 @@ VECTOR_KERNEL void pool_max_gradient(global const stored *dy, const Layout from,
         return;
 
     const Cells cells = windows_over(window, site, from);
-    const float me = site.row * out.width + site.column;
+    const int2 me = (int2)(site.column, site.row);
     floatv sum = 0.0f;
     for (int row = cells.top; row < cells.bottom; row++)
         for (int column = cells.left; column < cells.right; column++) {
             const int pixel = pixel_at(from, site.picture, row, column);
             const floatv gradient = load(dy, from, pixel, site.channel);
-            sum += load(choices, chosen, pixel, site.channel) == me ? gradient : 0.0f;
+            const float tap = tap_number(window, (int2)(column, row), me);
+            sum += load(choices, chosen, pixel, site.channel) == tap ? gradient : 0.0f;
         }
     store(dx, out, site.pixel, site.channel, sum);
 }

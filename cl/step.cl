@@ -9,6 +9,12 @@ typedef struct {
     float adam_mean_gain, adam_square_gain;  // 1 / (1 - B1^step) and 1 / (1 - B2^step)
 } Step;
 
+// What the gradients are multiplied by: see loss_scale.cl. In fp32 it stays 1.
+typedef struct {
+    float scale, calm_steps;
+    int overflowed;
+} Scaling;
+
 enum Averaging { LEAVE, START, FOLLOW, ADOPT };
 
 // Centre and size in fractions of the input. For a classifier, only the class counts.

@@ -1,7 +1,7 @@
 // Whether tensor cores work here, with LOCAL_BYTES of local memory: one warp multiplies two 16x16
 // matrices at the far end of it. NVIDIA's driver reports 48 KB, but gives what the chip has.
 //
-// operands  [2][16][16] halves: the left side, and the right side transposed
+// operands  [2][16][16] halves: the left side and the right side
 // product   [lane] Sums
 
 #define GROUP_ITEMS 32
@@ -24,8 +24,7 @@ void multiply_squares(global const stored *operands, global Sums *product)
     barrier(CLK_LOCAL_MEM_FENCE);
 
     const Fragment left = load_fragment(a + lane % 16 * 32 + lane / 16 * 16, &exchange);
-    const Fragment right =
-        load_fragment(b + (lane / 16 * 8 + lane % 8) * 32 + lane / 8 % 2 * 16, &exchange);
+    const Fragment right = load_transposed(b + lane % 16 * 32 + lane / 16 * 16, &exchange);
     Sums sums = {(float4)0.0f, (float4)0.0f};
     multiply_fragments(&sums, left, right, &exchange);
     product[lane] = sums;

@@ -1,4 +1,4 @@
-// NVIDIA's tensor cores, behind five functions. Each is one PTX instruction or two, and has a slow
+// NVIDIA's tensor cores, behind six functions. Each is one PTX instruction or two, and has a slow
 // twin in plain OpenCL, so that the kernels built on them can be tested on any device.
 //
 // The 32 work-items of a warp, its lanes, hold matrices between them and must call together. Of an
@@ -57,6 +57,15 @@ INLINE Fragment load_fragment(local const uchar *row, local Exchange *exchange)
     return (Fragment)(x, y, z, w);
 }
 
+// The same, with each of the four matrices transposed.
+INLINE Fragment load_transposed(local const uchar *row, local Exchange *exchange)
+{
+    uint x, y, z, w;
+    PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(local_address(row)) : "memory");
+    return (Fragment)(x, y, z, w);
+}
+
 // Eight columns: (upper, upper, lower, lower).
 INLINE float4 multiply_half(const Fragment a, const uint2 b, const float4 sums)
 {
@@ -98,18 +107,23 @@ INLINE void close_copies(void) {}
 
 #define await_copies(pending)
 
-INLINE Fragment load_fragment(local const uchar *row, local Exchange *exchange)
+INLINE Fragment load_matrices(local const uchar *row, local Exchange *exchange, const bool turned)
 {
     const int warp = get_local_id(0) / WARP, lane = get_local_id(0) % WARP;
     local uint(*matrices)[WARP] = exchange->a[warp];
-    for (int t = 0; t < 4; t++)
-        matrices[lane / 8][lane % 8 * 4 + t] = ((local const uint *)row)[t];
+    local ushort *matrix = (local ushort *)matrices[lane / 8];
+    for (int column = 0; column < 8; column++)
+        matrix[turned ? 8 * column + lane % 8 : lane % 8 * 8 + column] =
+            ((local const ushort *)row)[column];
     barrier(CLK_LOCAL_MEM_FENCE);
     const Fragment mine = {matrices[0][lane], matrices[1][lane], matrices[2][lane],
                            matrices[3][lane]};
     barrier(CLK_LOCAL_MEM_FENCE);
     return mine;
 }
+
+#define load_fragment(row, exchange) load_matrices(row, exchange, false)
+#define load_transposed(row, exchange) load_matrices(row, exchange, true)
 
 INLINE float dot_of_rows(local const uint *a, local const uint *b)
 {

@@ -58,7 +58,7 @@ VECTOR_KERNEL void weight_gradient_blocked(global const stored *restrict dy, con
                 const floatv pull = load_vector(pulls + v * WIDTH);
                 #pragma unroll
                 for (int c = 0; c < 4; c++)
-                    sums[c][v] = mad((floatv)inputs[c], pull, sums[c][v]);
+                    sums[c][v] = mad((floatv)load_value(inputs + c), pull, sums[c][v]);
             }
             inputs += STRIDE_X * in.pixel_stride;
             pulls += out.pixel_stride;

@@ -18,6 +18,7 @@ from cldarknet.formats.weights import ArraySpec, Weights, read_weights, write_we
 from cldarknet.graph.tensors import Floats
 from cldarknet.media.images import Pixels, read_image
 from cldarknet.network.architecture import Architecture
+from cldarknet.network.executor import Options
 from cldarknet.ranks import ALONE, Ranks
 from cldarknet.resources import SAMPLE_PHOTO
 from cldarknet.runtime.device import Device
@@ -113,7 +114,12 @@ def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
 
 @contextmanager
 def training_steps(
-    architecture: Architecture, weights: StrPath, batch: int, device: Device, ranks: Ranks = ALONE
+    architecture: Architecture,
+    weights: StrPath,
+    batch: int,
+    device: Device,
+    precision: str = "fp32",
+    ranks: Ranks = ALONE,
 ) -> Iterator[tuple[Callable[[], object], Learner]]:
     """Yield a call that makes one whole step, from cached photos to the update."""
     architecture.net.values |= {"batch": str(batch), "subdivisions": "1", "burn_in": "0"}
@@ -122,7 +128,12 @@ def training_steps(
         Recipe(architecture, 10**6, ranks),
         (architecture.input.width, architecture.input.height),
     )
-    learner = Learner(recipe, read_weights(weights, architecture.specs).arrays, device)
+    learner = Learner(
+        recipe,
+        read_weights(weights, architecture.specs).arrays,
+        device,
+        Options(precision=precision),
+    )
     learner.check_fit(size)
     centres = np.random.default_rng(0).uniform(0.2, 0.8, (_TRUTHS, 2))
     boxes = np.column_stack((np.zeros(_TRUTHS), centres, centres[::-1] / 2)).astype(np.float32)

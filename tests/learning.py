@@ -17,10 +17,10 @@ from cldarknet.train.recipe import Recipe
 class Lesson:
     """Every step sees the same NCHW `x`, and `truths`: for each picture, rows of box and class."""
 
-    def __init__(self, device, cfg, weights, x, truths, profile=None, reuse=True):
+    def __init__(self, device, cfg, weights, x, truths, profile=None, reuse=True, precision="fp32"):
         self.architecture = Architecture(cfg)
         self.start = read_weights(weights, self.architecture.specs).arrays
-        options = Options(PROFILES.get(profile), reuse=reuse)
+        options = Options(PROFILES.get(profile, profile), reuse=reuse, precision=precision)
         self.learner = Learner(Recipe(self.architecture), self.start, device, options)
         self.mailbox = Mailbox(self.learner.queue, self.learner.depth)
         size = self.learner.recipe.mini_batch
@@ -45,7 +45,7 @@ class Lesson:
             lambda x: from_planes(self.mailbox.buffer, x, target),
         )
         for buffer in {target.scratch, *(view.buffer for view in bound.target.views.values())}:
-            buffer.write(np.full(buffer.size // 4, np.nan, np.float32))
+            buffer.fill(0xFF)
         return self.learner.learn(bound, number, 0, self.batches)()
 
     def values(self):

@@ -37,7 +37,7 @@ def main(model: str, batch: int, steps: int, spec: str | None) -> None:
     network, device = Architecture(cfg), select_for_rank(spec, ranks.number_on_machine)
     with (
         weights_or_random(network, real) as weights,
-        training_steps(network, weights, batch, device, ranks) as (step, learner),
+        training_steps(network, weights, batch, device, ranks=ranks) as (step, learner),
     ):
         whole = median_seconds(step, steps)
     gradients = np.zeros(learner.master.gradients.size // 4, np.float32)

@@ -60,8 +60,8 @@ def bench(
     Without WEIGHTS, random ones are used, with a threshold that leaves about 30 boxes.
     Repeat --device, or give --device all, to compare devices.
     """
-    if train and (layers or precision != "fp32"):
-        raise click.UsageError("--train is in fp32, and without --layers.")
+    if train and layers:
+        raise click.UsageError("--train goes without --layers.")
     cfg, given_weights = cfg_and_weights(positional)
     network, chosen, rows, tables = Architecture(cfg, size), _devices(specs), [], []
     mini_batch = network.net.integer("batch", 1) // network.net.integer("subdivisions", 1, 1)
@@ -73,7 +73,7 @@ def bench(
     ):
         for device in bar.track(chosen, description="Timing"):
             if train:
-                with training_steps(network, weights, batch, device) as (step, learner):
+                with training_steps(network, weights, batch, device, precision) as (step, learner):
                     timing, boxes, memory = time_calls(step), None, learner.queue.allocated
             else:
                 detector = Detector(

@@ -50,7 +50,7 @@ _SECONDS_BETWEEN_LINES = 30
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--no-map", is_flag=True, help="Do not evaluate, and keep no best weights.")
 @options.devices
-@click.option("--precision", type=click.Choice(["fp32"], case_sensitive=False), default="fp32")
+@options.precision
 @click.option("--force", is_flag=True, help="Replace an earlier run's checkpoints.")
 def train(
     positional: tuple[str, ...],

@@ -4,7 +4,6 @@ import numpy as np
 
 from cldarknet.graph.tensors import ALIGNMENT
 from cldarknet.kernels.target import Target, View
-from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch
 
 PLACEMENT = np.dtype(
@@ -20,5 +19,8 @@ SAMPLE = np.dtype([("cut", "i4", 2), ("is_mixup", "i4"), ("photos", PLACEMENT, 4
 
 
 def augment_launch(samples: Buffer, photos: Buffer, y: View, target: Target) -> Launch:
-    program, arguments = Program.of("augment.cl", WIDTH=ALIGNMENT), (*y.arguments, samples, photos)
+    program, arguments = (
+        target.program("augment.cl", WIDTH=ALIGNMENT),
+        (*y.arguments, samples, photos),
+    )
     return Launch(program, "augment", (y.pixels,), target.profile.group, arguments)

@@ -1,5 +1,6 @@
 """The tensor-core family, for halves on NVIDIA's GPUs from the Ampere generation on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,7 +11,7 @@ from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
 from cldarknet.kernels.conv_common import MatrixMethod, convolution_program, product_of
 from cldarknet.kernels.profiles import TensorTile
-from cldarknet.kernels.target import Target, padded
+from cldarknet.kernels.target import Target, View, padded
 from cldarknet.kernels.tiling import Costs, part_counts, tile_launches
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
@@ -20,7 +21,7 @@ _DEEPEST_TILE = 128
 _WIDEST_WINDOW = 16  # see tap_bits
 _LOCAL_SIZES = (97 * 1024, 47 * 1024)  # what every GPU with these instructions has; what it reports
 
-_COSTS = Costs(2048, 232, 186, 21000, 0.007)
+COSTS = Costs(2048, 232, 186, 21000, 0.007)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class TensorCores(MatrixMethod):
 
     def cycles(self, conv: Convolution, target: Target) -> float:
         units = target.queue.device.compute_units
-        return _COSTS.cycles(product_of(conv, target), self.tile, self.parts, units)
+        return COSTS.cycles(product_of(conv, target), self.tile, self.parts, units)
 
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)
@@ -52,15 +53,17 @@ class TensorCores(MatrixMethod):
         )
         return tile_launches(conv, target, code, self.tile, self.parts, weights, terms)
 
-    def _code(self, conv: Convolution, target: Target) -> tuple[Program, str]:
-        product, x, tile = product_of(conv, target), target.views[conv.inputs[0]], self.tile
-        is_aligned = x.offset % 8 == x.pixel_stride % 8 == product.channels % 8 == 0
-        program = convolution_program(
-            "conv_tensor.cl",
+    def program(
+        self, file: str, conv: Convolution, target: Target, groups: int, copied: Sequence[View]
+    ) -> Program:
+        numbers = ((x.offset, x.pixel_stride, x.shape.padded_channels // groups) for x in copied)
+        is_aligned, tile = not any(number % 8 for each in numbers for number in each), self.tile
+        return convolution_program(
+            file,
             conv,
             target,
             WIDTH=ALIGNMENT,
-            GROUPS=product.groups,
+            GROUPS=groups,
             TILE_PIXELS=tile.pixels,
             TILE_FILTERS=tile.filters,
             TILE_DEPTH=tile.depth,
@@ -71,19 +74,25 @@ class TensorCores(MatrixMethod):
             IS_SPLIT=self.parts > 1,
             USE_PTX=not target.profile.emulates_tensor_cores,
         )
-        return program, "convolve_tensor"
+
+    def _code(self, conv: Convolution, target: Target) -> tuple[Program, str]:
+        groups, x = product_of(conv, target).groups, target.views[conv.inputs[0]]
+        return self.program("conv_tensor.cl", conv, target, groups, [x]), "convolve_tensor"
+
+
+def fitting_tensor_tiles(target: Target) -> list[TensorTile]:
+    profile = target.profile
+    if not (target.is_half and profile.tensor_tiles):
+        return []
+    room = probe_tensor_cores(target.queue.device, profile.emulates_tensor_cores)
+    return [tile for tile in profile.tensor_tiles if tile.local_bytes <= room]
 
 
 def tensor_methods(conv: Convolution, target: Target) -> list[TensorCores]:
-    profile, product = target.profile, product_of(conv, target)
-    if not (target.is_half and profile.tensor_tiles) or max(conv.window.size) > _WIDEST_WINDOW:
-        return []
-    room = probe_tensor_cores(target.queue.device, profile.emulates_tensor_cores)
+    tiles = fitting_tensor_tiles(target) if max(conv.window.size) <= _WIDEST_WINDOW else []
+    product = product_of(conv, target)
     return [
-        TensorCores(tile, parts)
-        for tile in profile.tensor_tiles
-        if tile.local_bytes <= room
-        for parts in part_counts(product, tile, target)
+        TensorCores(tile, parts) for tile in tiles for parts in part_counts(product, tile, target)
     ]
 
 
@@ -108,4 +117,4 @@ def _multiplies(device: Device, emulated: bool, local_bytes: int) -> bool:
     except CldarknetError:
         return False
     product = by_lane.transpose(2, 0, 3, 1, 4).reshape(16, 16)
-    return np.array_equal(product, operands[0] @ operands[1].T)
+    return np.array_equal(product, operands[0] @ operands[1])

@@ -1,7 +1,9 @@
 """The launches of the losses: deltas, and the cost that is shown."""
 
 import struct
-from dataclasses import astuple
+from collections.abc import Callable
+from dataclasses import astuple, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,12 +11,41 @@ from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import ALIGNMENT, Shape
 from cldarknet.graph.training import MEASURES, ClassLoss, Loss, RegionLoss, YoloLoss
 from cldarknet.kernels.boxes import head_anchors, head_program, head_record
+from cldarknet.kernels.master import SCALING
 from cldarknet.kernels.target import View
 from cldarknet.kernels.training_target import TrainingTarget
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Launch
 
+_Loss = TypeVar("_Loss", bound=Loss)
+_Launches = Callable[[_Loss, TrainingTarget], list[Launch]]
+
 _CLASSES = Program.of("loss_classes.cl", WIDTH=ALIGNMENT)
+
+
+def in_floats(launches_of: _Launches[_Loss]) -> _Launches[_Loss]:
+    """Among halves, a loss runs on a copy in floats, and its deltas are scaled on return."""
+
+    def launches(op: _Loss, target: TrainingTarget) -> list[Launch]:
+        if not target.is_half:
+            return launches_of(op, target)
+        x, dx, group = target.views[op.inputs[-1]], target.views[op.output], target.profile.group
+        room = target.scratch.reserve(4 * (x.values + dx.values))
+        copies = {
+            tensor: View(room, start, tensor.shape.padded_channels, x.batch, tensor.shape)
+            for tensor, start in ((op.inputs[-1], 0), (op.output, x.values))
+        }
+        loss, *costs = launches_of(op, replace(target, is_half=False, views=copies))
+        back = room, x.values, *dx.arguments, target.master.scaling
+        widen = Launch(SCALING, "widen", (x.values // ALIGNMENT,), group, (*x.arguments, room))
+        return [
+            widen,
+            loss,
+            Launch(SCALING, "narrow", (dx.values // ALIGNMENT,), group, back),
+            *costs,
+        ]
+
+    return launches
 
 
 def yolo_launches(op: YoloLoss, target: TrainingTarget) -> list[Launch]:

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.graph.tensors import Floats, Parameter
+from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter
 from cldarknet.kernels.target import Pack
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
@@ -15,6 +15,9 @@ from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
 _CHUNK = 1024
 _CHUNK_RECORD = np.dtype("i4, i4, i4, f4, f4, f4")  # Chunk in cl/parameters.cl
 _GROUP = 128
+_FIRST_SCALE = 64  # Darknet's deltas are sums over the batch, so they are large to begin with
+
+SCALING = Program.of("loss_scale.cl", WIDTH=ALIGNMENT, IS_HALF=True)
 
 
 @dataclass(frozen=True)
@@ -44,36 +47,58 @@ class Span:
 
 class Master:
     def __init__(
-        self, queue: Queue, values: Floats, spans: Sequence[Span], rule: Optimiser, step: Buffer
+        self,
+        queue: Queue,
+        values: Floats,
+        spans: Sequence[Span],
+        rule: Optimiser,
+        step: Buffer,
+        is_half: bool,
     ) -> None:
         self._queue, self._size = queue, values.size
         self._program = Program.of("parameters.cl", ADAM=rule.adam)
         self.values = queue.constant(values)
         extra = ["means", "squares"] * rule.adam + ["averages"] * (rule.ema_alpha > 0)
+        # Resume states call the momentum "gradients", after the array that Darknet keeps it in.
         self._state = {name: queue.constant(0 * values) for name in ("gradients", *extra)}
-        self.gradients = self._state["gradients"]
+        self.gradients, self._is_half = queue.constant(0 * values), is_half
+        self.scaling = queue.constant(np.array([_FIRST_SCALE if is_half else 1, 0, 0], np.float32))
         chunks = [
             (span.start + done, min(span.count - done, _CHUNK), *astuple(span)[2:])
             for span in spans
             for done in range(0, span.count, _CHUNK)
         ]
         table = queue.constant(np.array(chunks, _CHUNK_RECORD))
-        arguments = table, step, struct.pack("6f", *astuple(rule)[:6]), self.values, self.gradients
-        others = (self._state.get(name) for name in ("means", "squares", "averages"))
+        arguments = (
+            table,
+            step,
+            struct.pack("6f", *astuple(rule)[:6]),
+            self.scaling,
+            self.values,
+            self.gradients,
+        )
+        others = (self._state.get(name) for name in ("gradients", "means", "squares", "averages"))
         items = _CHUNK, len(chunks)
         update = Launch(self._program, "update", items, _GROUP, (*arguments, *others))
-        self._plans = [Plan(queue, [update])]  # and then one for each packed copy
+        checked = self.gradients, values.size, self.scaling
+        check = Launch(SCALING, "find_overflow", values.shape, _GROUP, checked)
+        rescale = Launch(SCALING, "rescale", (1,), 1, (self.scaling,))
+        launches = [check, update, rescale] if is_half else [update]
+        self._plans = [Plan(queue, launches)]  # and then one for each packed copy
         self._places: dict[Hashable, Buffer] = {}
         self._packed: dict[Hashable, Buffer] = {}
 
-    def packed(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+    def packed(
+        self, parameter: Parameter, layout: str, pack: Pack, as_halves: bool = False
+    ) -> Buffer:
         """A copy in a kernel's layout, which every update refreshes."""
-        key = _key(parameter, layout)
+        key = _key(parameter, layout), as_halves
         if key not in self._packed:
             places = self._places_of(key, pack)
-            self._packed[key] = packed = Buffer(self._queue, places.size)
+            self._packed[key] = packed = Buffer(self._queue, places.size // (1 + as_halves))
             arguments = self.values, places, places.size // 4, packed
-            launch = Launch(self._program, "pack", (places.size // 4,), _GROUP, arguments)
+            kernel = "pack_halves" if as_halves else "pack"
+            launch = Launch(self._program, kernel, (places.size // 4,), _GROUP, arguments)
             self._plans.append(Plan(self._queue, [launch]))
             self._plans[-1].run()
         return self._packed[key]
@@ -102,12 +127,17 @@ class Master:
         arrays = {name: np.empty(self._size, np.float32) for name in buffers}
         for name, buffer in buffers.items():
             buffer.read(arrays[name])
+        if with_state and self._is_half:
+            arrays["scaling"] = np.empty(2, np.float32)
+            self.scaling.read(arrays["scaling"])
         return arrays
 
     def write(self, arrays: dict[str, Floats]) -> None:
         for name, buffer in ({"values": self.values} | self._state).items():
             if name in arrays:
                 buffer.write(arrays[name])
+        if self._is_half and "scaling" in arrays:
+            self.scaling.write(arrays["scaling"])
         for plan in self._plans[1:]:
             plan.run()
 

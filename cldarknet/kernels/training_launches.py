@@ -5,6 +5,7 @@ from functools import singledispatch
 
 import numpy as np
 
+from cldarknet.errors import CldarknetError
 from cldarknet.graph import operations as ops
 from cldarknet.graph import training as train
 from cldarknet.graph.tensors import ALIGNMENT
@@ -16,6 +17,7 @@ from cldarknet.kernels.weight_gradient import weight_gradient_launches
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch
 
+_EXACT_IN_A_HALF = 2048
 _STATE_ROWS = 6  # see cl/batch_norm.cl
 
 
@@ -25,9 +27,9 @@ def training_launches(op: ops.Operation, target: TrainingTarget) -> list[Launch]
 
 
 training_launches.register(train.WeightGradient, weight_gradient_launches)
-training_launches.register(train.YoloLoss, losses.yolo_launches)
-training_launches.register(train.RegionLoss, losses.region_launches)
-training_launches.register(train.ClassLoss, losses.class_launches)
+training_launches.register(train.YoloLoss, losses.in_floats(losses.yolo_launches))
+training_launches.register(train.RegionLoss, losses.in_floats(losses.region_launches))
+training_launches.register(train.ClassLoss, losses.in_floats(losses.class_launches))
 
 
 @training_launches.register
@@ -67,6 +69,8 @@ def _input_gradient(op: train.InputGradient, target: TrainingTarget) -> list[Lau
 
 @training_launches.register
 def _pool_choice(op: train.PoolChoice, target: TrainingTarget) -> list[Launch]:
+    if target.is_half and op.of.window.taps > _EXACT_IN_A_HALF:
+        raise CldarknetError("a [maxpool] larger than 45x45 cannot be trained in fp16. Use fp32.")
     return per_vector(target, "resample.cl", "pool_choice", op, forward.window_record(op.of))
 
 

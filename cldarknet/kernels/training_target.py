@@ -48,6 +48,11 @@ class TrainingTarget(Target):
             return self.master.packed(parameter, layout, pack)
         return super().floats(parameter, layout, pack)
 
+    def weights(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+        if parameter.is_live:
+            return self.master.packed(parameter, layout, pack, self.is_half)
+        return super().weights(parameter, layout, pack)
+
     def channel_sums(
         self, program: Program, kernel: str, views: list[View], *extra: Argument
     ) -> tuple[list[Launch], tuple[Buffer, int]]:

@@ -1,22 +1,29 @@
-"""A convolution's weight gradient: the same three families, with the sum over pixels in parts."""
+"""A convolution's weight gradient: the same families, with the sum over pixels in parts."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.graph.training import WeightGradient
+from cldarknet.kernels import conv_tensor, conv_tiled
 from cldarknet.kernels.conv_common import Product, convolution_program, product_of, weight_matrices
 from cldarknet.kernels.conv_direct import direct_weights, is_depthwise
-from cldarknet.kernels.conv_tiled import COSTS, Tiled, fitting_tiles
-from cldarknet.kernels.tiling import tile_count
+from cldarknet.kernels.conv_tensor import TensorCores, fitting_tensor_tiles
+from cldarknet.kernels.conv_tiled import Tiled, fitting_tiles
+from cldarknet.kernels.profiles import TensorTile, Tile
+from cldarknet.kernels.target import View
+from cldarknet.kernels.tiling import Costs, tile_count
 from cldarknet.kernels.training_target import TrainingTarget
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Launch
 
-_TILED = "weight_gradient_tiled"
+_Tile = TypeVar("_Tile", Tile, TensorTile)
+
 _PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, *(round(16 * 1.2**n) for n in range(22)))
-_COSTS = replace(COSTS, cycles_per_partial_sum=0.14)  # so many parts do not stay in the cache
+_CYCLES_PER_PARTIAL_SUM = 0.14  # so many parts do not stay in the cache
 _PART_PIXELS = 1024  # without tiles: their inputs and gradients stay in a CPU's cache
 _MOST_PARTIAL_SUMS = 2**24
 
@@ -32,11 +39,10 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
     )
 
     turned = Product(product.groups, product.terms, 1, product.pixels, product.filters)
-    if not depthwise and (choice := _best_tile(conv, turned, target)):
-        method, program = choice
-        tile, parts = method.tile, method.parts
-        items = tile_count(turned, tile) * tile.items, product.groups, parts
-        launch = Launch(program, _TILED, items, tile.items, arguments)
+    tiled = [] if depthwise else _tiled_launches(conv, turned, target, dy, x)
+    can_launch = target.queue.device.can_launch
+    if launch := next((t for t in tiled if can_launch(t.program, t.kernel, t.group)), None):
+        parts = launch.items[2]
     else:
         width = target.width(channels if depthwise else product.filters)
         vectors = 1 if depthwise else math.gcd(profile.blocks[0].vectors, product.filters // width)
@@ -56,19 +62,34 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
     return [launch, target.master.collect(conv.weights, pack, target.scratch, parts)]
 
 
-def _best_tile(
-    conv: Convolution, turned: Product, target: TrainingTarget
-) -> tuple[Tiled, Program] | None:
-    device = target.queue.device
-    methods = [
-        Tiled(tile, parts)
-        for tile in fitting_tiles(target)
-        for parts in _PART_COUNTS
-        if parts <= divide_up(turned.terms, tile.depth)
-    ]
-    methods.sort(key=lambda one: _COSTS.cycles(turned, one.tile, one.parts, device.compute_units))
-    for method in methods:
-        program = method.program("wgrad_tiled.cl", conv, target, turned.groups)
-        if device.can_launch(program, _TILED, method.tile.items):
-            return method, program
-    return None
+def _tiled_launches(
+    conv: Convolution, turned: Product, target: TrainingTarget, dy: View, x: View
+) -> Iterator[Launch]:
+    """The likeliest first."""
+    units, arguments = (
+        target.queue.device.compute_units,
+        (*dy.arguments, *x.arguments, target.scratch),
+    )
+
+    def in_order(tiles: Sequence[_Tile], costs: Costs) -> list[tuple[_Tile, int]]:
+        costs = replace(costs, cycles_per_partial_sum=_CYCLES_PER_PARTIAL_SUM)
+        choices = [
+            (tile, parts)
+            for tile in tiles
+            for parts in _PART_COUNTS
+            if parts <= divide_up(turned.terms, tile.depth)
+        ]
+        return sorted(choices, key=lambda one: costs.cycles(turned, one[0], one[1], units))
+
+    def launch(program: Program, family: str, tile: Tile | TensorTile, parts: int) -> Launch:
+        items = tile_count(turned, tile) * tile.items, turned.groups, parts
+        return Launch(program, f"weight_gradient_{family}", items, tile.items, arguments)
+
+    for cores, parts in in_order(fitting_tensor_tiles(target), conv_tensor.COSTS):
+        program = TensorCores(cores).program(
+            "wgrad_tensor.cl", conv, target, turned.groups, [x, dy]
+        )
+        yield launch(program, "tensor", cores, parts)
+    for tile, parts in in_order(fitting_tiles(target), conv_tiled.COSTS):
+        program = Tiled(tile).program("wgrad_tiled.cl", conv, target, turned.groups)
+        yield launch(program, "tiled", tile, parts)

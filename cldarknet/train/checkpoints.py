@@ -13,6 +13,7 @@ from cldarknet.formats.weights import ArraySpec, Weights, write_weights
 from cldarknet.graph.tensors import Floats
 
 FORMAT_VERSION = 1
+_SCALING = "scaling"
 
 Row = tuple[int, float, float, float]  # step, loss, rate, and the score or NaN
 
@@ -63,6 +64,10 @@ class Checkpoints:
                 for step, loss, rate, score in history.rows
             )
             temporary.write_text("step,loss,rate,map50\n" + "".join(lines), encoding="utf-8")
+        # Readers expect every device_ array to have the parameters' size.
+        named = {
+            key if key == _SCALING else f"device_{key}": array for key, array in arrays.items()
+        }
         with replacing(self.state, durable=True) as temporary:
             np.savez(
                 temporary,
@@ -71,7 +76,7 @@ class Checkpoints:
                 steps=history.steps,
                 best=history.best,
                 rows=np.array(history.rows),
-                **{f"device_{name}": values for name, values in arrays.items()},  # type: ignore[arg-type]
+                **named,  # type: ignore[arg-type]
             )
 
     def load_state(self, size: int) -> tuple[History, dict[str, Floats]]:
@@ -88,9 +93,12 @@ class Checkpoints:
                 )
                 names = [name for name in stored.files if name.startswith("device_")]
                 arrays = {n.removeprefix("device_"): stored[n].astype(np.float32) for n in names}
+                scaling = {
+                    n: stored[n].astype(np.float32).reshape(2) for n in stored if n == _SCALING
+                }
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             advice = f"Start again from {self.last} with another --output."
             raise CldarknetError(f"{self.state} is damaged ({error}). {advice}") from error
         if "values" not in arrays or any(values.shape != (size,) for values in arrays.values()):
             raise CldarknetError(f"{self.state} belongs to a network of another size.")
-        return history, arrays
+        return history, arrays | scaling

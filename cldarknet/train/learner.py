@@ -30,7 +30,9 @@ from cldarknet.train.recipe import Phase, Recipe
 STEPS_AHEAD = 2  # that the host may have queued
 
 _EARLY_PICTURES = 12800
-_COPIES_OF_PARAMETERS = 8  # the master, its gradient, and packed ones with their places
+_COPIES_OF_PARAMETERS = (
+    9  # the master, its gradient and momentum, and packed ones with their places
+)
 _USABLE_MEMORY = 0.9
 
 Size = tuple[int, int]
@@ -70,11 +72,13 @@ class Learner:
         self._step, self._starts, self._truths = (Mailbox(queue, self.depth) for _ in range(3))
         values = np.concatenate([array.ravel() for array in arrays.values()])
         self._places = self._split(np.arange(1, values.size + 1, dtype=np.int32))
-        self.master = Master(queue, values, recipe.spans(), recipe.optimiser, self._step.buffer)
+        is_half, spans = options.precision == "fp16", recipe.spans()
+        self.master = Master(queue, values, spans, recipe.optimiser, self._step.buffer, is_half)
         self.target = TrainingTarget(
             queue,
             options.profile or profile_for(device),
             Buffer(queue),
+            is_half,
             master=self.master,
             truth_arguments=(self._step.buffer, self._starts.buffer, self._truths.buffer),
             cost=queue.constant(np.zeros(1, np.float32)),
@@ -95,10 +99,11 @@ class Learner:
         sizes = self._schedule(size, recipe.phase(recipe.steps))[1].buffer_sizes
         fixed = _COPIES_OF_PARAMETERS * self.master.values.size + reserved
         room = int(_USABLE_MEMORY * device.memory) - fixed
-        most = min(room // (4 * sum(sizes)), self.queue.max_buffer // (4 * max(sizes)))
+        picture = self.target.value_bytes * sum(sizes)
+        most = min(room // picture, self.queue.max_buffer // (4 * max(sizes)))
         if recipe.mini_batch <= most:
             return
-        needed = megabytes(fixed + 4 * sum(sizes) * recipe.mini_batch)
+        needed = megabytes(fixed + picture * recipe.mini_batch)
         limits = (
             f"{megabytes(device.memory)}, in buffers of up to {megabytes(self.queue.max_buffer)}"
         )
@@ -139,7 +144,7 @@ class Learner:
         gains = 1 / (1 - rule.b1**step), 1 / (1 - rule.b2**step)
         if self._exchange:
             self._exchange.begin()
-        for part, batch in zip(recipe.own_parts, batches, strict=True):
+        for part, batch in enumerate(batches, recipe.own_parts.start):
             seen = (step - 1) * recipe.batch + (part + 1) * recipe.mini_batch
             own_seed = zlib.crc32(f"{seed} {step} {part}".encode())
             averaging = recipe.averaging(step)

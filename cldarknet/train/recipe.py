@@ -121,7 +121,6 @@ class Recipe:
         self.rate = Rate(net, max_batches, self._stretch)
         betas = net.real("b1", 0.9), net.real("b2", 0.999), net.real("eps", 1e-6)
         momentum, ema_alpha = net.real("momentum", 0.9), net.real("ema_alpha", 0)
-        momentum *= ranks.is_first  # it is kept among the gradients, which the ranks add up
         self.optimiser = Optimiser(self.batch, momentum, *betas, ema_alpha, net.flag("adam"))
         self.label_smooth_eps = net.real("label_smooth_eps", 0)
         # For each layer that stops the backward pass, the first step at which it no longer does.

@@ -20,7 +20,8 @@ from cldarknet.formats.files import prepare_folder
 from cldarknet.formats.weights import ArraySpec
 from cldarknet.graph.tensors import Floats
 from cldarknet.network.architecture import Architecture
-from cldarknet.network.arguments import check_count
+from cldarknet.network.arguments import check_count, check_precision
+from cldarknet.network.executor import Options
 from cldarknet.ranks import Ranks, SharedError
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import DeviceSpec, select_for_rank
@@ -71,8 +72,7 @@ class Trainer:
     ) -> None:
         self._ranks = ranks = Ranks(comm)
         with ranks.together():
-            if precision != "fp32":
-                raise CldarknetError(f"training is in fp32, not {precision!r}.")
+            check_precision(precision)
             steps = None if steps is None else check_count("steps", steps)
             if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
                 raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
@@ -124,7 +124,10 @@ class Trainer:
             self._score_every = max(100, _EPOCHS_BETWEEN_SCORES * len(examples) // recipe.batch)
 
             self._learner = learner = Learner(
-                recipe, arrays, select_for_rank(device, ranks.number_on_machine)
+                recipe,
+                arrays,
+                select_for_rank(device, ranks.number_on_machine),
+                Options(precision=precision),
             )
             self._loader = Loader(examples, self._augmentation, learner.target, learner.depth)
             learner.check_fit(self._augmentation.largest_size, self._loader.cache_bytes)
@@ -158,8 +161,6 @@ class Trainer:
         self._has_run = True
         if self._ranks.is_first:
             self._files.set_aside_other_charts()
-        else:
-            self._state.pop("gradients", None)  # the first rank keeps the momentum
         self._learner.master.write(self._state)
         with self._loader, Stages() as stages:
             for progress in self._steps(stages.ahead(self._mini_batches(), STEPS_AHEAD)):
@@ -267,4 +268,6 @@ class Trainer:
             raise SharedError(
                 f"training diverged at step {step:,}.{kept} Usual causes: a learning_rate that is "
                 "too high, no burn_in, or anchors far from the boxes' sizes."
+                + " In fp16, values also end at 65,504."
+                * self._learner.target.is_half
             )
