@@ -117,10 +117,17 @@ def time_network(job: peers.Job, real: bool, on: list[Device]) -> dict[str, floa
     return results
 
 
-def time_training(network: Architecture, weights: StrPath, batch: int, device: Device) -> None:
-    with training_steps(network, weights, batch, device) as (step, learner):
-        seconds, memory = race(timers_of({"": step}))[""], megabytes(learner.queue.allocated)
-    print(f"  {1e3 * seconds:9.2f} ms  a training step of {batch} pictures on {device}, {memory}")
+def time_training(job: peers.Job, device: Device) -> None:
+    print(f"  a training step of {job.batch} pictures in {job.precision}")
+    with training_steps(job.architecture, job.weights, job.batch, device, job.precision) as (
+        step,
+        learner,
+    ):
+        ours = f"cldarknet on {device}, {megabytes(learner.queue.allocated)}"
+        for name, seconds in race(
+            timers_of({ours: step} | peer_torch.pytorch_training(job))
+        ).items():
+            print(f"  {1e3 * seconds:9.3f} ms  {name}", flush=True)
 
 
 def time_start(network: Architecture, weights: StrPath, device: Device) -> None:
@@ -189,8 +196,9 @@ def main(
             for device in chosen:
                 if start:
                     time_start(network, weights, device)
-                if train_batch:
-                    time_training(network, weights, train_batch, device)
+                for precision in precisions if train_batch else ():
+                    job = peers.Job(network, weights, picture, train_batch or 1, precision)
+                    time_training(job, device)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The network in PyTorch, on cuDNN."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -21,26 +22,84 @@ def cuda_torch() -> Any:
 
 
 def pytorch(job: Job) -> list[Peer]:
-    """In both layouts, since which is the faster depends on the precision and the batch."""
-    if (torch := cuda_torch()) is None:
-        return []
-    layouts = {"channels last": torch.channels_last, "NCHW": torch.contiguous_format}
-    return [_peer(torch, job, *layout) for layout in layouts.items()]
+    torch = cuda_torch()
+    return [_peer(torch, job, *layout) for layout in _layouts(torch).items()]
 
 
-def _peer(torch: Any, job: Job, layout_name: str, layout: Any) -> Peer:
-    """The network alone, as a CUDA graph, with its input and raw output on the device."""
-    kind, graph = torch.half if job.precision == "fp16" else torch.float, job.plain_graph()
+def pytorch_training(job: Job) -> dict[str, Callable[[], object]]:
+    torch = cuda_torch()
+    return {name: _trainer(torch, job, layout) for name, layout in _layouts(torch).items()}
 
-    def on_device(values: Floats) -> Any:
-        tensor = torch.tensor(values).to("cuda", kind)
-        return tensor.contiguous(memory_format=layout) if values.ndim == 4 else tensor
 
+def _layouts(torch: Any) -> dict[str, Any]:
+    """Both, since which is the faster depends on the precision and the batch."""
+    if torch is None:
+        return {}
+    name = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
+    return {f"{name}, channels last": torch.channels_last, f"{name}, NCHW": torch.contiguous_format}
+
+
+def _peer(torch: Any, job: Job, name: str, layout: Any) -> Peer:
+    """The network alone, with its input and raw output on the device."""
+    kind = torch.half if job.precision == "fp16" else torch.float
+    on_device = partial(_on_device, torch, kind, layout)
+    network = _network(torch, job.plain_graph(), on_device)
+    call, outputs = _replayed(torch, partial(network, on_device(job.planes())))
+    return Peer(name, call, job.objectness([y.float().sigmoid().cpu().numpy() for y in outputs]))
+
+
+def _trainer(torch: Any, job: Job, layout: Any) -> Callable[[], object]:
+    """Both passes and an SGD update. The heads' mean squares stand in for the loss."""
+    parameters = []
+
+    def learnable(values: Floats) -> Any:
+        parameters.append(_on_device(torch, torch.float, layout, values).requires_grad_())
+        return parameters[-1]
+
+    network = _network(torch, job.raw_graph(), learnable)
+    x = _on_device(torch, torch.float, layout, job.planes())
+    optimiser = torch.optim.SGD(parameters, 1e-6, momentum=0.9, weight_decay=5e-4, fused=True)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        with torch.autocast("cuda", torch.half, job.precision == "fp16", cache_enabled=False):
+            heads = network(x)
+        sum(head.float().square().mean() for head in heads).backward()
+        optimiser.step()
+
+    return _replayed(torch, step)[0]
+
+
+def _on_device(torch: Any, kind: Any, layout: Any, values: Floats) -> Any:
+    tensor = torch.tensor(values).to("cuda", kind)
+    return tensor.contiguous(memory_format=layout) if values.ndim == 4 else tensor
+
+
+def _replayed(torch: Any, work: Callable[[], Any]) -> tuple[Callable[[], object], Any]:
+    """A call that does `work` as a CUDA graph and waits for it, and what `work` returns."""
+    side, replay = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):  # cuDNN picks its algorithms, and the optimiser makes its state
+        work()
+    with torch.cuda.graph(replay, stream=side):
+        result = work()
+
+    def call() -> object:
+        replay.replay()
+        torch.cuda.synchronize()
+        return work  # keeps the tensors alive that the CUDA graph points to
+
+    call()
+    return call, result
+
+
+def _network(
+    torch: Any, graph: ops.Graph, on_device: Callable[[Floats], Any]
+) -> Callable[[Any], list[Any]]:
     steps = [(op, _torch_step(torch, op, on_device)) for op in graph.operations]
-    x = on_device(job.planes())
     last_readers = {tensor: op for op in graph.operations for tensor in op.inputs}
 
-    def forward() -> list[Any]:
+    def forward(x: Any) -> list[Any]:
         values = {graph.input: x}
         for op, step in steps:
             values[op.output] = step(*(values[tensor] for tensor in op.inputs))
@@ -50,20 +109,7 @@ def _peer(torch: Any, job: Job, layout_name: str, layout: Any) -> Peer:
                     del values[tensor]
         return [values[tensor] for tensor in graph.outputs]
 
-    forward()  # cuDNN picks its algorithms
-    replay = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(replay):
-        outputs = forward()
-
-    def call() -> object:
-        replay.replay()
-        torch.cuda.synchronize()
-        return forward  # keeps the tensors alive that the CUDA graph points to
-
-    call()
-    heads = [output.float().sigmoid().cpu().numpy() for output in outputs]
-    name = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, {layout_name}"
-    return Peer(name, call, job.objectness(heads))
+    return forward
 
 
 def _torch_step(
@@ -77,6 +123,10 @@ def _torch_step(
             biases = on_device(op.biases.values) if op.biases else None
             geometry = window.stride, window.padding, window.dilation, groups
             return lambda x: nn.conv2d(x, weights, biases, *geometry)
+        case ops.BatchNorm():  # inference has folded them all
+            scales, biases = on_device(op.scales.values), on_device(op.biases.values)
+            rolling = torch.zeros_like(scales), torch.ones_like(scales)
+            return lambda x: nn.batch_norm(x, *rolling, scales, biases, training=True)
         case ops.Activate(activation="leaky"):
             return lambda x: nn.leaky_relu(x, 0.1)
         case ops.Activate(activation="relu"):

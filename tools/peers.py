@@ -35,11 +35,14 @@ class Job:
         one = (self.picture.transpose(2, 0, 1) / 255).astype(np.float32)
         return np.ascontiguousarray(np.stack([one] * self.batch))
 
-    def plain_graph(self) -> ops.Graph:
-        """To the heads' raw inputs, with batch norm folded and nothing else fused."""
+    def raw_graph(self) -> ops.Graph:
+        """To the heads' raw inputs, with nothing fused."""
         graph = self.architecture.load(self.weights)
         raw = tuple(op.inputs[0] for op in graph.operations if isinstance(op, ops.Head))
-        return fold_batch_norm(drop_unused(replace(graph, outputs=raw)))
+        return drop_unused(replace(graph, outputs=raw))
+
+    def plain_graph(self) -> ops.Graph:
+        return fold_batch_norm(self.raw_graph())
 
     def objectness(self, heads: list[Floats]) -> Floats:
         entries = 5 + self.architecture.heads[0].classes
