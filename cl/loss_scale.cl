@@ -8,7 +8,8 @@
 #include "step.cl"
 
 #define CALM_STEPS 500
-#define LARGEST_SCALE 65536.0f
+#define SMALLEST_SCALE 0x1p-16f
+#define LARGEST_SCALE 0x1p16f
 
 // `y` has no offset, and no gaps between its pixels.
 VECTOR_KERNEL void widen(global const stored *x, const Layout in, global float *y)
@@ -37,7 +38,8 @@ kernel void find_overflow(global const float *gradients, const int count, global
 kernel void rescale(global Scaling *scaling)
 {
     if (scaling->overflowed || ++scaling->calm_steps >= CALM_STEPS) {
-        scaling->scale = min(scaling->scale * (scaling->overflowed ? 0.5f : 2.0f), LARGEST_SCALE);
+        const float factor = scaling->overflowed ? 0.5f : 2.0f;
+        scaling->scale = clamp(factor * scaling->scale, SMALLEST_SCALE, LARGEST_SCALE);
         scaling->calm_steps = scaling->overflowed = 0;
     }
 }

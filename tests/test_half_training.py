@@ -90,6 +90,14 @@ def test_an_overflow_skips_the_step_and_the_scale_adapts(tmp_path, device):
 
 
 @pytest.mark.usefixtures("workplace")
+def test_many_lost_steps_are_reported():
+    write_set()
+    write_cfg(head="obj_normalizer=1e5")
+    said = run("train", *FILES, "--precision", "fp16", "--steps", "8", "--no-map").stderr
+    assert "such steps are lost" in said
+
+
+@pytest.mark.usefixtures("workplace")
 def test_a_small_network_learns():
     write_set(300, 40)
     run("train", *FILES, "--precision", "fp16")

@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from cldarknet import Network
 from cldarknet.formats.weights import read_weights
 from cldarknet.network.architecture import Architecture
 from cldarknet.runtime import devices
+from cldarknet.train.recipe import Recipe
 
 FILES = "set/shapes.data", "shapes.cfg"
 MPIEXEC = Path(sysconfig.get_path("scripts"), "mpiexec")
@@ -117,6 +120,8 @@ def test_errors_are_said_once():
     assert said.count("Error: rank 1: cannot read set/shapes.data") == 1
     other_seed = with_first("import sys; sys.argv += '--seed', str(rank)")
     assert "not all see" in on_ranks(2, "train", *FILES, program=other_seed, fails=True).stderr
+    said = on_ranks(2, "detect", *MODEL, "set/images", "--classes", "zebra", fails=True).stderr
+    assert said.count("no class 'zebra'") == 1
     write_cfg("batch=2")
     assert "batch of at least 3" in on_ranks(3, "train", *FILES, fails=True).stderr
 
@@ -151,5 +156,43 @@ def test_ranks_take_turns_over_equal_devices(device, monkeypatch):
     twins = [type(device)(index, device.handle) for index in range(3)]
     twins[2].name, twins[2].compute_units = "a lesser one", 0
     monkeypatch.setattr(devices, "_find_devices", lambda: twins)
-    assert [devices.select_for_rank("", place).index for place in range(4)] == [0, 1, 0, 1]
-    assert [devices.select_for_rank("2, 0", place).index for place in range(3)] == [2, 0, 2]
+    ranks = [SimpleNamespace(count=4, number_on_machine=place) for place in range(4)]
+    assert [devices.select_for_rank("", rank).index for rank in ranks] == [0, 1, 0, 1]
+    assert [devices.select_for_rank("2, 0", rank).index for rank in ranks] == [2, 0, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("subdivisions", "count", "mini_batch", "batch"),
+    [(1, 8, 8, 64), (16, 4, 4, 64), (1, 3, 21, 63), (16, 3, 4, 60), (32, 3, 2, 66), (64, 3, 1, 63)],
+)
+def test_the_batch_stays_near_the_cfgs(caplog, subdivisions, count, mini_batch, batch):
+    write_cfg(f"batch=64 subdivisions={subdivisions}")
+    recipe = Recipe(Architecture(FILES[1]), None, SimpleNamespace(count=count, number=count - 1))
+    assert (recipe.mini_batch, recipe.batch) == (mini_batch, batch)
+    assert recipe.own_parts.stop * mini_batch == batch
+    assert (f"so it is {batch}" in caplog.text) == (batch != 64)
+
+
+ONE_IS_SLOW = """
+import time
+from cldarknet.cli.job import Job
+usual = Job._print
+def slowly(*arguments):
+    usual(*arguments)
+    time.sleep(100)
+Job._print = slowly if rank == {slow} else usual
+"""
+
+
+@pytest.mark.parametrize("slow", [0, 1])
+def test_ctrl_c_after_one_rank_has_finished_loses_nothing(slow):
+    write_pictures("photos", 4)
+    program = with_first(ONE_IS_SLOW.format(slow=slow))
+    command = MPIEXEC, "-n", "2", *program, "detect", *MODEL, "photos", "--json", "all.json"
+    with subprocess.Popen(command, **PIPES, start_new_session=True) as process:
+        assert any(line.startswith(f"Rank {1 - slow}:") for line in process.stderr)
+        time.sleep(3)  # for the slow one's first picture
+        os.killpg(process.pid, signal.SIGINT)
+        process.communicate(timeout=60)
+    assert process.returncode == 1
+    assert len(Path("all.json").read_text().splitlines()) == 3

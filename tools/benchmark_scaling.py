@@ -34,7 +34,7 @@ def median_seconds(call: Callable[[], object], times: int) -> float:
 @click.option("--device", "spec")
 def main(model: str, batch: int, steps: int, spec: str | None) -> None:
     ranks, (cfg, real) = Ranks(MPI.COMM_WORLD), model_files(model)
-    network, device = Architecture(cfg), select_for_rank(spec, ranks.number_on_machine)
+    network, device = Architecture(cfg), select_for_rank(spec, ranks)
     with (
         weights_or_random(network, real) as weights,
         training_steps(network, weights, batch, device, ranks=ranks) as (step, learner),

@@ -64,7 +64,7 @@ def _trainer(torch: Any, job: Job, layout: Any) -> Callable[[], object]:
         optimiser.zero_grad()
         with torch.autocast("cuda", torch.half, job.precision == "fp16", cache_enabled=False):
             heads = network(x)
-        sum(head.float().square().mean() for head in heads).backward()
+        torch.stack([head.float().square().mean() for head in heads]).sum().backward()
         optimiser.step()
 
     return _replayed(torch, step)[0]

@@ -119,12 +119,18 @@ def _orderly_endings() -> Iterator[None]:
             quiet_until = time.monotonic() + 5
             raise KeyboardInterrupt
 
-    earlier = {number: signal.signal(number, interrupt) for number in ending_signals()}
+    with on_ending_signals(interrupt):
+        yield
+
+
+@contextmanager
+def on_ending_signals(handler: Handler) -> Iterator[None]:
+    earlier = {number: signal.signal(number, handler) for number in ending_signals()}
     try:
         yield
     finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        for number, usual in earlier.items():
+            signal.signal(number, usual)
 
 
 def ending_signals() -> list[int]:

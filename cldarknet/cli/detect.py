@@ -100,7 +100,7 @@ def detect(
                 cfg=given.cfg,
                 weights=given.weights,
                 names=given.names,
-                device=select_for_rank(device, ranks.number_on_machine) if comm else device,
+                device=select_for_rank(device, ranks) if comm else device,
                 precision=precision,
                 letterbox=letterbox,
                 size=size,

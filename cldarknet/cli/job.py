@@ -83,9 +83,12 @@ class Job:
         with self._json:
             with console.quiet(False):
                 self._watch(stream, files, live)
-            for share in self._ranks.gather_at_first(self._held):
-                for entry in share:
-                    self._give(*entry)
+            # A rank that died of a late Ctrl-C would take the others' unfinished files with it.
+            with console.on_ending_signals(lambda *_: None):
+                for share in self._ranks.gather_at_first(self._held):
+                    for entry in share:
+                        self._give(*entry)
+                self._ranks.gather(None)  # so none leaves before the last has finished
         if self._failures:
             raise SystemExit(1)
 

@@ -1,7 +1,6 @@
 """Running a command on several ranks: under mpiexec or srun, or started by `--device 0,1`."""
 
 import os
-import re
 import shutil
 import sys
 import sysconfig
@@ -15,6 +14,7 @@ import click
 from cldarknet.cli import console
 from cldarknet.errors import CldarknetError
 from cldarknet.ranks import SharedError
+from cldarknet.runtime.devices import device_list
 
 _INSTALL = 'Install the mpi extra, as in: pip install ".[mpi]"'
 
@@ -26,8 +26,8 @@ def joined(device: str | None) -> Iterator[Any]:
     Only the first rank speaks. A rank that fails by itself ends the job, which would wait for it.
     """
     count = _started()
-    if not count and re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)+", device or ""):
-        _start(str(device).count(",") + 1)
+    if not count and (listed := device_list(device)):
+        _start(len(listed))
     if count <= 1:
         yield None
         return
@@ -37,11 +37,11 @@ def joined(device: str | None) -> Iterator[Any]:
     try:
         with console.quiet(world.rank > 0):
             yield world
-    except SharedError:
+    except (SharedError, click.UsageError) as error:  # the same for all
         if world.rank > 0:
-            raise SystemExit(1) from None
+            raise SystemExit(getattr(error, "exit_code", 1)) from None
         raise
-    except (SystemExit, click.UsageError):  # after the last exchange, or the same for all
+    except SystemExit:  # after the last exchange
         raise
     except CldarknetError as error:
         set_abort_status(1)

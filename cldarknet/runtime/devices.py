@@ -10,6 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from cldarknet.errors import CldarknetError
+from cldarknet.ranks import Ranks
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.drivers import installation_advice
 from cldarknet.runtime.program import Program
@@ -43,10 +44,16 @@ def select_device(spec: DeviceSpec = None) -> Device:
     raise CldarknetError("\n".join([*failures, installation_advice()]))
 
 
-def select_for_rank(spec: DeviceSpec, place: int) -> Device:
-    """The ranks of a machine take turns: along a list such as "0,1", or over the best's equals."""
-    if isinstance(spec, str) and "," in spec and re.fullmatch(r"[\d,\s]+", spec):
-        listed = spec.replace(",", " ").split() or [spec]
+def device_list(spec: DeviceSpec) -> list[str]:
+    """The numbers of a list such as "0,1"; nothing for any other spec."""
+    is_list = isinstance(spec, str) and re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)+", spec)
+    return str(spec).split(",") if is_list else []
+
+
+def select_for_rank(spec: DeviceSpec, ranks: Ranks) -> Device:
+    """The ranks of a machine take turns: along a list, or over the best device's equals."""
+    place = ranks.number_on_machine
+    if ranks.count > 1 and (listed := device_list(spec)):
         return select_device(listed[place % len(listed)])
     best = select_device(spec)
     if place == 0:

@@ -30,9 +30,7 @@ from cldarknet.train.recipe import Phase, Recipe
 STEPS_AHEAD = 2  # that the host may have queued
 
 _EARLY_PICTURES = 12800
-_COPIES_OF_PARAMETERS = (
-    9  # the master, its gradient and momentum, and packed ones with their places
-)
+_COPIES_OF_PARAMETERS = 9  # the master, its gradient, momentum, and packed ones with their places
 _USABLE_MEMORY = 0.9
 
 Size = tuple[int, int]

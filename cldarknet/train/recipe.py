@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cldarknet.formats.cfg import Section
-from cldarknet.graph.tensors import round_up
 from cldarknet.kernels.master import Optimiser, Span
 from cldarknet.kernels.training_target import ADOPT, FOLLOW, LEAVE, START
 from cldarknet.network.architecture import Architecture
@@ -84,6 +83,19 @@ class Phase:
     stopped: frozenset[int]
 
 
+def _divided(net: Section, batch: int, largest: int, ranks: int) -> tuple[int, int]:
+    """The largest mini-batch of which equal shares come near the batch, and how many that is."""
+    if ranks > batch:
+        raise net.error(f"{ranks} ranks need a batch of at least {ranks}.", "batch")
+    for size in range(min(largest, batch // ranks), 0, -1):
+        count = ranks * round(batch / size / ranks)
+        if abs(size * count - batch) <= batch / 16:
+            break
+    if size * count != batch:
+        net.warn(f"{ranks} ranks cannot share {batch} evenly, so it is {size * count}.", "batch")
+    return size, count
+
+
 class Recipe:
     """`steps` replaces `max_batches`, and scales the schedule with it. Ranks share the batch."""
 
@@ -100,14 +112,11 @@ class Recipe:
         batch, self.subdivisions = net.integer("batch", 1, 1), net.integer("subdivisions", 1, 1)
         if self.subdivisions > batch:
             raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
-        self.subdivisions = round_up(self.subdivisions, ranks.count)
-        if self.subdivisions > batch:
-            problem = f"{ranks.count} ranks need a batch of at least {self.subdivisions}."
-            raise net.error(problem, "batch")
-        each = self.subdivisions // ranks.count
-        self.own_parts = range(ranks.number * each, (ranks.number + 1) * each)
         self.mini_batch = batch // self.subdivisions
-        self.batch = self.mini_batch * self.subdivisions
+        if ranks.count > 1:
+            self.mini_batch, self.subdivisions = _divided(net, batch, self.mini_batch, ranks.count)
+        self.batch, each = self.mini_batch * self.subdivisions, self.subdivisions // ranks.count
+        self.own_parts = range(ranks.number * each, (ranks.number + 1) * each)
         if batch == 1:
             net.warn("batch=1 is a setting for detection, and trains badly. Try batch=64.", "batch")
 

@@ -126,7 +126,7 @@ class Trainer:
             self._learner = learner = Learner(
                 recipe,
                 arrays,
-                select_for_rank(device, ranks.number_on_machine),
+                select_for_rank(device, ranks),
                 Options(precision=precision),
             )
             self._loader = Loader(examples, self._augmentation, learner.target, learner.depth)
@@ -138,7 +138,7 @@ class Trainer:
             counts = len(examples), len(self._valid), recipe.batch, self.step, self.steps
             ranks.check_alike((start, counts, self._history.seed), "data, cfg, weights and output")
         self._is_stopping = self._has_run = False
-        self._has_checkpoint = resume
+        self._has_checkpoint, self._lowest_scale = resume, 1.0
         self._saved_at = self._charted_at = time.monotonic()
 
     @property
@@ -224,6 +224,11 @@ class Trainer:
             if self._ranks.is_first:
                 self._files.save_weights(self._files.last, arrays, seen)
         self._has_checkpoint = True
+        if (scale := state.get("scaling", [1.0])[0]) < self._lowest_scale:
+            log.warning(
+                f"gradients overflow fp16, and such steps are lost. The scale is {scale:g}."
+            )
+            self._lowest_scale = scale
         if scores:
             score = self._score(arrays)
             history.rows[-1] = (*history.rows[-1][:3], score)
