@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cldarknet.errors import CldarknetError
+
+if TYPE_CHECKING:  # the command line loads this module before it knows that it needs NumPy
+    from numpy.typing import NDArray
 
 _Item = TypeVar("_Item")
 
@@ -48,7 +48,7 @@ class Ranks:
         """The same for the first rank, and nothing for the others."""
         return [own] if self._comm is None else self._comm.gather(own) or []
 
-    def add_up(self, values: NDArray[np.float32]) -> None:
+    def add_up(self, values: "NDArray[Any]") -> None:
         """Replace `values` by their sums over the ranks."""
         if self._comm is not None:
             self._comm.Allreduce(self._in_place, values)

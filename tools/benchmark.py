@@ -60,6 +60,12 @@ def race(timers: Timers) -> dict[str, float]:
     return dict(zip(timers, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
+def printed(results: dict[str, float]) -> dict[str, float]:
+    for name, seconds in results.items():
+        print(f"  {1e3 * seconds:9.3f} ms  {name}", flush=True)
+    return results
+
+
 def timers_of(calls: Mapping[str, Callable[[], object]]) -> Timers:
     return {name: partial(time_calls, call) for name, call in calls.items()}
 
@@ -111,23 +117,15 @@ def time_network(job: peers.Job, real: bool, on: list[Device]) -> dict[str, floa
     for peer, ours in itertools.product(others, answers):
         tolerance = _TOLERANCES[job.precision]
         np.testing.assert_allclose(peer.objectness, ours, atol=tolerance, err_msg=peer.name)
-    results = race(timers | timers_of({peer.name: peer.call for peer in others}))
-    for name, seconds in results.items():
-        print(f"  {1e3 * seconds:9.3f} ms  {name}", flush=True)
-    return results
+    return printed(race(timers | timers_of({peer.name: peer.call for peer in others})))
 
 
 def time_training(job: peers.Job, device: Device) -> None:
     print(f"  a training step of {job.batch} pictures in {job.precision}")
-    with training_steps(job.architecture, job.weights, job.batch, device, job.precision) as (
-        step,
-        learner,
-    ):
+    steps = training_steps(job.architecture, job.weights, job.batch, device, job.precision)
+    with steps as (step, learner):
         ours = f"cldarknet on {device}, {megabytes(learner.queue.allocated)}"
-        for name, seconds in race(
-            timers_of({ours: step} | peer_torch.pytorch_training(job))
-        ).items():
-            print(f"  {1e3 * seconds:9.3f} ms  {name}", flush=True)
+        printed(race(timers_of({ours: step} | peer_torch.pytorch_training(job))))
 
 
 def time_start(network: Architecture, weights: StrPath, device: Device) -> None:

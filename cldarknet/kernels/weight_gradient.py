@@ -39,7 +39,7 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
     )
 
     turned = Product(product.groups, product.terms, 1, product.pixels, product.filters)
-    tiled = [] if depthwise else _tiled_launches(conv, turned, target, dy, x)
+    tiled = [] if depthwise else _tiled_launches(conv, turned, target, (dy, x))
     can_launch = target.queue.device.can_launch
     if launch := next((t for t in tiled if can_launch(t.program, t.kernel, t.group)), None):
         parts = launch.items[2]
@@ -63,13 +63,11 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
 
 
 def _tiled_launches(
-    conv: Convolution, turned: Product, target: TrainingTarget, dy: View, x: View
+    conv: Convolution, turned: Product, target: TrainingTarget, views: Sequence[View]
 ) -> Iterator[Launch]:
     """The likeliest first."""
-    units, arguments = (
-        target.queue.device.compute_units,
-        (*dy.arguments, *x.arguments, target.scratch),
-    )
+    units, (dy, x) = target.queue.device.compute_units, views
+    arguments = *dy.arguments, *x.arguments, target.scratch
 
     def in_order(tiles: Sequence[_Tile], costs: Costs) -> list[tuple[_Tile, int]]:
         costs = replace(costs, cycles_per_partial_sum=_CYCLES_PER_PARTIAL_SUM)
@@ -86,9 +84,7 @@ def _tiled_launches(
         return Launch(program, f"weight_gradient_{family}", items, tile.items, arguments)
 
     for cores, parts in in_order(fitting_tensor_tiles(target), conv_tensor.COSTS):
-        program = TensorCores(cores).program(
-            "wgrad_tensor.cl", conv, target, turned.groups, [x, dy]
-        )
+        program = TensorCores(cores).program("wgrad_tensor.cl", conv, target, turned.groups, views)
         yield launch(program, "tensor", cores, parts)
     for tile, parts in in_order(fitting_tiles(target), conv_tiled.COSTS):
         program = Tiled(tile).program("wgrad_tiled.cl", conv, target, turned.groups)

@@ -17,15 +17,9 @@ class Exchange:
     """
 
     def __init__(self, queue: Queue, master: Master, recipe: Recipe) -> None:
-        self._master, self._ranks, self._upload = (
-            master,
-            recipe.ranks,
-            Upload(queue, master.gradients),
-        )
-        specs = recipe.architecture.specs
-        is_rolling = np.repeat(
-            [s.name.startswith("rolling") for s in specs], [s.size for s in specs]
-        )
+        self._master, self._ranks = master, recipe.ranks
+        self._upload, specs = Upload(queue, master.gradients), recipe.architecture.specs
+        is_rolling = np.repeat(["rolling" in s.name for s in specs], [s.size for s in specs])
         later = recipe.subdivisions - recipe.own_parts.stop
         places = np.flatnonzero(is_rolling).astype(np.int32)
         self._remember, self._offer, self._adopt = master.statistics_plans(places, _KEPT**later)

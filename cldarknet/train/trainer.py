@@ -41,6 +41,8 @@ _SAVE_STEPS, _SAVE_SECONDS = 100, 300  # whichever comes first
 _CHART_SECONDS = 30
 _EPOCHS_BETWEEN_SCORES = 4
 
+_Start = tuple[Recipe, dict[ArraySpec, Floats], str]  # with a sentence on where the arrays are from
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -81,26 +83,9 @@ class Trainer:
             self._files = files = Checkpoints(Path(output or described.backup), Path(cfg).stem)
             self._state: dict[str, Floats] = {}
             if resume:
-                self._history, self._state = files.load_state(
-                    sum(s.size for s in architecture.specs)
-                )
-                recipe = Recipe(architecture, self._steps_to_resume(steps, seed), ranks)
-                arrays, _ = starting_weights(architecture, None, 0)
-                unused = f", so {weights} is not used" if weights else ""
-                origin = f"Resuming after step {self._history.step:,}{unused}."
+                recipe, arrays, origin = self._resumed(weights, steps, seed)
             else:
-                if weights and Path(weights).resolve() in map(Path.resolve, files.earlier()):
-                    raise CldarknetError(
-                        f"this run would replace {weights}. Choose another --output."
-                    )
-                if not force and (earlier := files.earlier()):
-                    advice = (
-                        "Go on with --resume, choose another --output, or replace it with --force."
-                    )
-                    raise CldarknetError(f"{earlier[0]} exists. {advice}")
-                recipe = Recipe(architecture, steps, ranks)
-                self._history = History(int(seed or 0), recipe.steps)
-                arrays, origin = starting_weights(architecture, weights, self._history.seed)
+                recipe, arrays, origin = self._begun(weights, steps, seed, force)
             self._history.steps, self._augmentation = recipe.steps, Augmentation(architecture)
 
             is_detector = bool(architecture.heads)
@@ -123,12 +108,8 @@ class Trainer:
                 log.warning(f"{data} has no `valid` pictures, so no best weights are kept.")
             self._score_every = max(100, _EPOCHS_BETWEEN_SCORES * len(examples) // recipe.batch)
 
-            self._learner = learner = Learner(
-                recipe,
-                arrays,
-                select_for_rank(device, ranks),
-                Options(precision=precision),
-            )
+            chosen, options = select_for_rank(device, ranks), Options(precision=precision)
+            self._learner = learner = Learner(recipe, arrays, chosen, options)
             self._loader = Loader(examples, self._augmentation, learner.target, learner.depth)
             learner.check_fit(self._augmentation.largest_size, self._loader.cache_bytes)
             prepare_folder(files.folder)
@@ -171,6 +152,27 @@ class Trainer:
     def stop(self) -> None:
         """Ask `run` to save and return soon. Any thread or signal handler may call this."""
         self._is_stopping = True
+
+    def _begun(
+        self, weights: StrPath | None, steps: int | None, seed: int | None, force: bool
+    ) -> _Start:
+        earlier = self._files.earlier()
+        if weights and Path(weights).resolve() in map(Path.resolve, earlier):
+            raise CldarknetError(f"this run would replace {weights}. Choose another --output.")
+        if earlier and not force:
+            advice = "Go on with --resume, choose another --output, or replace it with --force."
+            raise CldarknetError(f"{earlier[0]} exists. {advice}")
+        recipe = Recipe(self._architecture, steps, self._ranks)
+        self._history: History = History(int(seed or 0), recipe.steps)
+        return recipe, *starting_weights(self._architecture, weights, self._history.seed)
+
+    def _resumed(self, weights: StrPath | None, steps: int | None, seed: int | None) -> _Start:
+        architecture = self._architecture
+        self._history, self._state = self._files.load_state(sum(s.size for s in architecture.specs))
+        recipe = Recipe(architecture, self._steps_to_resume(steps, seed), self._ranks)
+        arrays, _ = starting_weights(architecture, None, 0)
+        unused = f", so {weights} is not used" if weights else ""
+        return recipe, arrays, f"Resuming after step {self._history.step:,}{unused}."
 
     def _steps_to_resume(self, steps: int | None, seed: int | None) -> int:
         history, state = self._history, self._files.state
