@@ -10,7 +10,8 @@ demo: $(VENV)/.product
 
 # The window is tested on a virtual screen.
 test: lint
-	{ command -v Xvfb && command -v xdotool && $(BIN)/python -c "import cv2"; } >/dev/null 2>&1 \
+	{ command -v Xvfb && command -v xdotool && command -v openbox \
+		&& $(BIN)/python -c "import cv2"; } >/dev/null 2>&1 \
 		|| tools/install_system_packages.sh screen
 	$(BIN)/pytest
 

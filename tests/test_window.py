@@ -1,8 +1,10 @@
 """`--show` on a virtual screen, in the same process as PyAV."""
 
 import os
+import shlex
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import av
@@ -21,21 +23,19 @@ TEAL = np.full((360, 640, 3), (0, 110, 110), np.uint8)
 
 @pytest.fixture
 def screen(monkeypatch):
-    command = (
-        "Xvfb",
-        "-displayfd",
-        "1",
-        "-screen",
-        "0",
-        "800x600x24",
-        "-nolisten",
-        "tcp",
-        "-noreset",
-    )
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        monkeypatch.setenv("DISPLAY", f":{server.stdout.readline().strip()}")
+    """With no window manager, OpenCV's Qt leaves one window in ten or twenty unpainted."""
+    with ExitStack() as stack:
+
+        def lines_of(command):
+            process = subprocess.Popen(shlex.split(command), stdout=subprocess.PIPE, text=True)
+            stack.enter_context(process)
+            stack.callback(process.terminate)
+            return map(str.strip, process.stdout)
+
+        number = next(lines_of("Xvfb -displayfd 1 -screen 0 1280x800x24 -nolisten tcp -noreset"))
+        monkeypatch.setenv("DISPLAY", f":{number}")
+        assert "up" in lines_of("openbox --startup 'echo up'")
         yield
-        server.terminate()
 
 
 def near(pixels, colour):
@@ -53,7 +53,7 @@ def screenshot_when(is_ready):
 
 
 def press(key):
-    subprocess.run(["xdotool", "mousemove", "200", "200", "key", key], check=True)
+    subprocess.run(["xdotool", "key", key], check=True)
 
 
 @pytest.mark.usefixtures("screen")
@@ -74,6 +74,8 @@ def test_video_plays_until_a_key_closes_it(key):
         finally:
             process.kill()
     assert process.returncode == 0
+    rows, columns = np.nonzero(near(pixels, TEAL[0, 0]))
+    pixels = pixels[rows.min() :, columns.min() :]
     assert near(pixels[110:220, 280:400], class_colour(0)).sum() > 500
     caption = pixels[2:15, 2:70]
     assert near(caption, (0, 0, 0)).mean() > 0.4

@@ -14,12 +14,12 @@ packages() {
         case "$manager $need" in
             "apt venv") echo python3-venv ;;
             "apt pocl") echo pocl-opencl-icd ;;
-            "apt screen") echo xvfb xdotool libgl1 libglib2.0-0 libsm6 libxext6 ;;
+            "apt screen") echo xvfb xdotool openbox libgl1 libglib2.0-0 libsm6 libxext6 ;;
             "apt footage") echo opencv-doc ;;
             "dnf venv") echo python3-pip ;;
             "dnf screen") echo xorg-x11-server-Xvfb xdotool mesa-libGL glib2 libSM ;;
             "pacman venv") echo python-pip ;;
-            "pacman screen") echo xorg-server-xvfb xdotool libglvnd glib2 libsm ;;
+            "pacman screen") echo xorg-server-xvfb xdotool openbox libglvnd glib2 libsm ;;
             *) echo "$need" ;;
         esac
     done
