@@ -161,14 +161,16 @@ VECTOR_KERNEL void pool_sum_gradient(global const stored *dy, const Layout from,
     store(dx, out, site.pixel, site.channel, sum);
 }
 
-// Zeros between the pixels, which turns a strided convolution's gradient into one of stride 1.
-VECTOR_KERNEL void spread(global const stored *x, const Layout in, global stored *y,
-                          const Layout out, const int stride_y, const int stride_x)
+// Each pixel of x holds a block of y's pixels, row by row.
+VECTOR_KERNEL void interleave(global const stored *x, const Layout in, global stored *y,
+                              const Layout out, const int stride_y, const int stride_x)
 {
     const Site site = my_site(out, WIDTH);
     if (site.picture >= out.batch)
         return;
-    const int pixel = pixel_at(in, site.picture, site.row / stride_y, site.column / stride_x);
-    const bool lands = site.row % stride_y == 0 && site.column % stride_x == 0;
-    store(y, out, site.pixel, site.channel, lands ? load(x, in, pixel, site.channel) : 0.0f);
+    const uint row = site.row, column = site.column;
+    const int pixel = pixel_at(in, site.picture, row / stride_y, column / stride_x);
+    const int phase = row % stride_y * stride_x + column % stride_x;
+    store(y, out, site.pixel, site.channel,
+          load(x, in, pixel, phase * padded_channels(out) + site.channel));
 }

@@ -22,6 +22,7 @@ LAYERS = [
     f"conv filters=32 size=3 stride_x=3 stride_y=2 {SMOOTH}",
     f"conv filters=4 stride=2 padding=1 {SMOOTH}",
     f"conv filters=4 padding=1 {SMOOTH}",
+    f"conv filters=5 {SMOOTH} | conv filters=4 size=3 dilation=2 stride_x=2 stride_y=3 pad=1",
     f"conv filters=9 size=3 pad=1 dilation=2 flipped=1 {SMOOTH}",
     f"conv filters=16 size=3 pad=1 groups=2 {SMOOTH}",
     f"conv filters=12 size=2 groups=4 {SMOOTH}",

@@ -59,7 +59,7 @@ def test_tiles_without_tensor_cores(tmp_path, device):
             (tile, f"conv filters=136 size=5 pad=1 {SMOOTH}")
             for tile in PROFILES["gpu"].tensor_tiles
         ),
-        *((PROFILES["gpu"].tensor_tiles[3], LAYERS[number]) for number in (1, 5, 6)),
+        *((PROFILES["gpu"].tensor_tiles[3], LAYERS[number]) for number in (1, 6, 7)),
     ],
     ids=str,
 )

@@ -17,6 +17,7 @@ from cldarknet.graph import training as train
 from cldarknet.graph.fusion import absorb, drop_unused, fuse_shortcuts
 from cldarknet.graph.operations import Graph, Operation, Window
 from cldarknet.graph.tensors import Parameter, Shape, Tensor
+from cldarknet.graph.transposed import transposed
 
 Shares = Iterator[tuple[Tensor, Tensor]]  # an input, and this operation's share of its gradient
 
@@ -87,25 +88,14 @@ def _loss(op: train.Loss, dy: Tensor, tape: _Tape) -> Shares:
 
 @_shares.register
 def _convolution(op: ops.Convolution, dy: Tensor, tape: _Tape) -> Shares:
-    (x,), window = op.inputs, op.window
+    (x,) = op.inputs
     if op.weights.is_live:
         tape.add(train.WeightGradient((dy, x), _nothing(), op))
     if op.biases and op.biases.is_live:
         tape.add(train.BiasGradient((dy,), _nothing(), op.biases))
-    if x not in tape.learning:
-        return
-    if window.stride != (1, 1):
-        down, across = window.stride
-        rows, columns = (dy.shape.height - 1) * down + 1, (dy.shape.width - 1) * across + 1
-        spread = Shape(dy.shape.channels, rows, columns)
-        dy = tape.add(train.Spread((dy,), Tensor(spread), window.stride))
-    # The same weights, with channels and filters swapped and the window turned around.
-    _, channels, *size = op.weights.values.shape
-    by_group = op.weights.values.reshape(op.groups, -1, channels, *size).swapaxes(1, 2)
-    weights = Parameter(by_group.reshape(x.shape.channels, -1, *size)[:, :, ::-1, ::-1])
-    above, left = (window.dilation * (s - 1) - p for s, p in zip(size, window.padding, strict=True))
-    turned = Window(window.size, (1, 1), (above, left), window.dilation)
-    yield x, tape.add(ops.Convolution((dy,), Tensor(x.shape), weights, None, turned, op.groups))
+    if x in tape.learning:
+        tape.operations += transposed(op, dy)
+        yield x, tape.operations[-1].output
 
 
 @_shares.register(train.Normalize)

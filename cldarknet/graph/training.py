@@ -26,8 +26,8 @@ class Zeros(Operation):
 
 
 @dataclass(frozen=True, eq=False)
-class Spread(Operation):
-    """Zeros between the pixels."""
+class Interleave(Operation):
+    """Each pixel holds a block of `stride` output pixels, padded, row by row. The edge is cut."""
 
     stride: tuple[int, int]
 

@@ -75,8 +75,8 @@ def _pool_choice(op: train.PoolChoice, target: TrainingTarget) -> list[Launch]:
 
 
 @training_launches.register
-def _spread(op: train.Spread, target: TrainingTarget) -> list[Launch]:
-    return per_vector(target, "resample.cl", "spread", op, *op.stride)
+def _interleave(op: train.Interleave, target: TrainingTarget) -> list[Launch]:
+    return per_vector(target, "resample.cl", "interleave", op, *op.stride)
 
 
 @training_launches.register
