@@ -8,7 +8,8 @@
 //
 // Only x is kept for the backward pass; the rest is computed again. Gradients of parameters add.
 //
-// state  [row][padded channel], with the rows below. The backward pass reads it too.
+// state        [row][padded channel], with the rows below. The backward pass reads it too.
+// ITEM_PIXELS  pixels for which a work-item computes one vector of y or of dx
 
 #include "channel_sums.cl"
 #include "activations.cl"
@@ -32,10 +33,11 @@ INLINE floatv scaled(const floatv normal, global const float *state, const Layou
     return mad(normal, load_floats(STATE(SCALE, c)), load_floats(STATE(BIAS, c)));
 }
 
-// A frozen layer has no parts, and uses its rolling statistics.
-kernel void finish_statistics(global const float *parts, const int count, global const stored *x,
-                              const Layout in, global float *state, global float *parameters,
-                              const Starts starts)
+// The parts are sum_channels's or moments.cl's. A frozen layer has none, and uses its rolling
+// statistics.
+kernel void finish_statistics(global const float *parts, const int count, const int pivoted,
+                              global const stored *x, const Layout in, global float *state,
+                              global float *parameters, const Starts starts)
 {
     const int c = get_global_id(0);
     if (c >= in.channels)
@@ -45,7 +47,7 @@ kernel void finish_statistics(global const float *parts, const int count, global
     float mean = *rolling_mean, variance = *rolling_variance;
     if (count > 0) {
         const float from_pivot = total(parts, count, in, 0, c) / pixel_count(in);
-        mean = load_value(x + address(in, 0, c)) + from_pivot;
+        mean = (pivoted ? load_value(x + address(in, 0, c)) : 0.0f) + from_pivot;
         variance = total(parts, count, in, 1, c) / pixel_count(in) - from_pivot * from_pivot;
         variance = variance < 0.0f ? 0.0f : variance;  // NaN stays, so that it is noticed
         *rolling_mean = 0.99f * *rolling_mean + 0.01f * mean;
@@ -57,14 +59,37 @@ kernel void finish_statistics(global const float *parts, const int count, global
     *STATE(BIAS, c) = parameters[starts.biases + c];
 }
 
+// Loading a whole run before any of it is stored keeps more loads in flight.
+INLINE void load_run(floatv values[ITEM_PIXELS], global const stored *x, const Layout in,
+                     const Run run)
+{
+    #pragma unroll
+    for (int p = 0; p < ITEM_PIXELS; p++)
+        values[p] = load(x, in, min(run.first + p, run.end - 1), run.channel);
+}
+
+INLINE void store_run(const floatv values[ITEM_PIXELS], global stored *y, const Layout out,
+                      const Run run)
+{
+    #pragma unroll
+    for (int p = 0; p < ITEM_PIXELS; p++)
+        if (run.first + p < run.end)
+            store(y, out, run.first + p, run.channel, values[p]);
+}
+
 VECTOR_KERNEL void apply_batch_norm(global const stored *x, const Layout in, global stored *y,
                                     const Layout out, global const float *state)
 {
-    const Site site = my_site(out, WIDTH);
-    if (site.pixel >= pixel_count(out))
+    const Run run = my_run(in, ITEM_PIXELS);
+    if (run.first >= run.end)
         return;
-    const floatv normal = normal_of(load(x, in, site.pixel, site.channel), state, in, site.channel);
-    store(y, out, site.pixel, site.channel, ACTIVATION(scaled(normal, state, in, site.channel)));
+    const int c = run.channel;
+    floatv values[ITEM_PIXELS];
+    load_run(values, x, in, run);
+    #pragma unroll
+    for (int p = 0; p < ITEM_PIXELS; p++)
+        values[p] = ACTIVATION(scaled(normal_of(values[p], state, in, c), state, in, c));
+    store_run(values, y, out, run);
 }
 
 VECTOR_KERNEL void sum_gradients(global const stored *restrict dy, const Layout from,
@@ -105,14 +130,20 @@ VECTOR_KERNEL void batch_norm_gradient(global const stored *dy, const Layout fro
                                        global stored *dx, const Layout out,
                                        global const float *state)
 {
-    const Site site = my_site(out, WIDTH);
-    if (site.pixel >= pixel_count(out))
+    const Run run = my_run(in, ITEM_PIXELS);
+    if (run.first >= run.end)
         return;
-    const int c = site.channel;
-    const floatv normal = normal_of(load(x, in, site.pixel, c), state, in, c);
-    const floatv g = load(dy, from, site.pixel, c) * SLOPE(scaled(normal, state, in, c));
-    const floatv own = g - load_floats(STATE(MEAN_G, c))
-                     - normal * load_floats(STATE(MEAN_G_NORMAL, c));
+    const int c = run.channel;
     const floatv gain = load_floats(STATE(SCALE, c)) * load_floats(STATE(INVERSE_DEVIATION, c));
-    store(dx, out, site.pixel, c, gain * own);
+    floatv inputs[ITEM_PIXELS], gradients[ITEM_PIXELS];
+    load_run(inputs, x, in, run);
+    load_run(gradients, dy, from, run);
+    #pragma unroll
+    for (int p = 0; p < ITEM_PIXELS; p++) {
+        const floatv normal = normal_of(inputs[p], state, in, c);
+        const floatv g = gradients[p] * SLOPE(scaled(normal, state, in, c));
+        gradients[p] = gain * (g - load_floats(STATE(MEAN_G, c))
+                                 - normal * load_floats(STATE(MEAN_G_NORMAL, c)));
+    }
+    store_run(gradients, dx, out, run);
 }

@@ -10,6 +10,7 @@
 // IS_SPLIT    1 if the sum has several parts
 
 #include "tensor_gemm.cl"
+#include "moments.cl"
 #include "split_sum.cl"
 
 #define ROW_BYTES (2 * TILE_DEPTH)
@@ -101,7 +102,8 @@ INLINE void load_slice(Slice *slice, local const uchar *stage, const int term, c
 }
 
 VECTOR_KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1)))
-void convolve_tensor(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_terms)
+void convolve_tensor(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_terms,
+                     global float *restrict moments)
 {
     local uint4 memory[RING_VECTORS];
     local Exchange exchange;
@@ -144,8 +146,10 @@ void convolve_tensor(CONVOLUTION_ARGUMENTS, global float *restrict parts, const 
     // Without branches until the stores, a whole column's shortcuts are loaded at once.
     const Output output = OUTPUT_FROM_ARGUMENTS;
     const int top = first_pixel + warp_top(item) + item % WARP / 4, last = pixel_count(out) - 1;
+    Moments mine[SQUARES_ACROSS];
     #pragma unroll
     for (int f = 0; f < SQUARES_ACROSS; f++) {
+        mine[f] = no_moments();
         const int column = first_filter + warp_left(item) + 16 * f + item % 4 * 4;
         const int filter = group * filters + min(column, filters - 4);
         const float4 bias = load_floats(biases + filter);
@@ -161,10 +165,21 @@ void convolve_tensor(CONVOLUTION_ARGUMENTS, global float *restrict parts, const 
         for (int row = 0; row < 2 * SQUARES_DOWN; row++) {
             if (top + 8 * row > last || column >= filters)
                 continue;
+            measure(&mine[f], values[row]);
             if (IS_SPLIT)
                 store_part(parts, out, part, top + 8 * row, filter, values[row]);
             else
                 store(y, out, top + 8 * row, filter, values[row]);
         }
+    }
+
+    if (MEASURES) {
+        const Table table = {TILE_PIXELS / WARP_PIXELS * 8, TILE_FILTERS / 4,
+                             warp_top(item) / WARP_PIXELS * 8 + item % WARP / 4,
+                             warp_left(item) / 4 + item % 4, 4, SQUARES_ACROSS};
+        const Moments all = column_moments((local float4 *)memory, table, mine);
+        const int column = first_filter + 4 * item;
+        if (item < table.columns && column < filters)
+            store_moments(moments, out, tile / tiles_across, group * filters + column, all);
     }
 }

@@ -10,6 +10,7 @@
 
 #include "convolution.cl"
 #include "gemm.cl"
+#include "moments.cl"
 #include "split_sum.cl"
 
 INLINE void fetch_patches(Fetched *fetched, global const stored *x, const Layout in,
@@ -34,7 +35,8 @@ INLINE void fetch_weights(Fetched *fetched, global const stored *weights, const 
 }
 
 VECTOR_KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1)))
-void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_rows)
+void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_rows,
+                    global float *restrict moments)
 {
     local float4 memory[LOCAL_VECTORS];
     local Tiles *tiles = (local Tiles *)memory;
@@ -85,8 +87,10 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
 
     const Output output = OUTPUT_FROM_ARGUMENTS;
     const int pixels = pixel_count(out);
+    Moments mine[ITEM_VECTORS];
     #pragma unroll
     for (int v = 0; v < ITEM_VECTORS; v++) {
+        mine[v] = no_moments();
         const int column = first_filter + block_column(item, v), filter = group * filters + column;
         if (column >= filters)
             continue;
@@ -96,10 +100,20 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
             const int pixel = first_pixel + block_row(item, own_row(item, p));
             if (pixel >= pixels)
                 continue;
+            measure(&mine[v], sums.at[p][v] + bias);
             if (part_count == 1)
                 store_step(output, pixel, filter, sums.at[p][v] + bias);
             else
                 store_part(parts, out, part, pixel, filter, sums.at[p][v]);
         }
+    }
+
+    if (MEASURES) {
+        const Table table = {GROUP_ITEMS / ITEMS_ACROSS, TILE_FILTERS / 4, item / ITEMS_ACROSS,
+                             item % ITEMS_ACROSS, ITEMS_ACROSS, ITEM_VECTORS};
+        const Moments all = column_moments(memory, table, mine);
+        const int column = first_filter + 4 * item;
+        if (item < table.columns && column < filters)
+            store_moments(moments, out, tile / tiles_across, group * filters + column, all);
     }
 }

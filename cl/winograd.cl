@@ -14,6 +14,7 @@
 // The points along each axis are 0, +-A, +-B and infinity. The usual 1 and 2 lose more digits.
 
 #include "convolution.cl"
+#include "moments.cl"
 
 #define A 0.625f
 #define B 1.5f
@@ -89,6 +90,7 @@ VECTOR_KERNEL void transform_weights(global const float *restrict taps,
 // In the other two, one work-item takes one vector of channels of one square.
 typedef struct {
     bool exists;
+    int number;   // in the slab
     Site corner;  // the square's first pixel in the output
     int address;  // of its first point in the slab
 } Square;
@@ -105,7 +107,7 @@ INLINE Square my_square(const Layout out, const Layout slab, const int first_squ
     corner.row *= 4;
     corner.column *= 4;
     corner.pixel = pixel_at(out, corner.picture, corner.row, corner.column);
-    const Square square = {number < slab.batch, corner, address(slab, number, channel)};
+    const Square square = {number < slab.batch, number, corner, address(slab, number, channel)};
     return square;
 }
 
@@ -140,9 +142,10 @@ VECTOR_KERNEL void transform_input(global const stored *restrict x, const Layout
     }
 }
 
-// `weights` is not used.
+// `weights` is not used. Each square is one part of the moments.
 VECTOR_KERNEL void transform_output(CONVOLUTION_ARGUMENTS, global const float *restrict points,
-                                    const Layout slab, const int first_square)
+                                    const Layout slab, const int first_square,
+                                    global float *restrict moments)
 {
     const Square square = my_square(out, slab, first_square);
     if (!square.exists)
@@ -161,13 +164,18 @@ VECTOR_KERNEL void transform_output(CONVOLUTION_ARGUMENTS, global const float *r
 
     const Output output = OUTPUT_FROM_ARGUMENTS;
     const floatv bias = load_floats(biases + corner.channel);
+    Moments mine = no_moments();
     #pragma unroll
     for (int row = 0; row < 4; row++) {
         points_to_outputs(values + 6 * row, 1);
         #pragma unroll
         for (int column = 0; column < 4; column++)
-            if (is_inside(out, corner.row + row, corner.column + column))
-                store_step(output, corner.pixel + row * out.width + column, corner.channel,
-                           values[6 * row + column] + bias);
+            if (is_inside(out, corner.row + row, corner.column + column)) {
+                const floatv sum = values[6 * row + column] + bias;
+                store_step(output, corner.pixel + row * out.width + column, corner.channel, sum);
+                measure(&mine, sum);
+            }
     }
+    if (MEASURES)
+        store_moments(moments, out, first_square + square.number, corner.channel, mine);
 }

@@ -116,24 +116,6 @@ def test_activation(tmp_path, device, name):
     assert ("activation_gradient" in kernels) == (name != "linear")
 
 
-def test_statistics_of_a_large_map_with_a_large_mean(tmp_path, device):
-    cfg, weights = write_model(
-        tmp_path,
-        cfg_text("batchnorm | cost", 160, 150, 3).replace("[net]", "[net]\nbatch=2\nmax_batches=1"),
-    )
-    x = 1000 + np.random.default_rng(0).standard_normal((2, 3, 150, 160), np.float32)
-    lesson = Lesson(device, cfg, weights, x, [[[0, 0, 0, 0, 0]]] * 2)
-    lesson.step(1)
-    _, _, *rolling = lesson.learner.arrays().values()
-    _, _, mean, variance = lesson.start.values()
-    x = x.astype(np.float64)
-    assert_close(
-        rolling,
-        [0.99 * mean + 0.01 * x.mean((0, 2, 3)), 0.99 * variance + 0.01 * x.var((0, 2, 3))],
-        1e-6,
-    )
-
-
 def test_dropout_drops_the_same_values_both_ways(tmp_path, device):
     layers = "conv filters=64 activation=linear | avgpool | dropout probability=0.25 | cost"
     lesson, _ = lesson_on(

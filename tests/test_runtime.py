@@ -109,14 +109,15 @@ def test_unwritable_cache(tmp_path):
 
 @pytest.mark.soak
 @pytest.mark.parametrize(
-    ("wanted", "local_bytes"), [("not tensor", 2**15), ("tensor_family", 2**16)]
+    ("wanted", "local_bytes"),
+    [("not tensor", 2**15), ("(tensor_family or on_tensor_cores)", 2**16)],
 )
 def test_no_race_and_no_access_out_of_bounds(tmp_path, wanted, local_bytes):
     """Oclgrind is also a strict OpenCL 1.2 compiler, and holds launches to small limits."""
     log = tmp_path / "oclgrind.log"
     limits = "--local-mem-size", str(local_bytes), "--max-wgsize", "128"
-    subjects = "convolution", "layers", "boxes", "gradients", "datasets", "training_goldens"
-    files = (f"tests/test_{subject}.py" for subject in subjects)
+    subjects = "convolution layers boxes gradients batch_norm datasets training_goldens"
+    files = (f"tests/test_{subject}.py" for subject in subjects.split())
     too_large = "overflow", "repeat", "large", "colours", "follow", "three_steps", "check_names"
     chosen = " and ".join([wanted, *(f"not {word}" for word in too_large)])
     tests = sys.executable, "-m", "pytest", "-q", "-k", chosen, *files

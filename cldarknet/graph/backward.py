@@ -35,13 +35,24 @@ def with_gradients(graph: Graph, stopped: Collection[Tensor] = ()) -> Graph:
     # What adds to a parameter's gradient must run, though nothing may read it.
     wanted = (op.output for op in tape.operations if _has_side_effect(op))
     whole = drop_unused(Graph(graph.input, tuple(tape.operations), tuple(wanted)))
-    return replace(fuse_shortcuts(replace(whole, outputs=())), outputs=())
+    return _fuse_statistics(fuse_shortcuts(replace(whole, outputs=())))
 
 
 def _fuse_activation(norm: train.Normalize, after: Operation) -> train.Normalize | None:
     if isinstance(after, ops.Activate) and norm.activation == "linear":
         return replace(norm, activation=after.activation)
     return None
+
+
+def _fuse_statistics(graph: Graph) -> Graph:
+    by_output = {op.output: op for op in graph.operations}
+    for norm in graph.operations:
+        if isinstance(norm, train.Normalize) and not norm.is_frozen:
+            conv = by_output.get(norm.inputs[0])
+            if type(conv) is ops.Convolution and not conv.has_shortcut:
+                by_output[conv.output] = train.MeasuredConvolution(**vars(conv), norm=norm)
+                by_output[norm.output] = replace(norm, is_measured=True)
+    return replace(graph, operations=tuple(by_output.values()))
 
 
 def _has_side_effect(op: Operation) -> bool:

@@ -12,6 +12,14 @@ class Normalize(BatchNorm):
 
     activation: str = "linear"
     is_frozen: bool = False
+    is_measured: bool = False  # a MeasuredConvolution has found its statistics
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MeasuredConvolution(Convolution):
+    """It also finds the statistics of its output, for the Normalize that follows."""
+
+    norm: Normalize
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,7 @@ def _of_phase(conv: Convolution, dy: Tensor, phase: tuple[int, int], shape: Shap
 
 
 def _reach(window: Window, axis: int, phase: int) -> dict[int, int]:
-    """The taps that reach input number `phase` along an axis, each with the output that it feeds."""
+    """The taps that reach input number `phase` of an axis, each with the output that it feeds."""
     stride, start = window.stride[axis], phase + window.padding[axis]
     distances = {tap: start - tap * window.dilation for tap in range(window.size[axis])}
     return {tap: far // stride for tap, far in distances.items() if far % stride == 0}

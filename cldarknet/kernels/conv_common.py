@@ -42,6 +42,10 @@ class Method(ABC):
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         return True
 
+    def moment_parts(self, conv: Convolution, target: Target) -> int:
+        """How many parts of cl/moments.cl its store writes; 0 if it cannot."""
+        return 0
+
 
 class MatrixMethod(Method):
     """A family that computes a convolution as its Product."""

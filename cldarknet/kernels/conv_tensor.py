@@ -12,7 +12,7 @@ from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
 from cldarknet.kernels.conv_common import MatrixMethod, convolution_program, product_of
 from cldarknet.kernels.profiles import TensorTile
 from cldarknet.kernels.target import Target, View, padded
-from cldarknet.kernels.tiling import Costs, part_counts, tile_launches
+from cldarknet.kernels.tiling import Costs, moment_parts, part_counts, tile_launches
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
@@ -46,6 +46,9 @@ class TensorCores(MatrixMethod):
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)
 
+    def moment_parts(self, conv: Convolution, target: Target) -> int:
+        return moment_parts(conv, target, self.tile, self.parts)
+
     def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
         terms, code = (
             round_up(product_of(conv, target).terms, _DEEPEST_TILE),
@@ -72,6 +75,7 @@ class TensorCores(MatrixMethod):
             STAGES=tile.stages,
             COPY_TERMS=8 if is_aligned else 4,
             IS_SPLIT=self.parts > 1,
+            MEASURES=bool(target.moments) and self.parts == 1,
             USE_PTX=not target.profile.emulates_tensor_cores,
         )
 

@@ -7,7 +7,7 @@ from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
 from cldarknet.kernels.conv_common import MatrixMethod, Product, convolution_program, product_of
 from cldarknet.kernels.profiles import Tile
 from cldarknet.kernels.target import Target, padded
-from cldarknet.kernels.tiling import Costs, part_counts, tile_launches
+from cldarknet.kernels.tiling import Costs, moment_parts, part_counts, tile_launches
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch
 
@@ -41,6 +41,9 @@ class Tiled(MatrixMethod):
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)
 
+    def moment_parts(self, conv: Convolution, target: Target) -> int:
+        return moment_parts(conv, target, self.tile, self.parts)
+
     def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
         rows, code = (
             round_up(product_of(conv, target).terms, _DEEPEST_TILE),
@@ -61,6 +64,7 @@ class Tiled(MatrixMethod):
             ITEM_PIXELS=self.tile.item_pixels,
             ITEM_FILTERS=self.tile.item_filters,
             TEAMS=self.tile.teams,
+            MEASURES=bool(target.moments) and self.parts == 1,
         )
 
     def _code(self, conv: Convolution, target: Target) -> tuple[Program, str]:

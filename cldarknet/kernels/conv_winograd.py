@@ -46,11 +46,15 @@ class Winograd(Method):
         slab = next(_slabs(conv, target, 0))
         return self.inner.can_launch(slab.products, slab.target)
 
+    def moment_parts(self, conv: Convolution, target: Target) -> int:
+        return _squares(conv, target)
+
     def launches(self, conv: Convolution, target: Target) -> list[Launch]:
         product = product_of(conv, target)
         x, y = target.views[conv.inputs[0]], target.views[conv.output]
         width, points = target.width(product.channels, product.filters), target.scratch
-        program = convolution_program("winograd.cl", conv, target, WIDTH=width)
+        constants = {"WIDTH": width, "MEASURES": bool(target.moments)}
+        program = convolution_program("winograd.cl", conv, target, **constants)
 
         def launch(kernel: str, values: int, *arguments: Argument) -> Launch:
             group = target.group(target.profile.group, values // width)
@@ -66,13 +70,14 @@ class Winograd(Method):
         source, ends = (*x.arguments, y.arguments[1]), convolution_arguments(conv, target, None)
         for slab in _slabs(conv, target, _POINTS * count):
             before, after, first = slab.before, slab.after, slab.first
+            last = *ends, *after.arguments, first, target.moments
             points.reserve(4 * (after.offset + after.batch * after.pixel_stride))
             launches += [
                 launch(
                     "transform_input", before.values // _POINTS, *source, *before.arguments, first
                 ),
                 *self.inner.multiply(slab.products, slab.target, points),
-                launch("transform_output", after.values // _POINTS, *ends, *after.arguments, first),
+                launch("transform_output", after.values // _POINTS, *last),
             ]
         return launches
 
@@ -122,5 +127,5 @@ def _slabs(conv: Convolution, target: Target, start: int) -> Iterator[_Slab]:
         count, strides = min(size, squares - first), [t.shape.channels + _ROW_GAP for t in (x, y)]
         before = View(target.scratch, start, strides[0], count, x.shape)
         after = View(target.scratch, start + count * strides[0], strides[1], count, y.shape)
-        inner = replace(target, is_half=False, views={x: before, y: after})
+        inner = replace(target, is_half=False, views={x: before, y: after}, moments=None)
         yield _Slab(first, before, after, products, inner)

@@ -65,6 +65,7 @@ class Target:
     is_half: bool = False  # how tensors and weights are stored
     tuning: Mapping[str, str] = field(default_factory=dict)  # the fastest method for each shape
     views: Mapping[Tensor, View] = field(default_factory=dict)
+    moments: Buffer | None = None  # where a convolution that can do so leaves its statistics
     _constants: dict[Hashable, Buffer] = field(default_factory=dict)
 
     @property

@@ -47,6 +47,10 @@ def part_counts(product: Product, tile: Tile | TensorTile, target: Target) -> li
     return [parts for parts in _PART_COUNTS if parts <= max(most, 1)]
 
 
+def moment_parts(conv: Convolution, target: Target, tile: Tile | TensorTile, parts: int) -> int:
+    return divide_up(target.views[conv.output].pixels, tile.pixels) if parts == 1 else 0
+
+
 def tile_launches(
     conv: Convolution,
     target: Target,
@@ -60,7 +64,7 @@ def tile_launches(
     scratch = target.scratch.reserve(4 * parts * outputs) if parts > 1 else None
     arguments = (*convolution_arguments(conv, target, weights), scratch)
     items = (tile_count(product, tile) * tile.items, product.groups, parts)
-    multiply = Launch(*code, items, tile.items, (*arguments, padded_terms))
+    multiply = Launch(*code, items, tile.items, (*arguments, padded_terms, target.moments))
     if parts == 1:
         return [multiply]
     vectors = (outputs // ALIGNMENT,)

@@ -1,24 +1,19 @@
 """From one of training's own operations to the launches that compute it."""
 
-import struct
 from functools import singledispatch
-
-import numpy as np
 
 from cldarknet.errors import CldarknetError
 from cldarknet.graph import operations as ops
 from cldarknet.graph import training as train
 from cldarknet.graph.tensors import ALIGNMENT
+from cldarknet.kernels import batch_norm, losses
 from cldarknet.kernels import launches as forward
-from cldarknet.kernels import losses
 from cldarknet.kernels.launches import elementwise, per_value, per_vector, views_of
 from cldarknet.kernels.training_target import TrainingTarget
 from cldarknet.kernels.weight_gradient import weight_gradient_launches
-from cldarknet.runtime.program import Program
-from cldarknet.runtime.queue import Argument, Buffer, Launch
+from cldarknet.runtime.queue import Launch
 
 _EXACT_IN_A_HALF = 2048
-_STATE_ROWS = 6  # see cl/batch_norm.cl
 
 
 @singledispatch
@@ -26,6 +21,8 @@ def training_launches(op: ops.Operation, target: TrainingTarget) -> list[Launch]
     return forward.launches_for(op, target)
 
 
+training_launches.register(train.MeasuredConvolution, batch_norm.measured_launches)
+training_launches.register(train.Normalize, batch_norm.normalize_launches)
 training_launches.register(train.WeightGradient, weight_gradient_launches)
 training_launches.register(train.YoloLoss, losses.in_floats(losses.yolo_launches))
 training_launches.register(train.RegionLoss, losses.in_floats(losses.region_launches))
@@ -33,26 +30,10 @@ training_launches.register(train.ClassLoss, losses.in_floats(losses.class_launch
 
 
 @training_launches.register
-def _normalize(op: train.Normalize, target: TrainingTarget) -> list[Launch]:
-    x, y = views_of(op, target)
-    program, state, starts = _batch_norm(op, target)
-    sums, parts = target.channel_sums(program, "sum_channels", [x], True)
-    if op.is_frozen:
-        sums, parts = [], (parts[0], 0)
-    arguments = *parts, *x.arguments, state, target.master.values, starts
-    items = y.values // target.width(y.shape.padded_channels)
-    return [
-        *sums,
-        _per_channel(target, program, "finish_statistics", x.shape.channels, *arguments),
-        forward.launch(target, program, "apply_batch_norm", items, (x, y), state),
-    ]
-
-
-@training_launches.register
 def _input_gradient(op: train.InputGradient, target: TrainingTarget) -> list[Launch]:
     match op.of:
         case train.Normalize():
-            return _batch_norm_gradient(op, op.of, target)
+            return batch_norm.gradient_launches(op, op.of, target)
         case ops.Activate(activation=activation):
             return elementwise(target, "activation_gradient", op, activation=activation)
         case ops.Pool(method="max"):
@@ -99,7 +80,7 @@ def _bias_gradient(op: train.BiasGradient, target: TrainingTarget) -> list[Launc
     arguments = *parts, dy.arguments[1], target.master.gradients, op.biases.start
     return [
         *sums,
-        _per_channel(target, program, "add_channel_totals", dy.shape.channels, *arguments),
+        target.per_channel(program, "add_channel_totals", dy.shape.channels, *arguments),
     ]
 
 
@@ -113,34 +94,4 @@ def _operand_gradient(op: train.OperandGradient, target: TrainingTarget) -> list
     mix = forward.mix_arguments(op.of, target)
     arguments = *parts, product.arguments[1], *mix, target.master.gradients, op.of.weights.start
     columns = op.of.weights.values.shape[1]
-    return [*sums, _per_channel(target, program, "operand_gradient", columns, *arguments)]
-
-
-def _batch_norm_gradient(
-    op: train.InputGradient, norm: train.Normalize, target: TrainingTarget
-) -> list[Launch]:
-    dy, x, dx = views_of(op, target)
-    program, state, starts = _batch_norm(norm, target)
-    sums, parts = target.channel_sums(program, "sum_gradients", [dy, x], state)
-    arguments = *parts, x.arguments[1], state, target.master.gradients, starts
-    items = dx.values // target.width(dx.shape.padded_channels)
-    return [
-        *sums,
-        _per_channel(target, program, "finish_gradients", x.shape.channels, *arguments),
-        forward.launch(target, program, "batch_norm_gradient", items, (dy, x, dx), state),
-    ]
-
-
-def _batch_norm(op: train.Normalize, target: TrainingTarget) -> tuple[Program, Buffer, bytes]:
-    channels = op.output.shape.padded_channels
-    functions = forward.activation_constants(op.activation)
-    program = target.program("batch_norm.cl", WIDTH=target.width(channels), **functions)
-    state = target.constant((op, "state"), lambda: np.zeros((_STATE_ROWS, channels), np.float32))
-    arrays = op.biases, op.scales, op.rolling_mean, op.rolling_variance
-    return program, state, struct.pack("4i", *(array.start for array in arrays))
-
-
-def _per_channel(
-    target: TrainingTarget, program: Program, kernel: str, channels: int, *arguments: Argument
-) -> Launch:
-    return Launch(program, kernel, (channels,), min(target.profile.group, 32), arguments)
+    return [*sums, target.per_channel(program, "operand_gradient", columns, *arguments)]

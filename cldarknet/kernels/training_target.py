@@ -15,8 +15,11 @@ TRUTH = np.dtype([("xywh", "f4", 4), ("class_id", "i4")])  # Truth in cl/step.cl
 LEAVE, START, FOLLOW, ADOPT = range(4)
 
 _FOLDED_PARTS = 32
+_LONGEST_FOLD = 128  # parts that one work-item adds
 _ITEMS_PER_UNIT = 1024  # enough to keep a compute unit's loads in flight
 _LONGEST_RUN = 512  # pixels; longer ones leave a CPU's cache and lose digits
+
+Parts = tuple[Buffer, int]  # of cl/channel_sums.cl, and their count
 
 
 @dataclass(frozen=True)
@@ -55,20 +58,34 @@ class TrainingTarget(Target):
 
     def channel_sums(
         self, program: Program, kernel: str, views: list[View], *extra: Argument
-    ) -> tuple[list[Launch], tuple[Buffer, int]]:
+    ) -> tuple[list[Launch], Parts]:
         """Launch a first kernel of cl/channel_sums.cl's kind. Also return its parts and count."""
         x, width = views[-1], int(dict(program.constants)["WIDTH"])
         channels, group = x.shape.padded_channels, self.profile.group
         wanted = divide_up(self.queue.device.compute_units * _ITEMS_PER_UNIT, channels // width)
         run_length = min(max(divide_up(x.pixels, wanted), 16), _LONGEST_RUN)
         count = divide_up(x.pixels, run_length)
-        parts = self.scratch.reserve(4 * count * 2 * channels)
-        arguments = (*(a for view in views for a in view.arguments), parts, run_length, *extra)
-        launches = [Launch(program, kernel, (count * channels // width,), group, arguments)]
-        if count <= _FOLDED_PARTS:
-            return launches, (parts, count)
-        folded = self.folded.reserve(4 * _FOLDED_PARTS * 2 * channels)
-        items = (_FOLDED_PARTS * 2 * channels // width,)
-        arguments = parts, count, folded, _FOLDED_PARTS, 2 * channels
-        launches.append(Launch(program, "fold_parts", items, group, arguments))
-        return launches, (folded, _FOLDED_PARTS)
+        pointers = (argument for view in views for argument in view.arguments)
+        arguments = *pointers, self.scratch, run_length, *extra
+        first = Launch(program, kernel, (count * channels // width,), group, arguments)
+        folding, parts = self.fold(program, (self.scratch, count), x)
+        return [first, *folding], parts
+
+    def fold(self, program: Program, parts: Parts, x: View) -> tuple[list[Launch], Parts]:
+        """Make room for some parts of x's sums, and shrink them to a few."""
+        (source, count), launches = parts, []
+        size, width = 2 * x.shape.padded_channels, int(dict(program.constants)["WIDTH"])
+        source.reserve(4 * count * size)
+        while count > _FOLDED_PARTS:
+            fewer = max(divide_up(count, _LONGEST_FOLD), _FOLDED_PARTS)
+            folded = self.scratch if source is self.folded else self.folded
+            arguments = source, count, folded.reserve(4 * fewer * size), fewer, size
+            items = (fewer * size // width,)
+            launches.append(Launch(program, "fold_parts", items, self.profile.group, arguments))
+            source, count = folded, fewer
+        return launches, (source, count)
+
+    def per_channel(
+        self, program: Program, kernel: str, channels: int, *arguments: Argument
+    ) -> Launch:
+        return Launch(program, kernel, (channels,), min(self.profile.group, 32), arguments)
