@@ -38,7 +38,6 @@ INLINE Moments column_moments(local floatv *memory, const Table table, const Mom
 {
     local Moments *cells = (local Moments *)memory;
     barrier(CLK_LOCAL_MEM_FENCE);  // the memory held the tiles until now
-    #pragma unroll
     for (int n = 0; n < table.count; n++)
         cells[table.row * table.columns + table.column + n * table.column_step] = mine[n];
     barrier(CLK_LOCAL_MEM_FENCE);
