@@ -23,7 +23,7 @@ lint: $(VENV)/.dev
 
 # The tests again on a second OpenCL compiler; the slow ones; and video beside the newest OpenCV.
 soak: $(VENV)/.dev
-	tools/install_system_packages.sh pocl screen oclgrind footage
+	tools/install_system_packages.sh pocl screen oclgrind footage cascades
 	CLDARKNET_DEVICE=pocl $(BIN)/pytest
 	$(BIN)/pytest -m soak
 	$(PYTHON) -m venv $(VENV)/newest

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from cldarknet.detect.detections import Detections
     from cldarknet.detect.detector import Detector
     from cldarknet.detect.streaming import Frame
+    from cldarknet.faces.detector import FaceDetector
     from cldarknet.network.gemm import gemm
     from cldarknet.network.network import Network
     from cldarknet.runtime.devices import devices
@@ -19,6 +20,7 @@ __all__ = [
     "CldarknetError",
     "Detections",
     "Detector",
+    "FaceDetector",
     "Frame",
     "Network",
     "Progress",
@@ -31,6 +33,7 @@ __all__ = [
 _MODULES = {
     "Detections": "detect.detections",
     "Detector": "detect.detector",
+    "FaceDetector": "faces.detector",
     "Frame": "detect.streaming",
     "Network": "network.network",
     "Progress": "train.trainer",

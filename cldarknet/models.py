@@ -1,14 +1,9 @@
 """Models by name: the built-in one, and published ones whose weights are downloaded once."""
 
-import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-from rich import progress
-
-from cldarknet.display import stderr
+from cldarknet.downloads import fetch, model_folder
 from cldarknet.errors import CldarknetError, did_you_mean, file_errors
 from cldarknet.resources import CFGS, WEIGHTS
 
@@ -58,58 +53,7 @@ class Published(Model):
         return model_folder() / f"{self.name}.weights"
 
     def fetch(self) -> Path:
-        """Return the checked weights, and download them first if they are not there."""
-        with file_errors("read", self.weights):
-            if not self.is_at_hand:
-                self._download()
-            elif hashlib.sha256(self.weights.read_bytes()).hexdigest() != self.sha256:
-                raise CldarknetError(
-                    f"{self.weights} is not the published file: its checksum differs. Remove it to "
-                    "download it again, or name it with --weights."
-                )
-        return self.weights
-
-    def _download(self) -> None:
-        import pooch  # slow to import, and seldom needed
-
-        with file_errors("create", model_folder()):
-            model_folder().mkdir(parents=True, exist_ok=True)
-        pooch.get_logger().setLevel("WARNING")
-        mirror = os.environ.get("CLDARKNET_MIRROR", "").strip().rstrip("/")
-        columns = (*progress.Progress.get_default_columns(), progress.DownloadColumn())
-        failures, name = [], self.weights.name
-        for folder in [mirror] if mirror else self.folders:
-            try:
-                with progress.Progress(*columns, console=stderr) as display:
-                    bar = _Bar(display, f"Downloading {name}")
-                    downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=30)
-                    pooch.retrieve(
-                        f"{folder}/{name}", self.sha256, name, model_folder(), downloader=downloader
-                    )
-            except (OSError, ValueError) as error:  # the network's errors, and a wrong checksum
-                failures.append(f"  {folder}/{name}: {error}")
-            else:
-                self.weights.chmod(0o644)  # pooch's temporary file is its owner's alone
-                return
-        advice = f"Put the file in {model_folder()}, or set CLDARKNET_MIRROR to an address with it."
-        raise CldarknetError("\n".join([f"could not download {name}.", *failures, advice]))
-
-
-class _Bar:
-    """The progress bar that pooch expects, shown by rich."""
-
-    def __init__(self, display: progress.Progress, title: str) -> None:
-        self.total = 0
-        self._display, self._task = display, display.add_task(title, total=None, visible=False)
-
-    def update(self, size: int) -> None:
-        self._display.update(self._task, total=self.total or None, advance=size, visible=True)
-
-    def reset(self) -> None:
-        self._display.update(self._task, completed=0)
-
-    def close(self) -> None:
-        self._display.refresh()
+        return fetch(self.weights.name, self.sha256, self.folders, "--weights")
 
 
 BUILT_IN = Model("resnet18-voc")
@@ -149,11 +93,6 @@ PUBLISHED = {
     )
 }
 MODELS: dict[str, Model] = {BUILT_IN.name: BUILT_IN, **PUBLISHED}
-
-
-def model_folder() -> Path:
-    default = platformdirs.user_cache_path("cldarknet", appauthor=False) / "models"
-    return Path(os.environ.get("CLDARKNET_MODELS") or default).expanduser()
 
 
 def find_model(name: object) -> Model:

@@ -18,7 +18,7 @@ from commands import MODEL, names_in, records, run, start
 from PIL import Image
 
 from cldarknet import CldarknetError
-from cldarknet.detect.search import Search
+from cldarknet.detect.network_search import NetworkSearch
 from cldarknet.media.sources import without_secrets
 from tools.clips import LiveServer, number_of, numbered, write_clip
 
@@ -74,14 +74,14 @@ def test_a_slow_reader_gets_the_newest_frame(server, detector):
 
 
 def test_several_streams_share_batches(server, detector, monkeypatch):
-    sizes, send = [], Search.send
+    sizes, send = [], NetworkSearch.send
 
     def slow_send(self, group, ahead):
         sizes.append(len(group))
         time.sleep(0.05)
         return send(self, group, ahead)
 
-    monkeypatch.setattr(Search, "send", slow_send)
+    monkeypatch.setattr(NetworkSearch, "send", slow_send)
     with LiveServer(rate=50, size=(96, 48)) as other:
         frames = list(detector.stream([server.address, other.address], max_frames=30, batch=2))
     widths = {server.address: 128, other.address: 96}

@@ -9,8 +9,9 @@ from support import random_pixels
 from cldarknet import CldarknetError, Detector
 from cldarknet.bench import random_weights
 from cldarknet.cli import main
+from cldarknet.downloads import model_folder
 from cldarknet.formats.weights import write_weights
-from cldarknet.models import MODELS, PUBLISHED, Published, model_folder
+from cldarknet.models import MODELS, PUBLISHED, Published
 from cldarknet.network.architecture import Architecture
 
 CONTENT = b"weights" * 50_000

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs what pip cannot, with the system's package manager.
-# Arguments: venv, pocl, screen (a virtual one, and what OpenCV's windows need), oclgrind, footage.
+# Arguments: venv, pocl, screen (a virtual one, and what OpenCV's windows need), oclgrind, footage,
+# cascades.
 set -eu
 
 as_root() {
@@ -16,6 +17,9 @@ packages() {
             "apt pocl") echo pocl-opencl-icd ;;
             "apt screen") echo xvfb xdotool openbox libgl1 libglib2.0-0 libsm6 libxext6 ;;
             "apt footage") echo opencv-doc ;;
+            "apt cascades") echo opencv-data ;;
+            "dnf cascades") echo opencv-data ;;
+            "pacman cascades") echo opencv ;;
             "dnf venv") echo python3-pip ;;
             "dnf screen") echo xorg-x11-server-Xvfb xdotool mesa-libGL glib2 libSM ;;
             "pacman venv") echo python-pip ;;

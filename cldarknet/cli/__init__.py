@@ -11,6 +11,7 @@ from cldarknet.errors import CldarknetError
 # Each command's module is loaded only when it is wanted, so that `detect` starts quickly.
 _COMMANDS = {
     "detect": "detect.detect",
+    "faces": "faces.faces",
     "devices": "listings.devices",
     "info": "listings.info",
     "models": "listings.models",

@@ -49,12 +49,8 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
             raise click.UsageError(
                 f"--{kind} takes {_NOUNS[kind]}, but {value} is {_NOUNS[found]}."
             )
-    # A shell expands photos/* to the pictures' label files too.
-    labels = {str(Path(p).with_suffix(".txt")) for p in positional if is_picture(Path(p))}
     sources, guessed_names = [], []
-    for argument in positional:
-        if str(Path(argument)) in labels:
-            continue
+    for argument in _without_labels(positional):
         kind = _kind_by_name(argument) or _kind_by_content(argument)
         if kind == "data":
             raise click.UsageError(f"{argument} describes a dataset. Give the names file in it.")
@@ -73,6 +69,20 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
         else:
             log.warning(f"{text} lists no pictures, and is passed over. Names go after --names.")
     return Arguments(sources, **files)
+
+
+def cascade_and_sources(
+    positional: Sequence[str], cascade: str | None
+) -> tuple[str | None, list[str]]:
+    """`cascade` is the value of --cascade. An .xml file among the sources means the same."""
+    arguments = _without_labels(positional)
+    files = [one for one in arguments if one.lower().endswith(".xml") and not is_address(one)]
+    cascades = files if cascade is None else [cascade, *files]
+    if len(cascades) > 1:
+        raise click.UsageError(f"both {cascades[0]} and {cascades[1]} are given as the cascade.")
+    if len(files) == len(arguments):
+        raise click.UsageError("name a picture, a video, a camera or another SOURCE.")
+    return cascades[0] if cascades else None, [one for one in arguments if one not in files]
 
 
 def cfg_and_weights(positional: Sequence[str]) -> tuple[StrPath, str | None]:
@@ -102,6 +112,12 @@ def data_and_model(positional: Sequence[str], model: str | None = None) -> tuple
     return others[0], Arguments(
         [], model or files.get("model"), files.get("cfg"), files.get("weights")
     )
+
+
+def _without_labels(positional: Sequence[str]) -> list[str]:
+    """A shell expands photos/* to the pictures' label files too."""
+    labels = {Path(p).with_suffix(".txt") for p in positional if is_picture(Path(p))}
+    return [argument for argument in positional if Path(argument) not in labels]
 
 
 def _kind_by_name(argument: str) -> str | None:

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import click
 
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, sort_arguments
-from cldarknet.cli.job import Job, Outputs
-from cldarknet.cli.launching import joined
+from cldarknet.cli.job_options import job_options, run_job
 from cldarknet.detect.detector import Detector, search_with
-from cldarknet.detect.streaming import Selection
+from cldarknet.detect.search import Search
 from cldarknet.errors import did_you_mean
-from cldarknet.ranks import Ranks
-from cldarknet.runtime.devices import select_for_rank
+from cldarknet.runtime.devices import DeviceSpec
 
-_FRACTION, _COUNT = click.FloatRange(0, 1), click.IntRange(1)
+_FRACTION = click.FloatRange(0, 1)
 
 
 @click.command()
@@ -30,30 +29,9 @@ _FRACTION, _COUNT = click.FloatRange(0, 1), click.IntRange(1)
 @click.option("--letterbox/--stretch", default=None, help="Keep proportions, or not.")
 @click.option("--classes", metavar="NAME,...", help="Report only these, by name or number.")
 @click.option("--tile", is_flag=True, help="Also look piece by piece, for small objects.")
-@click.option("--track", is_flag=True, help="Give objects ids that last from frame to frame.")
-@click.option("--stride", type=_COUNT, metavar="N", default=1, help="Take every Nth frame.")
-@click.option("--max-frames", type=_COUNT, metavar="N", help="Stop each source after N frames.")
-@click.option(
-    "--reconnect",
-    type=click.FloatRange(0),
-    metavar="SECONDS",
-    default=30.0,
-    help="How long a live source may be away.",
-)
-@options.devices
 @options.precision
-@click.option("--batch", type=_COUNT, metavar="N", help="Pictures at a time.")
-@click.option(
-    "--output",
-    metavar="PATH",
-    callback=options.not_an_option,
-    help="A folder, or one file.  [default: predictions]",
-)
-@click.option("--no-save", is_flag=True, help="Save no drawn pictures or video.")
-@options.json_file
-@click.option("--save-labels", is_flag=True, help="Write Darknet label files to the output.")
-@click.option("--show", is_flag=True, help="Show the results in a window; q or Esc closes it.")
-@options.force
+@click.option("--batch", type=click.IntRange(1), metavar="N", help="Pictures at a time.")
+@job_options
 def detect(
     positional: tuple[str, ...],
     model: str | None,
@@ -66,19 +44,9 @@ def detect(
     letterbox: bool | None,
     classes: str | None,
     tile: bool,
-    track: bool,
-    stride: int,
-    max_frames: int | None,
-    reconnect: float,
-    device: str | None,
     precision: str,
     batch: int | None,
-    output: str | None,
-    no_save: bool,
-    json_path: str | None,
-    save_labels: bool,
-    show: bool,
-    force: bool,
+    **shared: Any,
 ) -> None:
     """Find objects in pictures and video, print them, and save copies with the boxes drawn.
 
@@ -88,30 +56,27 @@ def detect(
     """
     given = sort_arguments(positional, model=model, cfg=cfg, weights=weights, names=names)
     _check_complete(given)
-    outputs = Outputs(output, not no_save, save_labels, json_path, show, force)
-    with joined(device) as comm:
-        ranks = Ranks(comm)
-        with ranks.together():
-            job = Job(
-                given.sources, Selection(stride, max_frames, reconnect), outputs, ranks, track
-            )
-            detector = Detector(
-                given.model,
-                cfg=given.cfg,
-                weights=given.weights,
-                names=given.names,
-                device=select_for_rank(device, ranks) if comm else device,
-                precision=precision,
-                letterbox=letterbox,
-                size=size,
-            )
-            if given.is_default and given.names is None:
-                _introduce(detector)
-            search = search_with(detector, thresh, nms, batch, tile, track)
-            if classes is not None:
-                search = replace(search, classes=_class_ids(classes, detector.names))
-        _announce(detector, ranks)
-        job.run(search)
+
+    def prepare(device: DeviceSpec, track: bool) -> tuple[Search, str]:
+        detector = Detector(
+            given.model,
+            cfg=given.cfg,
+            weights=given.weights,
+            names=given.names,
+            device=device,
+            precision=precision,
+            letterbox=letterbox,
+            size=size,
+        )
+        if given.is_default and given.names is None:
+            _introduce(detector)
+        search = search_with(detector, thresh, nms, batch, tile, track)
+        if classes is not None:
+            search = replace(search, classes=_class_ids(classes, detector.names))
+        mode = "letterboxed" if detector.letterbox else "stretched"
+        return search, "Pictures are {} to {}x{}.".format(mode, *detector.size)
+
+    run_job(given.sources, prepare, **shared)
 
 
 def _check_complete(given: Arguments) -> None:
@@ -141,10 +106,3 @@ def _class_ids(classes: str, names: Sequence[str]) -> list[int]:
 def _introduce(built_in: Detector) -> None:
     known = f"{len(built_in.names)} classes: {', '.join(built_in.names)}"
     console.note(f"The built-in model knows {known}. --model yolov4-tiny knows 80.", "dim")
-
-
-def _announce(detector: Detector, ranks: Ranks) -> None:
-    width, height = detector.size
-    mode = "letterboxed" if detector.letterbox else "stretched"
-    devices = console.devices(detector.device, ranks)
-    console.note(f"Using {devices}. Pictures are {mode} to {width}x{height}.", "dim")

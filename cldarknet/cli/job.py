@@ -33,6 +33,7 @@ from cldarknet.ranks import Ranks
 class Outputs:
     output: str | None
     draw: bool
+    blur: bool
     label: bool
     json_path: str | None
     show: bool
@@ -53,7 +54,7 @@ class Job:
         ranks: Ranks,
         tracks: bool,
     ) -> None:
-        self._selection, self._ranks = selection, ranks
+        self._selection, self._ranks, self._blurs = selection, ranks, outputs.blur
         self._held: list[tuple[dict[str, object] | None, str | None]] = []  # JSON and text
         self._failures, self._lock = 0, threading.Lock()
         self._done: Counter[Source] = Counter()
@@ -79,7 +80,8 @@ class Job:
         live = [source for source in self._sources if isinstance(source, Live)]
         if any(isinstance(source, Moving) for source in self._sources):
             # Kernels are built now, so that they neither delay a frame nor count as its work.
-            search.run([Picture(np.zeros((1, 1, 3), np.uint8))] * (search.batch if files else 1))
+            blank = Picture(np.zeros((128, 128, 3), np.uint8))
+            search.send([blank] * (search.batch if files else 1), ahead=False)()
         with self._json:
             with console.quiet(False):
                 self._watch(stream, files, live)
@@ -139,7 +141,8 @@ class Job:
         began, stages = time.perf_counter(), Stages()
         try:
             with ExitStack() as stack:
-                recorder = stack.enter_context(Recorder(destinations, self._windows is not None))
+                recorder = Recorder(destinations, self._windows is not None, self._blurs)
+                stack.enter_context(recorder)
                 bar = stack.enter_context(display.progress_bar())
                 task = bar.add_task("Detecting", total=self._expected(sources))
                 frames = recorder.record(start(stack.enter_context(stages)), stages)

@@ -6,10 +6,11 @@ import click
 
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import cfg_and_weights
+from cldarknet.downloads import model_folder
 from cldarknet.errors import megabytes, printable
 from cldarknet.formats.weights import read_weights
 from cldarknet.layers.layer import Layer
-from cldarknet.models import BUILT_IN, MODELS, find_model, model_folder
+from cldarknet.models import BUILT_IN, MODELS, find_model
 from cldarknet.network.architecture import Architecture
 from cldarknet.runtime.devices import devices as all_devices
 from cldarknet.runtime.devices import select_device, self_test

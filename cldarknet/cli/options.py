@@ -7,7 +7,7 @@ import click
 from cldarknet.network.arguments import PRECISIONS
 
 
-def _parse_size(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
+def parse_size(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
     if text is None:
         return None
     match = re.fullmatch(r"\s*0*([1-9]\d{0,8})\s*(?:[x,]\s*0*([1-9]\d{0,8})\s*)?", text.lower())
@@ -25,7 +25,7 @@ def not_an_option(ctx: click.Context, param: click.Parameter, text: str | None) 
 DEVICE_HELP = "A number from `cldarknet devices`, gpu, cpu, or part of a name."
 
 size = click.option(
-    "--size", metavar="N|WxH", callback=_parse_size, help="The network's input, if not the cfg's."
+    "--size", metavar="N|WxH", callback=parse_size, help="The network's input, if not the cfg's."
 )
 device = click.option("--device", metavar="SPEC", help=f"{DEVICE_HELP}  [default: the fastest]")
 devices = click.option(

@@ -7,8 +7,8 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 import numpy as np
 
 from cldarknet.detect.detections import Detections
+from cldarknet.detect.network_search import NetworkSearch
 from cldarknet.detect.pipeline import Pipeline
-from cldarknet.detect.search import Search
 from cldarknet.detect.streaming import Frame, Selection, frames_of
 from cldarknet.detect.tracking import WEAKEST
 from cldarknet.errors import CldarknetError, StrPath
@@ -102,7 +102,7 @@ class Detector:
         Scores must exceed `thresh`. Of two boxes of one class that overlap by more than `nms`,
         the weaker goes; 0 keeps all. `tile` also looks at a large picture piece by piece.
         """
-        return search_with(self, thresh, nms, None, tile).run([_picture(image, bgr)])[0]
+        return search_with(self, thresh, nms, None, tile).run([as_picture(image, bgr)])[0]
 
     def batch(
         self,
@@ -119,7 +119,7 @@ class Detector:
         if is_one_array or isinstance(images, str) or not isinstance(images, Iterable):
             raise CldarknetError("batch() takes several pictures. For one, call the detector.")
         search = search_with(self, thresh, nms, batch, tile)
-        return search.run(_picture(image, bgr) for image in images)
+        return search.run(as_picture(image, bgr) for image in images)
 
     def stream(
         self,
@@ -151,18 +151,25 @@ def search_with(
     batch: int | None,
     tile: bool,
     track: bool = False,
-) -> Search:
+) -> NetworkSearch:
     check_number("thresh", thresh, 0, 1)
     check_number("nms", nms, 0, 1)
     executor = detector._pipeline.executor
     batch = executor.target.profile.batch if batch is None else check_count("batch", batch)
     lowest = min(thresh, WEAKEST) if track else thresh
     settings = Settings(detector.letterbox, float(lowest), float(nms) or math.inf)
-    batch, track_above = min(batch, executor.max_batch), thresh if track else None
-    return Search(detector._pipeline, detector._names, settings, batch, tile, track_above)
+    return NetworkSearch(
+        device=detector.device,
+        batch=min(batch, executor.max_batch),
+        track_above=thresh if track else None,
+        pipeline=detector._pipeline,
+        names=detector._names,
+        settings=settings,
+        tile=tile,
+    )
 
 
-def _picture(image: AnyImage, bgr: bool) -> Picture:
+def as_picture(image: AnyImage, bgr: bool) -> Picture:
     return Picture(as_pixels(image), bgr and isinstance(image, np.ndarray))
 
 

@@ -14,7 +14,7 @@ from cldarknet.detect.stages import Stages
 from cldarknet.detect.streaming import WORKERS, Frame, Result
 from cldarknet.formats.files import replacing
 from cldarknet.media.canvas import Canvas
-from cldarknet.media.drawing import draw_marks
+from cldarknet.media.drawing import draw_marks, hide_marks
 from cldarknet.media.images import Pixels, write_image
 from cldarknet.media.live import Live
 from cldarknet.media.source import Moving, Source
@@ -42,8 +42,11 @@ class Drawn:
 class Recorder:
     """Leaving its `with` block, for whatever reason, makes every video playable."""
 
-    def __init__(self, destinations: Mapping[Source, Destination], always_draw: bool) -> None:
+    def __init__(
+        self, destinations: Mapping[Source, Destination], always_draw: bool, blurs: bool = False
+    ) -> None:
         self._destinations, self._always_draw = destinations, always_draw
+        self._paint = hide_marks if blurs else draw_marks
         self._writers: dict[Moving, VideoWriter] = {}
         self._filmed = [s for s, to in destinations.items() if to.drawing and isinstance(s, Moving)]
         for source in self._filmed:
@@ -73,10 +76,10 @@ class Recorder:
         if to.drawing and is_video:
             original = result.shot.negative.as_encoded
             for_encoder, canvas = self._developer.encoder_frame(pixels, original)
-            draw_marks(canvas, marks)
+            self._paint(canvas, marks)
         if self._always_draw or (to.drawing and not is_video):
             pixels = np.require(pixels, requirements="W")  # nothing reads the clean one later
-            draw_marks(Canvas.of_rgb(pixels), marks)
+            self._paint(Canvas.of_rgb(pixels), marks)
         if to.drawing and not is_video:
             write_image(to.drawing, pixels)
         return Drawn(result, pixels, for_encoder)

@@ -1,37 +1,37 @@
-"""A detector with its thresholds fixed, in two steps that can overlap: sending and finishing."""
+"""A detector with its settings fixed, in two steps that can overlap: sending and finishing."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
-
-from cldarknet.detect import tiles
 from cldarknet.detect.detections import Detections
-from cldarknet.detect.pipeline import Pipeline
-from cldarknet.kernels.boxes import Candidates, by_picture, picture_slices
-from cldarknet.kernels.pictures import Picture, Settings
+from cldarknet.kernels.pictures import Picture
+from cldarknet.runtime.device import Device
 
 _Item = TypeVar("_Item")
 
 _UPLOAD_BYTES = 256 * 2**20  # a batch of very large photos ends early
 
 
-@dataclass(frozen=True)
-class Search:
-    pipeline: Pipeline
-    names: Sequence[str]
-    settings: Settings
+@dataclass(frozen=True, kw_only=True)
+class Search(ABC):
+    device: Device
     batch: int
-    tile: bool = False
-    track_above: float | None = None  # with tracking, the settings let weaker scores through too
-    classes: Sequence[int] | None = None
+    track_above: float | None = None  # the score that starts a track; None for no tracking
+
+    @abstractmethod
+    def send(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
+        """Upload a batch, and return the call that gives what is in it.
+
+        `ahead` copies it now, beside the device's work on earlier batches.
+        """
 
     def groups(
         self, items: Iterable[_Item], picture_of: Callable[[_Item], Picture]
     ) -> Iterator[list[_Item]]:
         """Cut `items` into batches that can be sent."""
-        room = min(_UPLOAD_BYTES, self.pipeline.executor.queue.max_buffer // 2)
+        room = min(_UPLOAD_BYTES, self.device.max_buffer // 2)
         group: list[_Item] = []
         size = 0
         for item in items:
@@ -45,47 +45,3 @@ class Search:
                 group, size = [], 0
         if group:
             yield group
-
-    def send(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
-        """Upload a batch, and return the call that detects in it. See Pipeline.send."""
-        if self.tile:
-            return lambda: self.run(group)
-        finish = self.pipeline.send(group, self.settings, ahead)
-        return lambda: self._detections(group, finish())
-
-    def run(self, pictures: Iterable[Picture]) -> list[Detections]:
-        if self.tile:
-            return [self._detections([picture], self._tiled(picture))[0] for picture in pictures]
-        return self._each(pictures, self._detections)
-
-    def _each(
-        self,
-        pictures: Iterable[Picture],
-        split: Callable[[Sequence[Picture], Candidates], list[_Item]],
-    ) -> list[_Item]:
-        results: list[_Item] = []
-        groups = self.groups(pictures, lambda picture: picture)
-        self.pipeline.each(groups, self.settings, lambda *batch: results.extend(split(*batch)))
-        return results
-
-    def _tiled(self, picture: Picture) -> Candidates:
-        shape = self.pipeline.executor.graph.input.shape
-        regions = tiles.cover(picture.pixels, (shape.width, shape.height))
-        pieces = (replace(picture, pixels=region.of(picture.pixels)) for region in regions)
-        found = self._each(pieces, lambda group, kept: by_picture(kept, len(group)))
-        return self.pipeline.merge(tiles.gather(regions, found), self.settings.overlap_threshold)
-
-    def _detections(self, group: Sequence[Picture], kept: Candidates) -> list[Detections]:
-        """The whole batch at once: picture by picture, this took longer than a fast GPU's work."""
-        if self.classes is not None:
-            kept = kept[np.isin(kept["class_id"], self.classes)]
-        sizes = np.array([picture.pixels.shape[1::-1] * 2 for picture in group], np.float32)
-        xywh, scores, class_ids = kept["xywh"], kept["score"].copy(), kept["class_id"].copy()
-        centres, halves = xywh[:, :2], np.abs(xywh[:, 2:]) / 2
-        corners = np.concatenate((centres - halves, centres + halves), axis=1)
-        xyxy = np.minimum(np.maximum(corners, 0), 1) * sizes.take(kept["picture"], axis=0)
-        labels = [self.names[class_id] for class_id in class_ids.tolist()]
-        return [
-            Detections(xyxy[own], scores[own], class_ids[own], labels[own])
-            for own in picture_slices(kept, len(group))
-        ]

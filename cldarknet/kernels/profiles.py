@@ -1,6 +1,6 @@
 """Tuning as data: what suits each kind of device. Nothing else asks what the device is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cldarknet.runtime.device import Device
 
@@ -66,6 +66,16 @@ class Block:
 
 
 @dataclass(frozen=True)
+class CascadeTile:
+    """A work-group's windows in cl/cascade_tiled.cl."""
+
+    columns: int
+    rows: int
+    items: int
+    most_sharers: int = 256  # of one window
+
+
+@dataclass(frozen=True)
 class Memory:
     """What Winograd's method pays for the multiplications that it saves."""
 
@@ -84,13 +94,14 @@ class Profile:
     group: int  # work-items in a group, for kernels whose items do little
     batch: int  # pictures at a time, unless the user says
     runs: tuple[int, ...]  # output pixels for each item of the direct family, best first
-    nms_group: int  # work-items that share one class of one picture
+    nms_group: int  # work-items that share one class of one picture, or one of a cascade's hits
     blocks: tuple[Block, ...]  # widest first
     block_group: int  # work-items in a group of that family
     is_serial: bool = False  # a group's items run in turn, so long items and small groups suit it
     tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
     tensor_tiles: tuple[TensorTile, ...] = ()  # for halves, where the probe finds tensor cores
     memory: Memory = _CPU_MEMORY
+    cascade_tiles: tuple[CascadeTile, ...] = ()  # the first that fits in local memory is used
     emulates_tensor_cores: bool = False  # with their portable twins; for tests
 
 
@@ -113,6 +124,16 @@ _TENSOR_TILES = (
     TensorTile(32, 32, 128, 16, 16, stages=4, efficiency=0.24, resident=8),
 )
 _GPU_BLOCKS = (Block(4, 2), Block(4, 1))
+_CASCADE_TILES = (
+    CascadeTile(32, 16, 256),
+    CascadeTile(16, 16, 128),
+    CascadeTile(16, 8, 64),
+    CascadeTile(8, 8, 64),
+    CascadeTile(4, 4, 32),
+)
+_ANY_GPU = Profile(
+    "gpu-without-tiles", 4, 64, 1, (4, 2), 64, _GPU_BLOCKS, 64, cascade_tiles=_CASCADE_TILES
+)
 
 
 def _cpu(width: int, runs: tuple[int, ...], *blocks: Block) -> Profile:
@@ -126,10 +147,17 @@ PROFILES = {
         _cpu(16, (8, 4), Block(6, 4), Block(12, 2), Block(12, 1)),
         _cpu(8, (4, 8), Block(6, 2), Block(8, 1)),
         _cpu(4, (4, 8), Block(6, 2), Block(8, 1)),
-        Profile(
-            "gpu", 4, 128, 8, (8, 4), 64, _GPU_BLOCKS, 64, False, _TILES, _TENSOR_TILES, _GPU_MEMORY
+        replace(
+            _ANY_GPU,
+            name="gpu",
+            group=128,
+            batch=8,
+            runs=(8, 4),
+            tiles=_TILES,
+            tensor_tiles=_TENSOR_TILES,
+            memory=_GPU_MEMORY,
         ),
-        Profile("gpu-without-tiles", 4, 64, 1, (4, 2), 64, _GPU_BLOCKS, 64),
+        _ANY_GPU,
     )
 }
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 Colour = tuple[int, int, int]  # RGB
 Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
@@ -13,6 +14,7 @@ Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
 _TO_YUV = np.array(
     [[0.1826, 0.6142, 0.0620, 16], [-0.1006, -0.3386, 0.4392, 128], [0.4392, -0.3989, -0.0403, 128]]
 )
+_BLUR_CELLS = 4
 
 
 class Canvas:
@@ -29,6 +31,15 @@ class Canvas:
         left, top, right, bottom = box
         for (plane, step), shades in zip(self._planes, _shades(colour, self._is_yuv), strict=True):
             plane[top // step : -(-bottom // step), left // step : -(-right // step)] = shades[0]
+
+    def blur(self, box: Rectangle) -> None:
+        """Only the mean colours of a few cells are kept, so no filter can bring the detail back."""
+        left, top, right, bottom = box
+        for plane, step in self._planes:
+            part = plane[top // step : -(-bottom // step), left // step : -(-right // step)]
+            if part.size:
+                cells = Image.fromarray(part).resize((_BLUR_CELLS,) * 2, Image.Resampling.BOX)
+                part[...] = np.asarray(cells.resize(part.shape[::-1], Image.Resampling.BICUBIC))
 
     def dot(self, rows: NDArray[np.int_], columns: NDArray[np.int_], colour: Colour) -> None:
         rows, columns = rows.clip(0, self.height - 1), columns.clip(0, self.width - 1)

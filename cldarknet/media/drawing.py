@@ -24,6 +24,7 @@ _SYSTEM_FONTS = (
     *("DejaVuSans.ttf", "NotoSans-Regular.ttf", "NotoSansCJK-Regular.ttc", "wqy-microhei.ttc"),
     *("Arial Unicode.ttf", "segoeui.ttf", "msyh.ttc", "malgun.ttf"),
 )
+_HIDDEN_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ def draw_marks(canvas: Canvas, marks: Sequence[Mark]) -> None:
         if place := _free_place(mark.box, label, canvas, taken):
             taken.append(place)
             canvas.write(place[0], place[1], label, mark.colour)
+
+
+def hide_marks(canvas: Canvas, marks: Sequence[Mark]) -> None:
+    """Each box is widened first, since one drawn tightly leaves a hairline and a chin in view."""
+    for left, top, right, bottom in (mark.box for mark in marks):
+        across, down = (math.ceil(_HIDDEN_MARGIN * side) for side in (right - left, bottom - top))
+        canvas.blur((max(left - across, 0), max(top - down, 0), right + across, bottom + down))
 
 
 def draw_caption(canvas: Canvas, text: str) -> None:

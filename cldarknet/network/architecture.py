@@ -1,6 +1,5 @@
 """A cfg file at one input size: its layers, the arrays that they need, and their graph."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from cldarknet.graph.tensors import Floats, Shape, Tensor
 from cldarknet.layers.catalogue import make_layer
 from cldarknet.layers.heads import HeadLayer
 from cldarknet.layers.layer import Builder, Layer, SizeError, Training
+from cldarknet.network.arguments import check_size
 
 Size = int | tuple[int, int] | None  # one side of a square, or (width, height)
 
@@ -36,7 +36,7 @@ class Architecture:
         net, *self._sections = sections or read_cfg(cfg)
         self.cfg, self.net = cfg, net
         width, height = net.integer("width", minimum=1), net.integer("height", minimum=1)
-        width, height = (width, height) if size is None else _sides(size)
+        width, height = (width, height) if size is None else check_size("size", size)
         self.input = Shape(net.integer("channels", minimum=1), height, width)
         self.letterbox = net.flag("letter_box")
         net.warn_of_unknown_keys(_TRAINING_KEYS)
@@ -109,13 +109,3 @@ def _make_layers(sections: Sequence[Section], x: Shape) -> list[Layer]:
     for section in sections:
         layers.append(make_layer(section, layers[-1].output if layers else x, layers))
     return layers
-
-
-def _sides(size: int | tuple[int, int]) -> tuple[int, int]:
-    try:
-        width, height = map(operator.index, size if isinstance(size, Sequence) else (size, size))
-    except (TypeError, ValueError):
-        width = height = 0
-    if min(width, height) < 1:
-        raise CldarknetError(f"size is a whole number above 0, or (width, height); not {size!r}.")
-    return width, height

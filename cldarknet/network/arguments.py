@@ -1,5 +1,7 @@
 """Checks on what callers pass in."""
 
+import operator
+from collections.abc import Sequence
 from numbers import Integral, Real
 
 import numpy as np
@@ -21,10 +23,25 @@ def check_number(name: str, value: object, least: float, most: float) -> None:
         raise CldarknetError(f"{name} is a number from {least:g} to {most:g}, not {value!r}.")
 
 
-def check_count(name: str, value: object) -> int:
-    if not (isinstance(value, Integral) and int(value) > 0):
-        raise CldarknetError(f"{name} is a whole number above 0, not {value!r}.")
+def check_count(name: str, value: object, least: int = 1) -> int:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise CldarknetError(f"{name} is {_whole_number(least)}, not {value!r}.")
     return int(value)
+
+
+def check_size(name: str, size: int | tuple[int, int], least: int = 1) -> tuple[int, int]:
+    """From one side of a square, or (width, height)."""
+    try:
+        width, height = map(operator.index, size if isinstance(size, Sequence) else (size, size))
+    except (TypeError, ValueError):
+        width = height = -1
+    if min(width, height) < least:
+        raise CldarknetError(f"{name} is {_whole_number(least)}, or (width, height); not {size!r}.")
+    return width, height
+
+
+def _whole_number(least: int) -> str:
+    return f"a whole number above {least - 1}" if least else "a whole number from 0 up"
 
 
 def as_floats(values: ArrayLike, what: str) -> Floats:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageOps
 
+from cldarknet.detect.network_search import NetworkSearch
 from cldarknet.detect.pipeline import Pipeline
-from cldarknet.detect.search import Search
 from cldarknet.detect.stages import Stages
 from cldarknet.display import tracked
 from cldarknet.graph.operations import Graph
@@ -32,10 +32,13 @@ def judge(
     """Boxes are not clipped to the picture, since Darknet's are not."""
     pipeline, settings = Pipeline(graph, device, options), Settings(letterbox, THRESH, NMS)
     batch = min(pipeline.executor.target.profile.batch, pipeline.executor.max_batch)
+    search = NetworkSearch(
+        device=device, batch=batch, pipeline=pipeline, names=(), settings=settings
+    )
 
     def detections(stages: Stages) -> Iterator[Floats]:
         pictures = stages.map("", lambda e: Picture(read_image(e.image)), examples, THREADS)
-        for group in Search(pipeline, (), settings, batch).groups(pictures, lambda p: p):
+        for group in search.groups(pictures, lambda p: p):
             for kept in by_picture(pipeline.send(group, settings)(), len(group)):
                 yield np.column_stack((kept["class_id"], kept["score"], kept["xywh"]))
 

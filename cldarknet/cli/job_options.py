@@ -1,0 +1,76 @@
+"""The options that `detect` and `faces` share, and the run that they describe."""
+
+from collections.abc import Callable, Sequence
+
+import click
+
+from cldarknet.cli import console, options
+from cldarknet.cli.job import Job, Outputs
+from cldarknet.cli.launching import joined
+from cldarknet.detect.search import Search
+from cldarknet.detect.streaming import Selection
+from cldarknet.ranks import Ranks
+from cldarknet.runtime.devices import DeviceSpec, select_for_rank
+
+# Given a device and whether to track, it returns the search and a sentence about it.
+Prepare = Callable[[DeviceSpec, bool], tuple[Search, str]]
+
+_COUNT = click.IntRange(1)
+_OPTIONS = (
+    options.devices,
+    click.option("--track", is_flag=True, help="Give objects ids that last from frame to frame."),
+    click.option("--stride", type=_COUNT, metavar="N", default=1, help="Take every Nth frame."),
+    click.option("--max-frames", type=_COUNT, metavar="N", help="Stop each source after N frames."),
+    click.option(
+        "--reconnect",
+        type=click.FloatRange(0),
+        metavar="SECONDS",
+        default=30.0,
+        help="How long a live source may be away.",
+    ),
+    click.option(
+        "--output",
+        metavar="PATH",
+        callback=options.not_an_option,
+        help="A folder, or one file.  [default: predictions]",
+    ),
+    click.option("--blur", is_flag=True, help="Hide what is found, instead of drawing boxes."),
+    click.option("--no-save", is_flag=True, help="Save no drawn pictures or video."),
+    options.json_file,
+    click.option("--save-labels", is_flag=True, help="Write Darknet label files to the output."),
+    click.option("--show", is_flag=True, help="Show the results in a window; q or Esc closes it."),
+    options.force,
+)
+
+
+def job_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def run_job(
+    sources: Sequence[str],
+    prepare: Prepare,
+    *,
+    device: str | None,
+    track: bool,
+    stride: int,
+    max_frames: int | None,
+    reconnect: float,
+    output: str | None,
+    blur: bool,
+    no_save: bool,
+    json_path: str | None,
+    save_labels: bool,
+    show: bool,
+    force: bool,
+) -> None:
+    outputs = Outputs(output, not no_save, blur, save_labels, json_path, show, force)
+    with joined(device) as comm:
+        ranks = Ranks(comm)
+        with ranks.together():
+            job = Job(sources, Selection(stride, max_frames, reconnect), outputs, ranks, track)
+            search, sentence = prepare(select_for_rank(device, ranks) if comm else device, track)
+        console.note(f"Using {console.devices(search.device, ranks)}. {sentence}", "dim")
+        job.run(search)

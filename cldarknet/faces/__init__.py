@@ -1,0 +1,1 @@
+"""Viola-Jones cascades, for faces and whatever else they were trained on."""

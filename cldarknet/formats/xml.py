@@ -1,0 +1,96 @@
+"""XML whose elements know their line. A DOCTYPE is refused, so no entity is ever expanded."""
+
+from pathlib import Path
+from typing import Any
+from xml.parsers import expat
+
+from cldarknet.errors import CldarknetError, StrPath, file_errors, megabytes
+
+LARGEST_FILE = 64 * 10**6
+
+_KINDS = {"i": (int, 2**32, "a whole number"), "f": (float, 1e38, "a number")}
+
+
+class Element:
+    __slots__ = ("_path", "children", "line", "tag", "text")
+
+    def __init__(self, path: StrPath, line: int, tag: str) -> None:
+        self._path, self.line, self.tag = path, line, tag
+        self.text = ""
+        self.children: list[Element] = []
+
+    def error(self, problem: str) -> CldarknetError:
+        return CldarknetError(f"{self._path}, line {self.line}: {problem}")
+
+    def find(self, tag: str) -> "Element | None":
+        return next((child for child in self.children if child.tag == tag), None)
+
+    def child(self, tag: str) -> "Element":
+        if child := self.find(tag):
+            return child
+        raise self.error(f"<{self.tag}> has no <{tag}>.")
+
+    def items(self) -> "list[Element]":
+        if not self.children:
+            raise self.error(f"<{self.tag}> is empty.")
+        return self.children
+
+    def whole(self) -> int:
+        return int(self.numbers("i")[0])
+
+    def real(self) -> float:
+        return float(self.numbers("f")[0])
+
+    def numbers(self, kinds: str) -> list[Any]:
+        """`kinds` has an i for each whole number and an f for each real one."""
+        words = self.text.split()
+        if len(words) != len(kinds):
+            raise self.error(f"<{self.tag}> holds {len(words)} values, but needs {len(kinds)}.")
+        return list(map(self._number, words, kinds))
+
+    def rows(self, kinds: str) -> list[list[Any]]:
+        """The same, once or several times."""
+        size = len(kinds)
+        values = self.numbers(kinds * max(len(self.text.split()) // size, 1))
+        return [values[start : start + size] for start in range(0, len(values), size)]
+
+    def _number(self, word: str, kind: str) -> Any:
+        convert, limit, name = _KINDS[kind]
+        try:
+            if abs(value := convert(word)) < limit:
+                return value
+        except ValueError:
+            raise self.error(f"{word[:30]!r} is not {name}.") from None
+        raise self.error(f"{word[:30]} is out of range.")
+
+
+def read_xml(path: StrPath) -> Element:
+    with file_errors("read", path), Path(path).open("rb") as file:
+        content = file.read(LARGEST_FILE + 1)
+    if len(content) > LARGEST_FILE:
+        raise CldarknetError(f"{path} is too large: the limit is {megabytes(LARGEST_FILE)}.")
+    parser, unclosed = expat.ParserCreate(), [Element(path, 1, "")]
+    texts: list[list[str]] = [[]]
+
+    def start(tag: str, _: object) -> None:
+        unclosed.append(Element(path, parser.CurrentLineNumber, tag))
+        unclosed[-2].children.append(unclosed[-1])
+        texts.append([])
+
+    def end(_: str) -> None:
+        unclosed.pop().text = "".join(texts.pop()).strip()
+
+    def refuse(name: str, *_: object) -> None:
+        if name.lower() == "html":
+            raise CldarknetError(f"{path} is a web page. Download the raw file instead.")
+        raise CldarknetError(f"{path} has a DOCTYPE. Entities are not expanded: remove it.")
+
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = lambda text: texts[-1].append(text)
+    parser.StartDoctypeDeclHandler = refuse
+    try:
+        parser.Parse(content, True)
+    except (expat.ExpatError, ValueError, LookupError) as error:  # the last two, for encodings
+        raise CldarknetError(f"{path} is not whole, well-formed XML: {error}.") from error
+    return unclosed[0].children[0]
