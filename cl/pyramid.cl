@@ -63,18 +63,23 @@ kernel void make_grey(global const uchar *restrict pixels, const int count, cons
         *hit_count = 0;
 }
 
-INLINE Tile tile_at(global const Level *levels, const int level_count, const int number)
+INLINE int level_of(global const Level *levels, const int level_count, const int tile_number)
 {
     int low = 0, high = level_count;
     while (high - low > 1) {
         const int middle = (low + high) / 2;
-        if (levels[middle].first_tile <= number)
+        if (levels[middle].first_tile <= tile_number)
             low = middle;
         else
             high = middle;
     }
+    return low;
+}
+
+INLINE Tile tile_at(global const Level *levels, const int level_count, const int number)
+{
     Tile tile;
-    tile.level = levels[low];
+    tile.level = levels[level_of(levels, level_count, number)];
     tile.number = number;
     const int in_level = number - tile.level.first_tile;
     tile.first_column = in_level % tile.level.tiles_across * TILE_COLUMNS;

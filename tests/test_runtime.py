@@ -117,6 +117,7 @@ def test_no_race_and_no_access_out_of_bounds(tmp_path, wanted, local_bytes):
     log = tmp_path / "oclgrind.log"
     limits = "--local-mem-size", str(local_bytes), "--max-wgsize", "128"
     subjects = "convolution layers boxes gradients batch_norm datasets training_goldens"
+    subjects += " cascade_kernels"
     files = (f"tests/test_{subject}.py" for subject in subjects.split())
     too_large = "overflow", "repeat", "large", "colours", "follow", "three_steps", "check_names"
     chosen = " and ".join([wanted, *(f"not {word}" for word in too_large)])

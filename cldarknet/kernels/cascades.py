@@ -24,12 +24,7 @@ class CascadeProgram:
         self.cascade, self.device, self.profile = cascade, device, profile
         tree_count = len(cascade.trees)
         self._kernel = "search_serial" if profile.is_serial else "search_tiled"
-        self.planes, self.program, self._group = next(
-            (planes, program, group)
-            for planes, program, group in self._choices()
-            if planes.words <= _ADDRESSABLE_WORDS
-            and device.can_launch(program, self._kernel, group)
-        )
+        self.planes, self.program, self._group = self._choose()
         queue, nodes = Queue(device), node_table(cascade, self.planes)
         self._tables = queue.constant(nodes), queue.constant(stage_table(cascade)), tree_count
 
@@ -51,6 +46,14 @@ class CascadeProgram:
             last: tuple[Argument, ...] = (first,) if self.profile.is_serial else (first, scratch)
             arguments = *source, *self._tables, *found, *last
             yield Launch(self.program, self._kernel, (items,), self._group, arguments)
+
+    def _choose(self) -> tuple[Planes, Program, int]:
+        return next(
+            (planes, program, group)
+            for planes, program, group in self._choices()
+            if planes.words <= _ADDRESSABLE_WORDS
+            and self.device.can_launch(program, self._kernel, group)
+        )
 
     def _choices(self) -> Iterator[tuple[Planes, Program, int]]:
         """The best first."""
