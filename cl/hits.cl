@@ -15,8 +15,9 @@ typedef struct {
 
 typedef struct {
     int count, unused[6];  // as long as a Hit
-    Hit hits[1];
 } Found;
+
+INLINE global Hit *hits_after(global Found *found) { return (global Hit *)(found + 1); }
 
 #define FOUND_ARGUMENTS global Found *found, const int capacity, global uint *misses
 
@@ -31,16 +32,15 @@ INLINE void add_hit(global Found *found, const int capacity, const Tile *tile, c
         rint(x * level.scale), rint(y * level.scale), level.box_width, level.box_height,
         number, tile->number * TILE_ROWS + row, tile->first_column + column,
     };
-    global Hit *hits = found->hits;
     if (number < capacity)
-        hits[number] = hit;
+        hits_after(found)[number] = hit;
 }
 
 // OpenCV walks along each row, and after a window that fails the first stage it steps over the
 // next. That leaves out just those that follow an odd run of such misses.
 kernel void drop_skipped(FOUND_ARGUMENTS)
 {
-    global Hit *hits = found->hits;
+    global Hit *hits = hits_after(found);
     const int count = min(found->count, capacity);
     for (int number = get_global_id(0); number < count; number += get_global_size(0)) {
         int line = hits[number].line, run = 0;
@@ -87,7 +87,7 @@ INLINE void unite(global Hit *hits, int a, int b)
 
 kernel void link_hits(FOUND_ARGUMENTS)
 {
-    global Hit *hits = found->hits;
+    global Hit *hits = hits_after(found);
     const int count = found->count <= capacity ? found->count : 0, item = get_global_id(0);
     for (int a = item / SHARERS; a < count; a += get_global_size(0) / SHARERS) {
         const int4 box = vload4(0, &hits[a].x);
