@@ -14,7 +14,7 @@ from PIL import Image
 from support import assert_same_detections, random_pixels
 
 from cldarknet import CldarknetError, Detector
-from cldarknet.detect import recording, search
+from cldarknet.detect import network_search, recording
 from cldarknet.media import video_writer
 from cldarknet.media.video import Video
 from cldarknet.models import MODELS
@@ -289,8 +289,8 @@ def test_outputs_are_checked_before_any_work(monkeypatch):
 @pytest.mark.parametrize(
     ("owner", "method"),
     [
-        (search.Search, "send"),
-        (search.Search, "_detections"),
+        (network_search.NetworkSearch, "send"),
+        (network_search.NetworkSearch, "_detections"),
         (recording.Recorder, "draw"),
         (video_writer.VideoWriter, "write"),
     ],
