@@ -3,15 +3,16 @@
 import io
 import os
 import struct
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from cldarknet.addresses import is_address, without_secrets
 from cldarknet.errors import CldarknetError, StrPath, file_errors, logger
@@ -88,6 +89,12 @@ def read_image(path: StrPath) -> Pixels:
         if image.format in ("GIF", "PNG", "WEBP") and _is_animated(image):
             _warn_once(f"{path} is animated, and only its first frame is used.")
         return pixels
+
+
+def read_pages(path: StrPath) -> Iterator[Callable[[], Pixels]]:
+    with file_errors("read", path), Path(path).open("rb") as file:
+        for page in ImageSequence.Iterator(_open(file, path)):
+            yield partial(_decode, page.copy(), path)
 
 
 def looks_like_picture(path: Path) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cldarknet.media.images import Pixels, read_image
+from cldarknet.media.images import Pixels, read_image, read_pages
 
 if TYPE_CHECKING:
     from av import AudioFrame, VideoFrame
@@ -54,6 +54,18 @@ class Still(Finite):
 
     def shots(self) -> Generator[Shot]:
         yield Shot(self, 0, None, Negative(partial(read_image, self.name)))
+
+
+class Pages(Finite):
+    """A file of several pictures that have no times, such as a scanner's TIFF."""
+
+    def __init__(self, path: Path, count: int) -> None:
+        super().__init__(str(path), path.stem, path)
+        self.expected_frames = count
+
+    def shots(self) -> Generator[Shot]:
+        for index, develop in enumerate(read_pages(self.name)):
+            yield Shot(self, index, None, Negative(develop))
 
 
 class Connection(ABC):
