@@ -48,7 +48,7 @@ def test_names(tmp_path, way):
     assert read_names(tmp_path / "names") == ["traffic light", "猫"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "latin-1"])
 def test_other_encodings_are_named(tmp_path, encoding):
     (tmp_path / "names").write_text("café\n", encoding)
     with pytest.raises(CldarknetError, match="save it as UTF-8"):

@@ -9,9 +9,11 @@ from shapes import write_cfg, write_pictures
 from support import TINY_DETECTOR
 
 from cldarknet import CldarknetError
+from cldarknet.cli.arguments import sort_arguments
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import find_label_file, read_boxes
 from cldarknet.formats.names import read_names
+from cldarknet.formats.xml import read_xml
 from cldarknet.media.sources import expand, pictures_below
 from cldarknet.network.architecture import Architecture
 from cldarknet.train.dataset import Scan
@@ -109,11 +111,35 @@ def test_saved_another_way(name, caplog):
     assert not caplog.messages
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", CLEAN)
+def test_utf_16_as_powershell_writes_it(name, encoding):
+    text, _, expected = CLEAN[name]
+    content = ("\ufeff" + text.replace("\n", "\r\n")).encode(encoding)
+    assert read(name, content) == expected
+    if name != "my.cfg":  # whose comments may be in any encoding
+        with pytest.raises(CldarknetError, match="save it as UTF-8"):
+            read(name, content[:-1])
+
+
+def test_utf_16_files_are_told_apart_by_their_content():
+    Path("cfg.txt").write_text(TINY_DETECTOR, "utf-16")
+    Path("names.txt").write_text(CLEAN["my.names"][0], "utf-16")
+    Path("list.txt").write_text(CLEAN["list.txt"][0], "utf-16")
+    given = sort_arguments(["list.txt", "names.txt", "cfg.txt"])
+    assert (given.sources, given.names, given.cfg) == (["list.txt"], "names.txt", "cfg.txt")
+
+
+def test_xml_in_utf_16_that_still_declares_utf_8():
+    Path("a.xml").write_text('<?xml version="1.0" encoding="UTF-8"?><!-- -- --><a>é</a>', "utf-16")
+    assert read_xml("a.xml").text == "é"
+
+
 @pytest.mark.parametrize("name", CLEAN)
 def test_what_is_not_plain_text_is_named(name):
     text = CLEAN[name][0]
     contents = {
-        "save it as UTF-8": text.encode("utf-16"),
+        "save it as UTF-8": text.encode("utf-16-le"),  # without its mark
         "a web page": f"\n\n<!DOCTYPE html>\n<html>{text}",
         "rich text": "{\\rtf1\\ansi\\cocoartf2639\n" + text,
         "git lfs pull": "version https://git-lfs.github.com/spec/v1\nsize 625\n",

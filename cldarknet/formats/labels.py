@@ -4,6 +4,7 @@ import math
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,8 @@ from cldarknet.formats.text import read_lines
 
 Boxes = NDArray[np.float32]  # [box][class, centre x, centre y, width, height]
 
-_ROUNDING = 0.01  # by which labelling tools overshoot the picture's edge
-_FAR_OUTSIDE = 0.1
+ROUNDING = 0.01  # by which labelling tools overshoot the picture's edge
+FAR_OUTSIDE = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,32 @@ class Problem:
     is_error: bool = True
 
 
+def label_files(image: Path) -> list[Path]:
+    """Every file that would be read as the picture's labels. They must agree."""
+    names = image.stem + ".txt", image.stem + ".TXT"
+    folders = _label_folders(image.parent, image.absolute().parent)
+    found: list[Path] = []
+    for place in (folder + name for name in names for folder in folders):
+        # Links, and disks that ignore letter case, give one file several names.
+        if os.path.isfile(place) and not any(other.samefile(place) for other in found):  # noqa: PTH113
+            found.append(Path(place))
+    return found
+
+
 def find_label_file(image: Path) -> Path | None:
-    """Beside the picture, or where a `labels` folder takes the place of one on its path."""
-    parts, folders = image.absolute().parent.parts, [image.parent]
+    return next(iter(label_files(image)), None)
+
+
+@lru_cache(maxsize=1024)
+def _label_folders(own: Path, absolute: Path) -> tuple[str, ...]:
+    """The picture's own, and those where `labels` takes the place of a folder on its path."""
+    parts, folders = absolute.parts, [own]
     for labels in ("labels", "Labels"):
         for depth in reversed(range(1, len(parts))):
             if depth == len(parts) - 1 or parts[depth].lower() in ("images", "jpegimages"):
                 folders.append(Path(*parts[:depth], labels, *parts[depth + 1 :]))
-        folders.append(image.parent / labels)
-    places = (folder / (image.stem + suffix) for suffix in (".txt", ".TXT") for folder in folders)
-    return next(filter(os.path.isfile, places), None)
+        folders.append(own / labels)
+    return tuple(os.path.join(folder, "") for folder in folders)  # noqa: PTH118 (text is faster)
 
 
 def darknet_label_path(image: Path) -> Path:
@@ -73,7 +90,7 @@ def read_boxes(path: Path, classes: int | None) -> tuple[Boxes, list[Problem]]:
             problems.append(Problem(f"{where}: the box is there twice, and counts once.", False))
         else:
             rows[row] = None
-            if max(abs(row[k] - 0.5) + row[k + 2] / 2 for k in (1, 2)) > 0.5 + _FAR_OUTSIDE:
+            if max(abs(row[k] - 0.5) + row[k + 2] / 2 for k in (1, 2)) > 0.5 + FAR_OUTSIDE:
                 text = "the box is partly outside the picture. Are these its centre and size?"
                 problems.append(Problem(f"{where}: {text}", False))
     return np.array(list(rows), np.float32).reshape(-1, 5), problems
@@ -90,7 +107,7 @@ def _fault(line: str, classes: int | None) -> str | None:
     if len(words) != 5:
         hint = {6: " Is one a score?"}.get(len(words), " Is it a segmentation outline?")
         columns = "class, centre x, centre y, width, height"
-        return f"it has {len(words)} columns, not {columns}.{hint * (len(words) > 5)}"
+        return f"it has {len(words)} columns, not {columns}.{hint if len(words) > 5 else ''}"
     try:
         class_id, *box = map(float, words)
     except ValueError:
@@ -99,7 +116,12 @@ def _fault(line: str, classes: int | None) -> str | None:
         return "it has a number that is negative or not finite."
     if class_id % 1 or not 0 <= class_id < (classes or 2**16):
         known = f"the classes are 0 to {classes - 1}" if classes else "classes count from 0"
-        return f"there is no class {words[0][:20]}: {known}."
-    if max(box) > 1 + _ROUNDING:
+        hint = ""
+        if class_id % 1 and box[-1].is_integer():
+            hint = " Is the class last? It comes first."
+        elif class_id == classes:
+            hint = " Do these labels count from 1, or is a name missing?"
+        return f"there is no class {words[0][:20]}: {known}.{hint}"
+    if max(box) > 1 + ROUNDING:
         return "it seems to be in pixels. Divide by the picture's width and height."
     return None

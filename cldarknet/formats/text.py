@@ -2,6 +2,8 @@
 
 import re
 
+import webencodings
+
 from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.formats.files import read_bytes
 from cldarknet.limits import LARGEST_TEXT
@@ -15,11 +17,16 @@ _IMPOSTORS = {
 }
 
 
+def decode(content: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 with its byte-order mark, as PowerShell writes it."""
+    return webencodings.decode(content, webencodings.UTF8, errors)[0]
+
+
 def read_text(path: StrPath, errors: str = "strict", largest: int = LARGEST_TEXT) -> str:
-    """UTF-8 with any line ends. `largest` is in bytes."""
+    """With any line ends. `largest` is in bytes."""
     not_text = f"{path} is not UTF-8 text. If it is the right file, save it as UTF-8."
     try:
-        text = read_bytes(path, largest).decode("utf-8-sig", errors)
+        text = decode(read_bytes(path, largest), errors)
     except UnicodeDecodeError:
         raise CldarknetError(not_text) from None
     if "\0" in text:

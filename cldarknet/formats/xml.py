@@ -6,10 +6,11 @@ from xml.parsers import expat
 
 from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.formats.files import read_bytes
+from cldarknet.formats.text import decode
 from cldarknet.limits import LARGEST_XML
 
-_WEB_PAGE = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype\s+)?html")
-_COMMENT = re.compile(rb"(?s)<!--.*?(-->|\Z)")
+_WEB_PAGE = re.compile(r"(?i)\s*<(!doctype\s+)?html")
+_COMMENT = re.compile(r"(?s)<!--.*?(-->|\Z)")
 _KINDS = {"i": (int, 2**32, "a whole number"), "f": (float, 1e38, "a number")}
 
 
@@ -67,11 +68,11 @@ class Element:
 
 
 def read_xml(path: StrPath) -> Element:
-    content = read_bytes(path, LARGEST_XML)
+    # People edit the licence at the top in any encoding, and rule lines with dashes.
+    content = decode(read_bytes(path, LARGEST_XML), "replace")
     if _WEB_PAGE.match(content):
         raise CldarknetError(f"{path} is a web page. Download the raw file instead.")
-    # People edit the licence at the top in any encoding, and rule lines with dashes.
-    content = _COMMENT.sub(lambda comment: b"\n" * comment[0].count(b"\n"), content)
+    content = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), content)
     parser, unclosed = expat.ParserCreate(), [Element(path, 1, "")]
     texts: list[list[str]] = [[]]
 
@@ -92,7 +93,7 @@ def read_xml(path: StrPath) -> Element:
     parser.StartDoctypeDeclHandler = refuse
     try:
         parser.Parse(content, True)
-    except (expat.ExpatError, ValueError, LookupError) as error:  # the last two, for encodings
-        hint = f" It begins {content[:40].decode(errors='replace')!r}." * (not unclosed[0].children)
+    except expat.ExpatError as error:
+        hint = "" if unclosed[0].children else f" It begins {content[:40]!r}."
         raise CldarknetError(f"{path} is not whole, well-formed XML: {error}.{hint}") from error
     return unclosed[0].children[0]
