@@ -8,11 +8,14 @@
 //
 // Only x is kept for the backward pass; the rest is computed again. Gradients of parameters add.
 //
-// state        [row][padded channel], with the rows below. The backward pass reads it too.
-// ITEM_PIXELS  pixels for which a work-item computes one vector of y or of dx
+// state          [row][padded channel], with the rows below. The backward pass reads it too.
+// ITEM_PIXELS    pixels for which a work-item computes one vector of y or of dx
+// CHANNEL_ITEMS  the most work-items that share a channel in finish_statistics
 
 #include "channel_sums.cl"
 #include "activations.cl"
+
+#define FAR_MEAN 32.0f  // deviations
 
 enum { MEAN, INVERSE_DEVIATION, SCALE, BIAS, MEAN_G, MEAN_G_NORMAL };
 
@@ -33,25 +36,70 @@ INLINE floatv scaled(const floatv normal, global const float *state, const Layou
     return mad(normal, load_floats(STATE(SCALE, c)), load_floats(STATE(BIAS, c)));
 }
 
+// The sums of x - centre and of its square, over this item's share of a channel's pixels.
+INLINE float2 sums_about(const float centre, global const stored *x, const Layout in, const int c)
+{
+    const int run_length = 256, step = run_length * get_local_size(0);
+    float2 sums = 0.0f;
+    for (int first = run_length * get_local_id(0); first < pixel_count(in); first += step) {
+        float2 run = 0.0f;  // one long sum would lose digits
+        #pragma unroll 8
+        for (int pixel = first; pixel < min(first + run_length, pixel_count(in)); pixel++) {
+            const float value = load_value(x + address(in, pixel, c)) - centre;
+            run += (float2)(value, value * value);
+        }
+        sums += run;
+    }
+    return sums;
+}
+
 // The parts are sum_channels's or moments.cl's. A frozen layer has none, and uses its rolling
 // statistics.
+//
+// A mean square less a squared mean is off by 1% once the mean is 150 deviations from the pivot. In
+// trained yolov4-tiny it is at most 5.4. So a group takes one channel, and its first item does all
+// the work, unless the mean is beyond FAR_MEAN: then the group reads the channel again.
 kernel void finish_statistics(global const float *parts, const int count, const int pivoted,
                               global const stored *x, const Layout in, global float *state,
                               global float *parameters, const Starts starts)
 {
-    const int c = get_global_id(0);
-    if (c >= in.channels)
-        return;  // the state's padding stays zero
+    local float2 shares[CHANNEL_ITEMS];
+    local float centre;
+    local int is_far;
+    const int c = get_global_id(1);  // the state's padding stays zero
+    const bool is_first = get_global_id(0) == 0;  // a small device makes several groups of it
     global float *rolling_mean = parameters + starts.rolling_mean + c;
     global float *rolling_variance = parameters + starts.rolling_variance + c;
-    float mean = *rolling_mean, variance = *rolling_variance;
-    if (count > 0) {
+    float mean = 0.0f, variance = 0.0f;
+    if (get_local_id(0) == 0)
+        is_far = false;
+    if (is_first && count > 0) {
         const float from_pivot = total(parts, count, in, 0, c) / pixel_count(in);
-        mean = (pivoted ? load_value(x + address(in, 0, c)) : 0.0f) + from_pivot;
+        centre = mean = (pivoted ? load_value(x + address(in, 0, c)) : 0.0f) + from_pivot;
         variance = total(parts, count, in, 1, c) / pixel_count(in) - from_pivot * from_pivot;
+        is_far = fabs(from_pivot) > FAR_MEAN * sqrt(fmax(variance, 0.0f));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (is_far)
+        shares[get_local_id(0)] = sums_about(centre, x, in, c);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (!is_first)
+        return;
+
+    if (is_far) {
+        float2 means = 0.0f;
+        for (int item = 0; item < get_local_size(0); item++)
+            means += shares[item] / pixel_count(in);
+        mean += means.x;
+        variance = means.y - means.x * means.x;
+    }
+    if (count > 0) {
         variance = variance < 0.0f ? 0.0f : variance;  // NaN stays, so that it is noticed
         *rolling_mean = 0.99f * *rolling_mean + 0.01f * mean;
         *rolling_variance = 0.99f * *rolling_variance + 0.01f * variance;
+    } else {
+        mean = *rolling_mean;
+        variance = *rolling_variance;
     }
     *STATE(MEAN, c) = mean;
     *STATE(INVERSE_DEVIATION, c) = 1.0f / sqrt(variance + 1e-5f);

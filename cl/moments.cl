@@ -3,8 +3,7 @@
 // moments   channel_sums.cl's parts: [part][the sums, the sums of squares][padded filter]
 // MEASURES  1 to gather them; otherwise `moments` is a null pointer
 //
-// The squares are about zero, so the variance is off by 1% where the mean is 150 deviations. In
-// trained yolov4-tiny it is at most 5.4.
+// The squares are about zero. Where that loses the variance, finish_statistics measures again.
 
 typedef struct {
     floatv sum, squares;

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from learning import Lesson
+from learning import Lesson, flat
 from reference.operations import run
 from support import assert_close, cfg_text, write_model
 
@@ -90,4 +90,52 @@ def test_in_a_pass_of_their_own(by_method, name):
 
 def test_a_large_map_with_a_large_mean(tmp_path, device):
     x = 1000 + np.random.default_rng(0).standard_normal((2, 3, 150, 160), np.float32)
+    check(tmp_path, device, "maxpool size=1 stride=1", x)
+
+
+def variance_error(folder, device, second, share, profile, precision):
+    """Of a bright, nearly flat picture, whose mean is up to 1,100 deviations."""
+    first = f"conv filters={second['filters']} activation=linear"
+    options = " ".join(f"{key}={value}" for key, value in second.items())
+    text = cfg_text(f"{first} | conv {options} batch_normalize=1 | cost", 64, 64, 3)
+    files = write_model(folder, text.replace("[net]", "[net]\nbatch=4\nmax_batches=1"))
+    grey = (250 + (np.random.default_rng(0).random((64, 64)) < share)) / 255
+    x, truths = np.broadcast_to(grey, (4, 3, 64, 64)), [[[0, 0, 0, 0, 0]]] * 4
+    lesson = Lesson(device, *files, x, truths, profile, precision=precision)
+    arrays = {spec: np.zeros(spec.shape, np.float32) for spec in lesson.start}
+    _, ones, *_, variance, weights = arrays
+    edge = second["size"] // 2
+    arrays[ones][...], arrays[weights][..., edge, edge] = 1, 1 / second["filters"]
+    lesson.learner.master.write({"values": flat(arrays)})
+    lesson.step(1)
+    y = 3 * grey[edge : 64 - edge, edge : 64 - edge]
+    return np.abs(100 * lesson.learner.arrays()[variance] / y.var() - 1).max()
+
+
+WINOGRAD, POINTWISE = {"filters": 64, "size": 3}, {"filters": 32, "size": 1}
+
+
+@pytest.mark.parametrize(
+    ("second", "share", "profile", "precision"),
+    [
+        (WINOGRAD, 0.05, None, "fp32"),
+        (WINOGRAD, 0.2, None, "fp32"),
+        (POINTWISE, 0.05, "gpu", "fp32"),
+        *(
+            pytest.param(second, 0.05, profile, precision, marks=pytest.mark.soak)
+            for second in (WINOGRAD, POINTWISE)
+            for profile in PROFILES
+            for precision in ("fp32", "fp16")
+        ),
+    ],
+    ids=str,
+)
+def test_a_mean_of_many_deviations(tmp_path, device, second, share, profile, precision):
+    assert variance_error(tmp_path, device, second, share, profile, precision) < 0.01
+
+
+def test_a_first_pixel_far_from_the_rest(tmp_path, device):
+    """It is the pivot of a pass of their own, and padding often makes a corner differ."""
+    x = 100 + np.random.default_rng(0).standard_normal((2, 3, 150, 160), np.float32)
+    x[0, :, 0, 0] = -500
     check(tmp_path, device, "maxpool size=1 stride=1", x)

@@ -53,9 +53,10 @@ class _Norm:
         self.x = target.views[op.inputs[0]]
         channels = self.x.shape.padded_channels
         self._width = target.width(channels)
-        constants = {"WIDTH": self._width, "ITEM_PIXELS": _ITEM_PIXELS}
+        self._channel_items = target.profile.nms_group
+        sizes = {"ITEM_PIXELS": _ITEM_PIXELS, "CHANNEL_ITEMS": self._channel_items}
         functions = activation_constants(op.activation)
-        self.program = target.program("batch_norm.cl", **constants, **functions)
+        self.program = target.program("batch_norm.cl", WIDTH=self._width, **sizes, **functions)
         self.state = self.new_state("state")
         arrays = op.biases, op.scales, op.rolling_mean, op.rolling_variance
         self.starts = struct.pack("4i", *(array.start for array in arrays))
@@ -73,7 +74,8 @@ class _Norm:
     def finish_statistics(self, parts: Parts | tuple[None, int], is_pivoted: bool) -> Launch:
         target, x = self._target, self.x
         arguments = *parts, is_pivoted, *x.arguments, self.state, target.master.values, self.starts
-        return target.per_channel(self.program, "finish_statistics", x.shape.channels, *arguments)
+        items = self._channel_items, x.shape.channels
+        return Launch(self.program, "finish_statistics", items, self._channel_items, arguments)
 
     def in_runs(self, kernel: str, views: Sequence[View]) -> Launch:
         runs = divide_up(self.x.pixels, _ITEM_PIXELS)

@@ -95,7 +95,7 @@ class Profile:
     group: int  # work-items in a group, for kernels whose items do little
     batch: int  # pictures at a time, unless the user says
     runs: tuple[int, ...]  # output pixels for each item of the direct family, best first
-    nms_group: int  # work-items that share one class of one picture, or one of a cascade's hits
+    nms_group: int  # work-items that share one class of a picture, a cascade's hit or a channel
     blocks: tuple[Block, ...]  # widest first
     block_group: int  # work-items in a group of that family
     is_serial: bool = False  # a group's items run in turn, so long items and small groups suit it
