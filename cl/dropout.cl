@@ -3,13 +3,7 @@
 
 #include "tensor.cl"
 #include "step.cl"
-
-INLINE uint mixed(uint bits)
-{
-    bits = (bits ^ bits >> 16) * 0x85ebca6bu;
-    bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
-    return bits ^ bits >> 16;
-}
+#include "hash.cl"
 
 kernel void dropout(global const stored *x, const Layout in, global stored *y, const Layout out,
                     global const Step *step, const int layer, const float probability)

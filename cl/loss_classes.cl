@@ -5,6 +5,17 @@
 
 enum Kind { CROSS_ENTROPY, SQUARED, SMOOTH };
 
+INLINE float share_of(const int class_id, global const Truth *truths, const int count)
+{
+    float share = 0.0f, rest = 1.0f;
+    for (int n = 1; n < count; n++) {
+        const float area = truths[n].width * truths[n].height;
+        share += truths[n].class_id == class_id ? area : 0.0f;
+        rest -= area;
+    }
+    return truths[0].class_id == class_id ? share + rest : share;
+}
+
 // `y` is what is compared with the truth, and the delta goes to `dx`: with a softmax between them,
 // Darknet passes it straight through. One work-item takes one picture.
 kernel void class_loss(global const stored *y, const Layout in, global stored *dx, const Layout out,
@@ -16,10 +27,12 @@ kernel void class_loss(global const stored *y, const Layout in, global stored *d
     if (picture >= out.batch)
         return;
 
-    const int class_id = truths[starts[picture]].class_id;
+    const int first = starts[picture], count = starts[picture + 1] - first;
+    const float least = smoothing / max(classes - 1, 1);
     float cost = 0.0f;
     for (int k = 0; k < classes; k++) {
-        const float wanted = k == class_id ? 1.0f - smoothing : smoothing / (classes - 1);
+        const float share = share_of(k, truths + first, count);
+        const float wanted = share * (1.0f - smoothing) + (1.0f - share) * least;
         const float value = y[address_in_planes(in, picture, k)], miss = wanted - value;
         const bool is_clipped = kind == SMOOTH && fabs(miss) > 1.0f;
         dx[address_in_planes(out, picture, k)] = scale * (is_clipped ? sign(miss) : miss);

@@ -17,7 +17,8 @@ typedef struct {
 
 enum Averaging { LEAVE, START, FOLLOW, ADOPT };
 
-// Centre and size in fractions of the input. For a classifier, only the class counts.
+// Centre and size in fractions of the input. For a classifier, the area is the class's share of a
+// mixed picture, and the picture's first truth has what the others leave.
 typedef struct {
     float x, y, width, height;
     int class_id;

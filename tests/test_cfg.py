@@ -1,13 +1,17 @@
 """cfg and names files as people save them, and as they get them wrong."""
 
 import pytest
+from commands import run
 from support import TINY_DETECTOR, cfg_text
 
 from cldarknet import CldarknetError
 from cldarknet.formats.cfg import read_cfg
 from cldarknet.formats.names import read_names
+from cldarknet.layers.keys import NET_UNTRAINABLE_KEYS
 from cldarknet.models import MODELS, PUBLISHED
 from cldarknet.network.architecture import Architecture
+from cldarknet.train.augmentation import Augmentation
+from cldarknet.train.recipe import Recipe
 from tools.write_cfgs import NETWORKS
 
 SAVED_AS = {
@@ -94,11 +98,103 @@ def test_mistake_is_explained(tmp_path, old, new, message):
         load(tmp_path, TINY_DETECTOR.replace(old, new))
 
 
-def test_misspelt_key_warns_once(tmp_path, caplog):
-    load(tmp_path, TINY_DETECTOR.replace("batch_normalize", "batch_normalise"))
-    (message,) = caplog.messages
-    assert "line 7" in message
-    assert "Did you mean 'batch_normalize'" in message
+def with_line(section, line):
+    return TINY_DETECTOR.replace(f"[{section}]", f"[{section}]\n{line}", 1)
+
+
+def prepared(folder, text):
+    """For training."""
+    architecture = load(folder, text.replace("channels=3", "channels=3\nbatch=2"))
+    return Recipe(architecture, 10), Augmentation(architecture)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("activation", "activaton"),
+        ("batch_normalize", "batch_normalise"),
+        ("batch_normalize", "batchnorm"),
+        ("filters", "filter"),
+        ("stride", "strides"),
+        ("pad", "pda"),
+        ("size", "sise"),
+        ("classes", "clases"),
+        ("anchors", "anchor"),
+        ("num", "nmu"),
+    ],
+)
+def test_misspelt_key_is_refused(tmp_path, right, wrong):
+    with pytest.raises(CldarknetError, match=rf"line \d+: .*'{wrong}'. Did you mean '{right}'"):
+        load(tmp_path, TINY_DETECTOR.replace(f"{right}=", f"{wrong}=", 1))
+
+
+@pytest.mark.parametrize(
+    ("section", "line", "message"),
+    [
+        ("net", "leter_box=1", "line 2: .* Did you mean 'letter_box'"),
+        ("net", "letterbox=1", "Did you mean 'letter_box'"),
+        ("yolo", "scale_xy=1.1", "Did you mean 'scale_x_y'"),
+        ("yolo", "letter_box=1", r"belongs in \[net\]"),
+        ("yolo", "leter_box=1", r"'letter_box'\? That belongs in \[net\]"),
+        ("net", "nms_kind=diounms", "belongs in a head"),
+        ("maxpool", "activation=leaky", r"belongs in \[convolutional\]"),
+        ("net", "letter_box=", "line 2: 'letter_box' has no value"),
+        ("net", "letter_box=.5", "needs a whole number"),
+        ("yolo", "scale_x_y=1,05", "'1,05' in scale_x_y is not a number"),
+        ("net", "width=6O8", "'6o8' in width is not a number"),
+        ("maxpool", "maxpool_zero_nonmax=1", "is not supported"),
+    ],
+)
+def test_what_would_change_detections_is_refused(tmp_path, section, line, message):
+    with pytest.raises(CldarknetError, match=message):
+        load(tmp_path, with_line(section, line))
+
+
+@pytest.mark.parametrize(
+    ("section", "line", "message"),
+    [
+        ("net", "learing_rate=.1", "Did you mean 'learning_rate'"),
+        ("net", "mosiac=1", "Did you mean 'mosaic'"),
+        ("yolo", "jiter=.1", "Did you mean 'jitter'"),
+        ("net", "random=1", "belongs in the last head"),
+        ("yolo", "flip=0", r"belongs in \[net\]"),
+        ("net", "momentum=", "has no value"),
+        ("net", "learning_rate=0,001", "is not a number"),
+        ("net", "mosaic=.5", "needs a whole number"),
+        ("net", "time_steps=2", "time_steps=2 is too large"),
+        *(("net", f"{key}=1", f"{key} in .* cannot be trained") for key in NET_UNTRAINABLE_KEYS),
+    ],
+)
+def test_what_would_change_only_training_is_refused_there(tmp_path, section, line, message):
+    load(tmp_path, with_line(section, line)).resized(128)
+    with pytest.raises(CldarknetError, match=message):
+        prepared(tmp_path, with_line(section, line))
+
+
+@pytest.mark.parametrize(
+    ("section", "lines", "warnings"),
+    [
+        ("yolo", "uc_normalizer=0.07\nbeta1=0.6", 0),  # these first four are in published cfgs
+        ("net", "seen=0\nmax_epochs=300", 0),
+        ("net", "decay=0.0005\ndecay=0.00005", 1),
+        ("net", "momentum=0.9\nmomentum=0.9", 0),
+        ("net", "policy=steps\nsteps=4800.0,5400.9\nscales=.1,.1 // late", 0),
+        ("net", "decay=.0005f\nadversarial_lr=0.0\nhue=\nhue=.1", 0),
+        ("net", "author=me\nclasses=3\nmax_epoch=3", 3),
+        ("convolutional", "strides=2", 1),
+        ("route", "activation=linear", 1),
+    ],
+)
+def test_what_changes_nothing_still_trains(tmp_path, caplog, section, lines, warnings):
+    recipe, _ = prepared(tmp_path, with_line(section, lines))
+    assert described(recipe.architecture.resized(None)) == described(load(tmp_path, TINY_DETECTOR))
+    assert len(caplog.messages) == warnings
+
+
+@pytest.mark.parametrize("layer", ["rnn", "gru", "lstm"])
+def test_a_recurrent_network_has_no_width(tmp_path, layer):
+    (tmp_path / "rnn.cfg").write_text(f"[net]\ninputs=64\n[{layer}]\noutput=8\n[softmax]")
+    assert "is a recurrent layer" in run("info", str(tmp_path / "rnn.cfg"), status=1).stderr
 
 
 def test_first_of_two_values_wins(tmp_path, caplog):

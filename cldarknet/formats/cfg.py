@@ -1,7 +1,7 @@
 """The grammar of a cfg file: sections of `key=value` options, read with checks."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from cldarknet.errors import CldarknetError, StrPath, did_you_mean, logger
@@ -11,6 +11,7 @@ log = logger(__name__)
 
 _COMMENT = re.compile(r"[#;].*")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII)
+_HARMLESS_END = re.compile(r"f?,?(//.*)?")  # of a number, as C would write it
 _LARGEST = 2**31 - 1
 _LONGEST_KEY = 100
 _MOST_WARNINGS = 10  # for one section
@@ -20,7 +21,7 @@ _MOST_WARNINGS = 10  # for one section
 class Section:
     """One `[name]` and its options. Names, keys and values are in lower case.
 
-    It remembers which keys were asked for, so that the rest can be reported.
+    It remembers which keys were asked for, so that the rest can be checked.
     """
 
     path: str
@@ -28,11 +29,14 @@ class Section:
     name: str
     values: dict[str, str] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
-    _asked: set[str] = field(default_factory=set)
+    blanks: dict[str, int] = field(default_factory=dict)  # the lines of keys without a value
+    asked: set[str] = field(default_factory=set)
+    is_checked: bool = False  # for keys that were not asked for
+    training_error: str = ""  # a mistake that changes nothing else
     _warned: set[str] = field(default_factory=set)
 
     def __contains__(self, key: str) -> bool:
-        self._asked.add(key)
+        self.asked.add(key)
         return key in self.values
 
     def where(self, key: str = "") -> str:
@@ -81,15 +85,18 @@ class Section:
     def refuse(self, *keys: str) -> None:
         """Stop at options that would change the result in a way that is not implemented."""
         for key in keys:
-            if key in self and self.values[key] != "0":
+            if key in self and not _is_zero(self.values[key]):
                 option = f"{key}={self.values[key][:40]}"
                 raise self.error(f"{option} in [{self.name}] is not supported.", key)
 
-    def warn_of_unknown_keys(self, also_known: Iterable[str]) -> None:
-        known = self._asked.union(also_known)
-        for key in [key for key in self.values if key not in known][:_MOST_WARNINGS]:
-            hint = did_you_mean(key, known)
-            self.warn(f"[{self.name}] has no option '{key}'; it is ignored.{hint}", key)
+    def refuse_in_training(self, *keys: str) -> None:
+        """Stop at such options of training, and at mistakes that only training has to fear."""
+        if self.training_error:
+            raise CldarknetError(self.training_error)
+        for key in keys:
+            if not _is_zero(self.values.get(key, "0")):
+                problem = f"{key} in [{self.name}] cannot be trained. Remove it to train without."
+                raise self.error(problem, key)
 
     def _required(self, key: str) -> str:
         if key not in self:
@@ -99,17 +106,23 @@ class Section:
         return self.values[key]
 
     def _items(self, key: str) -> list[str]:
-        return self._required(key).rstrip(",").split(",")
+        return self._required(key).partition("//")[0].rstrip(",").split(",")
 
     def _number(self, key: str, text: str, whole: bool) -> float:
         match = _NUMBER.match(text)
         if not match or abs(float(match[0])) > _LARGEST:
             raise self.error(f"{key} needs a number of ordinary size, not '{text[:40]}'.", key)
-        value = float(int(float(match[0]))) if whole else float(match[0])
-        # Darknet takes the number that the text starts with, and trained the weights that way.
-        if match[0] != text or value != float(text):
-            self.warn(f"'{text[:40]}' in {key} is read as {value:g}, as Darknet reads it.", key)
-        return value
+        # Darknet takes the number that the text starts with, so that 0,001 is 0.
+        if not _HARMLESS_END.fullmatch(text, match.end()):
+            hint = " Decimals take a point, and commas go between the items of a list."
+            raise self.error(f"'{text[:40]}' in {key} is not a number.{hint}", key)
+        if whole and not float(match[0]).is_integer():
+            raise self.error(f"{key} needs a whole number, not {match[0][:40]}.", key)
+        return float(match[0])
+
+
+def _is_zero(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text)) and float(text) == 0
 
 
 def read_cfg(path: StrPath) -> list[Section]:
@@ -141,10 +154,10 @@ def read_cfg(path: StrPath) -> list[Section]:
 def _add_option(section: Section, line: str, number: int) -> None:
     key, value = line.split("=", 1)
     if not value:
-        section.warn(f"'{key}' has no value; it is ignored.", line=number)
+        section.blanks.setdefault(key, number)
     elif key not in section.values:
         section.values[key], section.lines[key] = value, number
-    elif value != section.values[key]:
+    elif value != section.values[key]:  # published cfgs do this, and mean the first
         section.warn(
             f"'{key}' is already set on line {section.lines[key]}, which wins.", line=number
         )

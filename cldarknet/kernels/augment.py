@@ -1,4 +1,4 @@
-"""The records and the launch of cl/augment.cl."""
+"""The records and the launches of cl/augment.cl."""
 
 import numpy as np
 
@@ -15,12 +15,33 @@ PLACEMENT = np.dtype(
         ("colour", "f4", 3),  # hue, saturation and exposure
     ]
 )
-SAMPLE = np.dtype([("cut", "i4", 2), ("is_mixup", "i4"), ("photos", PLACEMENT, 4)])
+SAMPLE = np.dtype(
+    [
+        ("cut", "i4", 2),
+        ("is_mixup", "i4"),
+        ("patch", "i4", (2, 2)),  # its first corner, and the one past its end
+        ("blur_radius", "i4"),
+        ("sharp", "i4", 2),  # the first truth that is not blurred, and the one past the last
+        ("noise", "f4"),
+        ("noise_seed", "u4"),
+        ("photos", PLACEMENT, 4),
+    ]
+)
 
 
 def augment_launch(samples: Buffer, photos: Buffer, y: View, target: Target) -> Launch:
-    program, arguments = (
-        target.program("augment.cl", WIDTH=ALIGNMENT),
-        (*y.arguments, samples, photos),
-    )
-    return Launch(program, "augment", (y.pixels,), target.profile.group, arguments)
+    return _per_pixel("augment", y, target, samples, photos)
+
+
+def degrade_launches(samples: Buffer, truths: Buffer, y: View, target: Target) -> list[Launch]:
+    """Blur and noise, in place."""
+    rows = target.scratch.reserve(4 * ALIGNMENT * y.pixels)
+    return [
+        _per_pixel("blur_rows", y, target, samples, rows),
+        _per_pixel("blur_columns_and_add_noise", y, target, samples, rows, truths),
+    ]
+
+
+def _per_pixel(kernel: str, y: View, target: Target, *buffers: Buffer) -> Launch:
+    program = target.program("augment.cl", WIDTH=ALIGNMENT)
+    return Launch(program, kernel, (y.pixels,), target.profile.group, (*y.arguments, *buffers))

@@ -10,6 +10,7 @@ from cldarknet.layers import custom, heads, joining, plugins, pooling, reshaping
 from cldarknet.layers.activations import Activation
 from cldarknet.layers.batchnorm import BatchNormLayer
 from cldarknet.layers.convolutional import Connected, Convolutional, Local
+from cldarknet.layers.keys import check_keys
 from cldarknet.layers.layer import KEYS_OF_ANY_LAYER, REFUSED_KEYS, Layer
 
 _CLASSES: tuple[type[Layer], ...] = (
@@ -38,11 +39,17 @@ def is_built_in(name: str) -> bool:
     return name in _BY_NAME or name in _FIRST
 
 
+def check_supported(section: Section) -> None:
+    if section.name not in _BY_NAME:
+        _user_class(section)
+
+
 def make_layer(section: Section, x: Shape, earlier: Sequence[Layer]) -> Layer:
     make = _BY_NAME.get(section.name) or partial(plugins.CustomSection, _user_class(section))
     section.refuse(*REFUSED_KEYS)
     layer = make(section, x, earlier)
-    section.warn_of_unknown_keys([*layer.training_keys, *KEYS_OF_ANY_LAYER])
+    training_keys = *layer.training_keys, *KEYS_OF_ANY_LAYER
+    check_keys(section, training_keys, (*layer.idle_keys, "dontsave"))
     return layer
 
 

@@ -17,7 +17,8 @@ from cldarknet.limits import LARGEST_WINDOW
 class Convolutional(Layer):
     names = ("convolutional", "conv")
     ranges: ClassVar[Ranges] = {**WINDOW_RANGES, "dilation": (1, LARGEST_WINDOW)}
-    training_keys = ("assisted_excitation", "grad_centr", "angle")
+    training_keys = ("assisted_excitation", "grad_centr")
+    idle_keys = ("angle",)
     untrainable_keys = ("cbn", "assisted_excitation", "grad_centr")
 
     def configure(self, options: Section, x: Shape) -> Shape:

@@ -8,6 +8,7 @@ from cldarknet.formats.cfg import Section
 from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.graph.training import MEASURES, Loss, RegionLoss, RegionRules, YoloLoss, YoloRules
+from cldarknet.layers.keys import AUGMENTATION_KEYS, refuse_misspellings
 from cldarknet.layers.layer import Builder, Layer
 from cldarknet.layers.ranges import Ranges
 from cldarknet.limits import MOST_ANCHORS
@@ -16,7 +17,6 @@ Anchors = list[tuple[float, float]]
 
 _Rules = TypeVar("_Rules", YoloRules, RegionRules)
 
-_ANY_HEAD = ("max", "jitter", "resize", "random")
 _SCALES = ("coord_scale", "object_scale", "noobject_scale", "class_scale", "rescore")
 _CENTRE_SHIFTS = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
 
@@ -81,16 +81,18 @@ def _read_anchors(options: Section) -> Anchors:
 class Yolo(HeadLayer):
     names = ("yolo",)
     training_keys: ClassVar[tuple[str, ...]] = (
-        *_ANY_HEAD,
+        *AUGMENTATION_KEYS,
         *("ignore_thresh", "truth_thresh", "iou_thresh", "iou_thresh_kind", "iou_loss"),
         *("iou_normalizer", "obj_normalizer", "cls_normalizer", "delta_normalizer", "max_delta"),
         *("objectness_smooth", "label_smooth_eps", "focal_loss", "counters_per_class"),
         *("show_details", "map"),
     )
+    idle_keys: ClassVar[tuple[str, ...]] = ("uc_normalizer", "beta1")  # published cfgs have them
     untrainable_keys = ("map",)
     box_entries: ClassVar[int] = 5
 
     def configure(self, options: Section, x: Shape) -> Shape:
+        refuse_misspellings(options, "classes", "num", "mask", "anchors")
         self.classes = options.integer("classes", 20, 1)
         anchors = _read_anchors(options)
         mask = options.integers("mask") if "mask" in options else range(len(anchors))
@@ -158,6 +160,7 @@ class Yolo(HeadLayer):
 class GaussianYolo(Yolo):
     names = ("Gaussian_yolo",)
     training_keys = (*Yolo.training_keys, "uc_normalizer")
+    idle_keys = ("beta1",)
     box_entries = 9
 
     def configure(self, options: Section, x: Shape) -> Shape:
@@ -182,13 +185,15 @@ def _check_coords(options: Section, default: int) -> None:
 class Region(HeadLayer):
     names = ("region",)
     training_keys = (
-        *_ANY_HEAD,
+        *AUGMENTATION_KEYS,
         *_SCALES,
-        *("thresh", "bias_match", "classfix", "focal_loss", "map", "absolute", "log", "sqrt"),
+        *("thresh", "bias_match", "classfix", "focal_loss", "map"),
     )
+    idle_keys = ("absolute", "log", "sqrt")
 
     def configure(self, options: Section, x: Shape) -> Shape:
         options.refuse("tree", "background")
+        refuse_misspellings(options, "classes", "num", "anchors")
         _check_coords(options, 4)
         self.classes = options.integer("classes", 20, 1)
         self.anchors = _read_anchors(options)  # in cells
@@ -206,9 +211,11 @@ class Region(HeadLayer):
 
 class Detection(HeadLayer):
     names = ("detection",)
-    training_keys = (*_ANY_HEAD, *_SCALES, "forced", "reorg")
+    training_keys = (*AUGMENTATION_KEYS, *_SCALES, "forced")
+    idle_keys = ("reorg",)
 
     def configure(self, options: Section, x: Shape) -> Shape:
+        refuse_misspellings(options, "classes", "num", "side", "coords")
         _check_coords(options, 1)
         self.classes = options.integer("classes", 1, 1)
         self.side, self.boxes = options.integer("side", 7, 1), options.integer("num", 1, 1)

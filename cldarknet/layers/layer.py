@@ -18,7 +18,7 @@ from cldarknet.limits import MOST_LAYER_INPUTS
 
 KEYS_OF_ANY_LAYER = (
     *("learning_rate", "onlyforward", "stopbackward", "dont_update", "burnin_update"),
-    *("train_only_bn", "clip", "dontsave"),
+    *("train_only_bn", "clip"),
 )
 # These leave a layer with random weights, so no result could be Darknet's.
 REFUSED_KEYS = ("dontload", "dontloadscales", "numload")
@@ -61,6 +61,7 @@ class Layer(ABC):
     names: ClassVar[tuple[str, ...]]  # the section's name, then its aliases
     # Options that detection has no use for, and that are no misspelling either.
     training_keys: ClassVar[tuple[str, ...]] = ()
+    idle_keys: ClassVar[tuple[str, ...]] = ()  # these change no result, in Darknet either
     ranges: ClassVar[Ranges] = {}
     can_train: ClassVar[bool] = True
     untrainable_keys: ClassVar[tuple[str, ...]] = ()
@@ -95,9 +96,7 @@ class Layer(ABC):
         """Refuse, by name, what training does not implement."""
         if not self.can_train:
             raise self.section.error(f"[{self.kind}] layers can run, but cannot be trained.")
-        for key in self.untrainable_keys:
-            if self.section.values.get(key, "0") != "0":
-                raise self.section.error(f"{key} in [{self.kind}] cannot be trained.", key)
+        self.section.refuse_in_training(*self.untrainable_keys)
 
     def starting_arrays(self, generator: np.random.Generator) -> dict[str, Floats]:
         """All of its arrays by name, or none if training starts them at Darknet's values."""

@@ -36,9 +36,9 @@ class LocalAvgpool(Layer):
 class Maxpool(LocalAvgpool):
     names = ("maxpool", "max")
     method = "max"
-    training_keys = ("maxpool_zero_nonmax",)
 
     def configure(self, options: Section, x: Shape) -> Shape:
+        options.refuse("maxpool_zero_nonmax")
         pooled = super().configure(options, x)
         self.over_depth = options.flag("maxpool_depth")
         channels = options.integer("out_channels", 1, 1)

@@ -11,25 +11,15 @@ from cldarknet.formats.cfg import Section, read_cfg
 from cldarknet.formats.weights import ArraySpec, read_weights
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats, Shape, Tensor
-from cldarknet.layers.catalogue import make_layer
+from cldarknet.layers.catalogue import check_supported, make_layer
 from cldarknet.layers.heads import HeadLayer
+from cldarknet.layers.keys import NET_IDLE_KEYS, NET_TRAINING_KEYS, NET_UNTRAINABLE_KEYS, check_keys
 from cldarknet.layers.layer import Builder, Layer, SizeError, Training
 from cldarknet.limits import MOST_CHANNELS, MOST_LAYERS, MOST_MAP_VALUES, MOST_PARAMETERS
 from cldarknet.network.arguments import check_size
 
 Size = int | tuple[int, int] | None  # one side of a square, or (width, height)
 
-_TRAINING_KEYS = (
-    *("batch", "subdivisions", "learning_rate", "momentum", "decay", "max_batches", "max_epochs"),
-    *("adam", "b1", "b2", "eps", "ema_alpha", "loss_scale", "policy", "burn_in", "power", "steps"),
-    *("scales", "step", "scale", "gamma", "learning_rate_min", "sgdr_cycle", "sgdr_mult", "flip"),
-    *("hue", "saturation", "exposure", "mosaic", "mosaic_bound", "mixup", "blur", "gaussian_noise"),
-    *("resize_step", "angle", "aspect", "min_crop", "max_crop", "cutmix", "label_smooth_eps"),
-    *("min_ratio", "max_ratio", "center", "inputs", "time_steps", "max_chart_loss", "cudnn_half"),
-    *("use_cuda_graph", "optimized_memory", "workspace_size_limit_mb", "dynamic_minibatch"),
-    *("adversarial_lr", "attention", "equidistant_point", "weights_reject_freq"),
-    *("badlabels_rejection_percentage", "num_sigmas_reject_badlabels"),
-)
 _PROBE_SIDE = 2**14  # every usual stride divides it
 
 
@@ -37,11 +27,12 @@ class Architecture:
     def __init__(self, cfg: StrPath, size: Size = None, sections: Sequence[Section] = ()) -> None:
         net, *self._sections = sections or read_cfg(cfg)
         self.cfg, self.net = cfg, net
+        for section in self._sections:  # first, since a recurrent network has no width
+            check_supported(section)
         width, height = net.integer("width", minimum=1), net.integer("height", minimum=1)
         width, height = (width, height) if size is None else check_size("size", size)
         self.input = Shape(net.integer("channels", minimum=1), height, width)
         self.letterbox = net.flag("letter_box")
-        net.warn_of_unknown_keys(_TRAINING_KEYS)
         if not self._sections:
             raise net.error("there are no layers after [net].")
         if len(self._sections) > MOST_LAYERS:
@@ -52,6 +43,8 @@ class Architecture:
         except SizeError as error:
             raise self._with_nearest_sizes(error) from None
         self.heads = [layer for layer in self.layers if isinstance(layer, HeadLayer)]
+        sizing = () if self.heads else ("random",)  # a classifier has no head to hold it
+        check_keys(net, (*NET_TRAINING_KEYS, *NET_UNTRAINABLE_KEYS, *sizing), NET_IDLE_KEYS)
         self.specs = [
             ArraySpec(layer.index, layer.kind, name, shape, layer.flipped and name == "weights")
             for layer in self.layers

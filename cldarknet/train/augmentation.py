@@ -1,7 +1,9 @@
 """Darknet's augmentation as random numbers: where each photo goes, and where its boxes then lie.
 
-A mini-batch has four places for photos in each picture, of which mosaic uses all and mixup two.
-Arrays here are [picture][place], with x and y last. The device does the pixels.
+A mini-batch has four places for photos in each picture, of which mosaic uses all, and mixup and
+cutmix two. Arrays here are [picture][place], with x and y last. The device does the pixels.
+
+A resumed run draws its numbers again from the seed, so the order of the draws must never change.
 """
 
 import math
@@ -13,6 +15,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from cldarknet.formats.cfg import Section
 from cldarknet.formats.labels import Boxes
 from cldarknet.kernels.augment import SAMPLE
 from cldarknet.kernels.training_target import TRUTH
@@ -23,6 +26,9 @@ Array = NDArray[Any]
 
 _FACTOR = 0.001, 1000  # 1 changes nothing
 _IS_AFTER_CUT = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], bool)  # of each quadrant, in x and y
+_MIXUP, _CUTMIX, _MOSAIC, _CUTMIX_OR_MOSAIC = 1, 2, 3, 4  # as `mixup` numbers them
+_BACKGROUND_BLUR, _CLASSIFIER_BLUR = 17, 15  # the sizes that blur=1 stands for
+_MOST_NOISE = 127
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,22 @@ def random_scale(generator: Generator, most: float, shape: tuple[int, ...] = ())
     return np.where(generator.random(shape) < 0.5, factor, 1 / factor)
 
 
+def _read_mixing(net: Section, is_classifier: bool) -> int:
+    """`mosaic` and `cutmix` override `mixup`."""
+    check_ranges(net, {"mixup": (0, _CUTMIX_OR_MOSAIC)})
+    mixing, key = net.integer("mixup", 0), "mixup"
+    if net.flag("cutmix"):
+        mixing, key = _CUTMIX_OR_MOSAIC if net.flag("mosaic") else _CUTMIX, "cutmix"
+    elif net.flag("mosaic"):
+        mixing = _MOSAIC
+    if not is_classifier and mixing == _CUTMIX:
+        raise net.error("cutmix is only for classifiers. Use mosaic=1 for a detector.", key)
+    if not is_classifier and mixing == _CUTMIX_OR_MOSAIC:
+        net.warn("as in Darknet, a detector gets mosaic in the place of cutmix.", key)
+        return _MOSAIC
+    return mixing
+
+
 class Augmentation:
     def __init__(self, architecture: Architecture) -> None:
         net, self._shape = architecture.net, architecture.input
@@ -54,11 +76,14 @@ class Augmentation:
         self._size_step = net.integer("resize_step", 32, 1)
         self._flip, self._hue = net.integer("flip", 1) != 0, net.real("hue", 0)
         self._saturation, self._exposure = net.real("saturation", 1), net.real("exposure", 1)
-        self._mosaic, self._mixup = net.flag("mosaic"), net.flag("mixup")
+        self._mixing = _read_mixing(net, self._is_classifier)
+        self._blur = net.integer("blur", 0, 0)
+        self._noise = min(net.integer("gaussian_noise", 0, 0), _MOST_NOISE) / 255
         self._angle, self._aspect = net.real("angle", 0), net.real("aspect", 1)
+        width = self._shape.width
         self._crops = (
-            net.real("min_crop", self._shape.width),
-            net.real("max_crop", 2 * self._shape.width),
+            width * net.real("min_ratio", 0) or net.real("min_crop", width),
+            width * net.real("max_ratio", 0) or net.real("max_crop", 2 * width),
         )
         if not 0 <= self._jitter < 0.5:
             raise head.error("jitter is from 0 to below 0.5.", "jitter")
@@ -66,9 +91,12 @@ class Augmentation:
         check_ranges(head, {"resize": _FACTOR} | ({"random": _FACTOR} if self._growth else {}))
         if self._is_classifier:
             check_ranges(net, dict.fromkeys(("min_crop", "max_crop"), (1, math.inf)))
-        if self._is_classifier and (self._mosaic or self._mixup):
-            net.warn("mosaic and mixup are not applied to classifiers.")
-            self._mosaic = self._mixup = False
+            check_ranges(net, dict.fromkeys(("min_ratio", "max_ratio"), _FACTOR))
+
+    @property
+    def degrades(self) -> bool:
+        """Whether any picture may get blur or noise."""
+        return bool(self._blur or self._noise)
 
     @property
     def largest_size(self) -> tuple[int, int]:
@@ -90,7 +118,9 @@ class Augmentation:
 
     def choose(self, generator: Generator, pictures: int, photos: int) -> Choice:
         """With replacement, as Darknet draws them: there are no epochs."""
-        most = 4 if self._mosaic else 2 if self._mixup else 1
+        most: Array | int = 4 if self._mixing == _MOSAIC else 2 if self._mixing else 1
+        if self._mixing == _CUTMIX_OR_MOSAIC:
+            most = generator.choice((2, 4), pictures)
         counts = np.where(generator.random(pictures) < 0.5, most, 1)
         return Choice(
             generator.integers(photos, size=(pictures, 4)), np.arange(4) < counts[:, None]
@@ -112,7 +142,7 @@ class Augmentation:
         samples = np.zeros(len(sizes), SAMPLE)
         cut = (generator.uniform(0.2, 0.8, (len(sizes), 2)) * canvas).astype(int)
         samples["cut"] = cut = np.where(choice.is_mosaic[:, None], cut, canvas)
-        samples["is_mixup"] = choice.is_used[:, 1] & ~choice.is_mosaic
+        samples["is_mixup"] = choice.is_used[:, 1] & (self._mixing == _MIXUP)
         colour = samples["photos"]["colour"]
         colour[..., 0] = self._hue * generator.uniform(-1, 1, places)
         colour[..., 1] = random_scale(generator, self._saturation, places)
@@ -121,9 +151,9 @@ class Augmentation:
 
         if self._is_classifier:
             linear, origin = self._turned_crop(generator, sizes, canvas, is_mirrored)
-            truths = np.zeros(len(sizes), TRUTH)
-            truths["class_id"] = [rows[0, 0] for rows in boxes]
-            starts = np.arange(len(sizes) + 1)
+            is_cutmix = choice.is_used[:, 1] & ~choice.is_mosaic & (self._mixing != _MIXUP)
+            samples["patch"][is_cutmix] = _patches(generator, is_cutmix.sum(), canvas)
+            starts, truths = _class_truths(choice, samples, boxes, canvas)
         else:
             scale, shift = self._crop(generator, choice, sizes, canvas, is_mirrored, cut)
             starts, truths = self._truths(
@@ -134,7 +164,29 @@ class Augmentation:
         offset = origin + linear.sum(axis=-1) / 2 - 0.5
         samples["photos"]["to_photo"] = np.concatenate((linear, offset[..., None]), axis=-1)
         samples["photos"]["size"] = sizes
+        if self.degrades:
+            self._degrade(generator, samples, starts, truths, canvas)
         return samples, starts.astype(np.int32), truths
+
+    def _degrade(
+        self, generator: Generator, samples: Array, starts: Array, truths: Array, canvas: Array
+    ) -> None:
+        """Fill in the samples' blur and noise."""
+        count = len(samples)
+        samples["noise"] = generator.choice((0, self._noise), count)
+        samples["noise_seed"] = generator.integers(2**32, size=count)
+        if self._is_classifier:
+            size = _CLASSIFIER_BLUR if self._blur == 1 else self._blur
+            sizes = generator.choice((0, 0, 0, size), count)
+        else:
+            # None, the background, or all of it by at most an eighth of the smallest box's side.
+            sizes = generator.choice((0, min(self._blur, 1), self._blur), count)
+            sides = np.split((truths["xywh"][:, 2:] * canvas).round(3), starts[1:-1])
+            most = [own.min() // 8 if own.size else 0 for own in sides]
+            sizes = np.where(sizes > 1, np.minimum(sizes, most), sizes)
+            samples["sharp"][sizes == 1] = np.column_stack((starts[:-1], starts[1:]))[sizes == 1]
+            sizes[sizes == 1] = _BACKGROUND_BLUR
+        samples["blur_radius"] = np.minimum(sizes // 2, canvas.min() - 1)
 
     def _crop(
         self,
@@ -216,3 +268,24 @@ class Augmentation:
         room = np.maximum(sizes - canvas / scale, 0)
         centre = (sizes + room * generator.uniform(-1, 1, sizes.shape)) / 2
         return linear, centre - linear @ (canvas / 2)
+
+
+def _patches(generator: Generator, count: int, canvas: Array) -> Array:
+    """Cutmix's rectangles, each by two corners."""
+    extent = (generator.uniform(0.3, 0.8, (count, 2)) * canvas).astype(int)
+    corner = generator.integers(canvas - extent)
+    return np.stack((corner, corner + extent), axis=1)
+
+
+def _class_truths(
+    choice: Choice, samples: Array, labels: Sequence[Boxes], canvas: Array
+) -> tuple[Array, Array]:
+    """A truth for each photo, whose area is that photo's share of the picture."""
+    cut, patch = samples["cut"][:, None], samples["patch"]
+    extents = np.where(_IS_AFTER_CUT, canvas - cut, cut) / canvas
+    extents[~choice.is_mosaic, 1] = ((patch[:, 1] - patch[:, 0]) / canvas)[~choice.is_mosaic]
+    extents[samples["is_mixup"] != 0, 1] = 0.5, 1
+    truths = np.zeros(len(labels), TRUTH)
+    truths["xywh"][:, 2:] = extents[choice.is_used]
+    truths["class_id"] = [rows[0, 0] for rows in labels]
+    return np.cumsum([0, *choice.is_used.sum(axis=1)]), truths

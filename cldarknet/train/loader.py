@@ -10,7 +10,7 @@ from PIL import Image
 
 from cldarknet.display import tracked
 from cldarknet.errors import CldarknetError
-from cldarknet.kernels.augment import augment_launch
+from cldarknet.kernels.augment import augment_launch, degrade_launches
 from cldarknet.kernels.target import Target, View
 from cldarknet.media.images import Pixels, read_image
 from cldarknet.runtime.queue import Buffer, Launch
@@ -33,6 +33,7 @@ class Loader:
         self._examples, self._augmentation, self._target = examples, augmentation, target
         queue = target.queue
         self._samples, self._photos = Mailbox(queue, depth), Mailbox(queue, depth)
+        self._truths = Mailbox(queue, depth) if augmentation.degrades else None
         # Photos far larger than the input are shrunk, to no less than twice its size.
         sizes = np.array([example.size for example in examples])
         self._factors = (sizes // (2 * np.array(augmentation.largest_size))).min(axis=1).clip(1)
@@ -57,9 +58,12 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown()
 
-    def fill_input(self, y: View) -> Launch:
-        photos = self._cache or self._photos.buffer
-        return augment_launch(self._samples.buffer, photos, y, self._target)
+    def fill_input(self, y: View) -> list[Launch]:
+        samples, photos = self._samples.buffer, self._cache or self._photos.buffer
+        launches = [augment_launch(samples, photos, y, self._target)]
+        if self._truths:
+            launches += degrade_launches(samples, self._truths.buffer, y, self._target)
+        return launches
 
     def mini_batch(self, key: Sequence[int], pictures: int, size: Size) -> MiniBatch:
         """`key` seeds its random numbers. This runs on any thread; `send_input` on the queue's."""
@@ -79,6 +83,8 @@ class Loader:
 
         def send_input() -> None:
             self._samples.post(samples.tobytes())
+            if self._truths:
+                self._truths.post(truths.tobytes())
             if decoded:
                 self._photos.post(*decoded)
 

@@ -34,7 +34,7 @@ def augmented(
     with Loader(examples, Augmentation(architecture), target, 1) as loader:
         batch = loader.mini_batch([0], count, (shape.width, shape.height))
         batch.send_input()
-        Plan(target.queue, [loader.fill_input(view), to_planes(view, planes, target)]).run()
+        Plan(target.queue, [*loader.fill_input(view), to_planes(view, planes, target)]).run()
         planes.read(result)
     return result, np.split(batch.truths, batch.starts[1:-1])
 
@@ -56,5 +56,7 @@ def sample_sheet(
         if architecture.heads:
             draw_marks(Canvas.of_rgb(pixels), marks)
         else:
-            draw_caption(Canvas.of_rgb(pixels), marks[0].words[0])
+            draw_caption(
+                Canvas.of_rgb(pixels), " + ".join(dict.fromkeys(m.words[0] for m in marks))
+            )
     return sheet.reshape(_ROWS * (height + _GAP), -1, 3)

@@ -8,6 +8,7 @@ import numpy as np
 from cldarknet.formats.cfg import Section
 from cldarknet.kernels.master import Optimiser, Span
 from cldarknet.kernels.training_target import ADOPT, FOLLOW, LEAVE, START
+from cldarknet.layers.keys import NET_UNTRAINABLE_KEYS
 from cldarknet.layers.ranges import check_ranges
 from cldarknet.limits import LARGEST_BATCH
 from cldarknet.network.architecture import Architecture
@@ -15,20 +16,13 @@ from cldarknet.ranks import ALONE, Ranks
 
 _POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random")
 _NEVER = 2**31 - 1
-_NOT_APPLIED = (
-    "blur",
-    "gaussian_noise",
-    "cutmix",
-    "adversarial_lr",
-    "attention",
-    "dynamic_minibatch",
-)
 _RANGES = {
     "batch": (1, LARGEST_BATCH),
     **dict.fromkeys(("momentum", "ema_alpha", "label_smooth_eps"), (0, 1)),
     **dict.fromkeys(("b1", "b2"), (0, 0.999999)),  # Adam divides by 1 less these
     **dict.fromkeys(("learning_rate", "decay", "power", "scale"), (0, math.inf)),
     "eps": (1e-30, 1),
+    "time_steps": (1, 1),
 }
 _SETTLING_STEPS = 1000  # after the moving average is adopted, for the rolling statistics
 
@@ -49,7 +43,8 @@ class Rate:
             check_ranges(net, {"gamma": (0, math.inf)})
         self._drops: list[tuple[int, float]] = []
         if self._policy == "steps":
-            steps, scales = net.integers("steps"), net.reals("scales")
+            # Scripts write 80% of max_batches, which need not be whole.
+            steps, scales = [int(step) for step in net.reals("steps")], net.reals("scales")
             if len(scales) < len(steps):
                 raise net.error(f"there are {len(steps)} steps but {len(scales)} scales.", "scales")
             self._drops = list(zip(steps, scales, strict=False))
@@ -117,12 +112,10 @@ class Recipe:
     ) -> None:
         self.architecture, self.ranks = architecture, ranks
         net, layers = architecture.net, architecture.layers
+        net.refuse_in_training(*NET_UNTRAINABLE_KEYS)
         for layer in layers:
             layer.check_trainable()
         check_ranges(net, _RANGES)
-        for key in _NOT_APPLIED:
-            if net.real(key, 0):
-                net.warn(f"{key} is not implemented; training goes on without it.", key)
         batch, self.subdivisions = net.integer("batch", 1, 1), net.integer("subdivisions", 1, 1)
         if self.subdivisions > batch:
             raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
