@@ -18,8 +18,8 @@ _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 class CldarknetError(Exception):
     """A problem that the user can mend. Its message names the cause and what to do next."""
 
-    def __str__(self) -> str:
-        return harmless(super().__str__())
+    def __init__(self, *parts: object) -> None:
+        super().__init__(*(harmless(str(part)) for part in parts))  # so in `repr` and `args` too
 
 
 class UnavailableError(CldarknetError):
@@ -40,6 +40,8 @@ def file_errors(action: str, path: StrPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if isinstance(error.filename, str):  # a traceback shows the cause too
+            error.filename = hide_secrets_in(error.filename)
         raise CldarknetError(f"cannot {action} {path}: {error.strerror or error}") from error
 
 

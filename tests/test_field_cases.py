@@ -103,11 +103,8 @@ def test_tiles_are_counted_in_a_terminal(monkeypatch):
     assert re.search(r"Tiles.*\d/3", terminal.file.getvalue())
 
 
-def test_what_stands_in_a_pictures_place_is_named(caplog):
-    first, second = (Image.fromarray(random_pixels(8, 8, seed)) for seed in (0, 1))
-    first.save("moving.png", save_all=True, append_images=[second])
-    assert np.array_equal(as_pixels("moving.png"), first)
-    assert "only its first frame" in caplog.text
+def test_what_stands_in_a_pictures_place_is_named():
+    first = Image.fromarray(random_pixels(8, 8))
     first.save("drawing.jpg", "eps")  # Pillow would run it in Ghostscript
     Path("page.jpg").write_text("<!DOCTYPE html>")
     for name, message in (("drawing.jpg", "in EPS format"), ("page.jpg", "a web page")):

@@ -21,11 +21,11 @@ FEW_COLOURS = Image.fromarray(PIXELS).quantize(16)
     [
         (Image.fromarray(PIXELS), {"format": "png"}, PIXELS),
         (Image.fromarray(PIXELS), {"format": "webp", "lossless": True}, PIXELS),
-        (Image.fromarray(np.dstack([PIXELS, GREY[:, :, 0]])), {"format": "png"}, PIXELS),
+        (Image.fromarray(PIXELS).convert("RGBA"), {"format": "png"}, PIXELS),
         (Image.fromarray(PIXELS).convert("CMYK"), {"format": "tiff"}, PIXELS),
         (Image.fromarray(GREY[:, :, 0]), {"format": "png"}, GREY),
         (Image.fromarray(GREY[:, :, 0] * np.uint16(257)), {"format": "png"}, GREY),
-        (FEW_COLOURS, {"format": "png", "transparency": b"\x80\x40"}, FEW_COLOURS.convert("RGB")),
+        (FEW_COLOURS, {"format": "png"}, FEW_COLOURS.convert("RGB")),
     ],
     ids=["png", "webp", "alpha", "cmyk", "grey", "16-bit", "palette"],
 )
@@ -53,11 +53,6 @@ def test_every_orientation_despite_an_odd_tag(tmp_path, orientation):
     Image.fromarray(PIXELS).save(tmp_path / "odd.png", exif=text_as_resolution)
     with Image.open(tmp_path / "plain.png") as plain:
         assert np.array_equal(as_pixels(tmp_path / "odd.png"), ImageOps.exif_transpose(plain))
-
-
-def test_twelve_bits_in_sixteen_draw_a_warning(caplog):
-    as_pixels(Image.fromarray(GREY[:, :, 0].astype(np.uint16) * 16))
-    assert "nearly black" in caplog.text
 
 
 def test_heic(tmp_path, monkeypatch):

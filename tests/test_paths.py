@@ -55,10 +55,11 @@ def test_a_glob_or_a_drive_is_no_login():
     assert "matches C:\\a\\*@2x.png" in run("detect", *MODEL, "C:\\a\\*@2x.png", status=1).stderr
 
 
-def test_addresses_that_look_alike_are_numbered(file_server):
+def test_addresses_that_look_alike_are_told_apart(file_server):
     write_clip(Path("a.mkv"), [numbered(0)])
     found = records(*MODEL, *(f"{file_server}/a.mkv?src={side}" for side in "xy"), "--no-save")
-    assert [one["source"].partition("?")[2] for one in found] == ["src=***", "src=*** (2)"]
+    (hidden,), marks = map(set, zip(*(one["source"].split() for one in found), strict=True))
+    assert (hidden, len(marks)) == (f"{file_server}/a.mkv?src=***", 2)
 
 
 def test_brackets_can_be_classes():

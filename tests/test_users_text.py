@@ -172,9 +172,9 @@ def test_no_text_of_a_cfg_reaches_kernel_source():
 
 ADDRESSES = {
     "rtsp://me@work.example:hunter2@cam/1": "rtsp://***@cam/1",
-    "rtsp://me:hun#ter?2=x@cam/1": "rtsp://me:***",
+    "rtsp://me:hun#ter?2=x@cam/1": "rtsp://me:***@cam/1",
     "rtsp://me:hunter 2@cam/1": "rtsp://me:***@cam/1",
-    "http://cam:80/a?pwd=hun@ter2&channel=1": "http://cam:***&channel=1",
+    "http://cam:80/a?pwd=hun@ter2&channel=1": "http://***",
     "http://cam/a?pwd=hun@ter2": "http://cam/a?pwd=***",
     "http://cam/a?pwd=hun&ter2": "http://cam/a?pwd=***&***",
     "http://cam/a?hunter2": "http://cam/a?***",
@@ -182,7 +182,7 @@ ADDRESSES = {
     "rtsp://cam/user=me&password=hunter2&stream=0.sdp": "rtsp://cam/user=***&password=***&stream=0.sdp",
     "rtsp://me:hun ter/2@cam/1": "rtsp://me:***@cam/1",
     "http://host/date=1/a.mp4": "http://host/date=1/a.mp4",
-    "http://host/date=1/token=hunter2/a.mp4": "http://host/date=1/token=***",
+    "http://host/date=1/token=hunter2/a.mp4": "http://host/date=1/token=***/a.mp4",
     "https://host/@me/clip.mp4": "https://host/@me/clip.mp4",
 }
 

@@ -3,24 +3,26 @@
 import io
 import os
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache, lru_cache, partial
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cldarknet.addresses import is_address, without_secrets
-from cldarknet.errors import CldarknetError, StrPath, file_errors, logger
+from cldarknet.errors import CldarknetError, StrPath, file_errors
 from cldarknet.formats.files import replacing
 from cldarknet.formats.text import impostor
 from cldarknet.limits import MOST_PIXELS
-
-log = logger(__name__)
+from cldarknet.media import samples
+from cldarknet.media.alpha import flattened, flattened_samples, on_white_unless_padded
+from cldarknet.media.pages import ANIMATED_FORMATS, PAGE_DAMAGE, is_heif_sequence, page_numbers
+from cldarknet.media.pages import DAMAGE as _DAMAGE
 
 Pixels = NDArray[np.uint8]  # [height][width][3]
 AnyImage = StrPath | Image.Image | NDArray[np.uint8]
@@ -44,9 +46,11 @@ _TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
     8: Image.Transpose.ROTATE_90,
 }
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
-# What Pillow's decoders raise for a damaged file.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_FOR_SEVERAL = (
+    "`detect`, `faces`, `classify` and `stream` take them all. Or save each as a file of its own."
+)
 _TOO_LARGE = (
     f"is too large: the limit is {MOST_PIXELS / 1e6:.0f} megapixels. Shrink it, or cut it up."
 )
@@ -61,7 +65,7 @@ def as_pixels(image: AnyImage) -> Pixels:
         pixels = _three_channels(image)
         _check_size(pixels.shape[0] * pixels.shape[1], "the picture")
     elif isinstance(image, Image.Image):
-        pixels = _decode(image, "the picture")
+        pixels = _decode(image, "the picture", samples.DeepColour(image))
     elif isinstance(image, str | os.PathLike):
         pixels = read_image(image)
     else:
@@ -73,28 +77,52 @@ def as_pixels(image: AnyImage) -> Pixels:
 
 
 def read_image(path: StrPath) -> Pixels:
-    """Decode by content, whatever the file's suffix says."""
+    """The one picture in a file."""
+    with open_picture(path) as file:
+        if (count := len(file.pages)) > 1:
+            raise CldarknetError(
+                f"{path} has {count:,} {file.unit}s, and all after the first would not be looked "
+                f"at. {_FOR_SEVERAL}"
+            )
+        return file.read(0)
+
+
+class PictureFile:
+    """An open file of one picture or several. It is decoded by content, whatever its suffix."""
+
+    def __init__(self, file: BinaryIO, path: StrPath) -> None:
+        self._file, self._path = file, path
+        self.image = _open(file, path)
+        self.pages = page_numbers(self.image, path)
+        if self.image.format in ("TIFF", "GIF") and self.image.tell():  # left at a damaged page
+            self.image = _open(file, path)
+        self.is_animation = self.image.format in ANIMATED_FORMATS
+        self.unit = "frame" if self.is_animation else "page"
+        self._deep_colour = samples.DeepColour(self.image)
+
+    def read(self, index: int) -> Pixels:
+        name = f"{self.unit} {index} of {self._path}" if len(self.pages) > 1 else self._path
+        try:
+            if self.image.tell() != self.pages[index]:
+                self.image.seek(self.pages[index])
+        except PAGE_DAMAGE as error:
+            raise CldarknetError(f"{name} is damaged: {error}") from error
+        try:
+            return _decode(self.image, name, self._deep_colour)
+        except CldarknetError as error:
+            if (whole := _with_end_marker(self.image, self._file, error, name)) is None:
+                raise
+            return whole
+
+
+@contextmanager
+def open_picture(path: StrPath) -> Iterator[PictureFile]:
     if is_address(name := os.fspath(path)):
         problem = "is an address, not a picture's file. `detect` and Detector.stream take streams."
         raise CldarknetError(f"{without_secrets(name)} {problem}")
     with file_errors("read", path), Path(path).open("rb") as opened:
         file = _without_padding(opened if opened.seekable() else io.BytesIO(opened.read()))
-        image = _open(file, path)
-        try:
-            pixels = _decode(image, path)
-        except CldarknetError as error:
-            if (whole := _with_end_marker(image, file, error, path)) is None:
-                raise
-            return whole
-        if image.format in ("GIF", "PNG", "WEBP") and _is_animated(image):
-            _warn_once(f"{path} is animated, and only its first frame is used.")
-        return pixels
-
-
-def read_pages(path: StrPath) -> Iterator[Callable[[], Pixels]]:
-    with file_errors("read", path), Path(path).open("rb") as file:
-        for page in ImageSequence.Iterator(_open(file, path)):
-            yield partial(_decode, page.copy(), path)
+        yield PictureFile(file, path)
 
 
 def looks_like_picture(path: Path) -> bool:
@@ -144,13 +172,19 @@ def _without_padding(file: BinaryIO) -> BinaryIO:
 
 
 def _open(file: BinaryIO, path: StrPath) -> Image.Image:
+    file.seek(0)
     if not (start := file.read(100)):
         raise CldarknetError(f"{path} is empty.")
+    if is_heif_sequence(start):
+        raise CldarknetError(f"{path} is a sequence, whose frames were not read. {_FOR_SEVERAL}")
     if start[4:12] in _HEIC_BRANDS and not _enable_heic():
         raise CldarknetError(f"{path} is a HEIC picture. To read it: pip install pillow-heif")
     try:
         image = Image.open(file)
     except UnidentifiedImageError:
+        if start.startswith(_TIFF_STARTS):
+            problem = "is damaged, or a kind of TIFF that cannot be read. Save it in 8 or 16 bits."
+            raise CldarknetError(f"{path} {problem}") from None
         kind = impostor(start.decode("latin-1")) or "not a picture, or its start is damaged"
         raise CldarknetError(f"{path} is {kind}.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -174,22 +208,9 @@ def _with_end_marker(
         return None
     file.seek(0)
     mended = _open(io.BytesIO(file.read() + _JPEG_END), path)
-    pixels = _decode(mended, path)
+    pixels = _decode(mended, path, samples.DeepColour(mended))
     corner = np.array(mended.getpixel((mended.width - 1, mended.height - 1)))
     return None if np.isin(corner, (127, 128)).all() else pixels
-
-
-def _is_animated(image: Image.Image) -> bool:
-    try:
-        return bool(getattr(image, "is_animated", False))
-    except (*_DAMAGE, IndexError, struct.error, Image.DecompressionBombError):  # a later frame's
-        return True
-
-
-@lru_cache(2**16)
-def _warn_once(message: str) -> None:
-    """Training reads a picture again in every epoch."""
-    log.warning(message)
 
 
 def _check_size(pixels: int, name: StrPath) -> None:
@@ -197,13 +218,10 @@ def _check_size(pixels: int, name: StrPath) -> None:
         raise CldarknetError(f"{name} {_TOO_LARGE}")
 
 
-def _decode(image: Image.Image, name: StrPath) -> Pixels:
+def _decode(image: Image.Image, name: StrPath, deep_colour: samples.DeepColour) -> Pixels:
     _check_size(image.width * image.height, name)
-    if image.mode == "F":
-        raise CldarknetError(f"{name} holds floats of unknown range. Convert it to 8 or 16 bits.")
     try:
-        image.load()
-        return _upright_rgb(image, name)
+        return _upright_rgb(image, deep_colour)
     except MemoryError:
         raise CldarknetError(f"there is not enough memory to decode {name}.") from None
     except Image.DecompressionBombError:
@@ -214,18 +232,20 @@ def _decode(image: Image.Image, name: StrPath) -> Pixels:
         raise CldarknetError(f"{name} is damaged: {error}") from error
 
 
-def _upright_rgb(image: Image.Image, name: StrPath) -> Pixels:
+def _upright_rgb(image: Image.Image, deep_colour: samples.DeepColour) -> Pixels:
+    key = image.info.get("transparency")
+    if samples.is_deep_colour(image):
+        values, image = deep_colour.samples()
+        pixels = flattened_samples(values, key, deep_colour.is_premultiplied)
+    elif samples.is_deep_grey(image):
+        pixels = flattened_samples(samples.grey_samples(image), key, False)
+        pixels = ~pixels if samples.is_negative(image) else pixels
+    else:
+        pixels = flattened(image)
     # ImageOps.exif_transpose also rewrites the other tags, and fails on odd ones.
-    if (turn := _TURNS.get(_tag(image, ExifTags.Base.Orientation))) is not None:
-        image = image.transpose(turn)
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-        values = np.asarray(image).clip(0, 65535)
-        if 0 < (brightest := values.max(initial=0)) < 2**12:
-            log.warning(f"{name} is nearly black: it uses 0 to {brightest} of 65535. Scale it up.")
-        return _three_channels((values >> 8).astype(np.uint8))
-    if image.mode == "P":  # straight to RGB, a palette with transparency draws a warning
-        image = image.convert("RGBA")
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    if (turn := _TURNS.get(_tag(image, ExifTags.Base.Orientation))) is None:
+        return pixels
+    return np.asarray(Image.fromarray(pixels).transpose(turn))
 
 
 def _tag(image: Image.Image, tag: int) -> object:
@@ -242,11 +262,9 @@ def _three_channels(array: NDArray[np.uint8]) -> Pixels:
             "a picture's array is uint8, with shape (height, width) or (height, width, 1, 3 or 4); "
             f"this one is {array.dtype} with shape {array.shape}."
         )
-    return (
-        np.broadcast_to(channels, (*array.shape[:2], 3))
-        if channels.shape[2] == 1
-        else array[:, :, :3]
-    )
+    if channels.shape[2] == 4:
+        return on_white_unless_padded(array)
+    return np.broadcast_to(channels, (*array.shape[:2], 3)) if channels.shape[2] == 1 else array
 
 
 @cache

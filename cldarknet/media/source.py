@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cldarknet.media.images import Pixels, read_image, read_pages
+from cldarknet.errors import CldarknetError
+from cldarknet.media.images import Pixels, open_picture, read_image
 
 if TYPE_CHECKING:
     from av import AudioFrame, VideoFrame
@@ -64,8 +65,19 @@ class Pages(Finite):
         self.expected_frames = count
 
     def shots(self) -> Generator[Shot]:
-        for index, develop in enumerate(read_pages(self.name)):
-            yield Shot(self, index, None, Negative(develop))
+        with open_picture(self.name) as file:
+            for index in range(len(file.pages)):
+                try:
+                    page: Pixels | CldarknetError = file.read(index)
+                except CldarknetError as error:  # the later pages may be sound
+                    page = error
+                yield Shot(self, index, None, Negative(partial(self._develop, page)))
+
+    @staticmethod
+    def _develop(page: Pixels | CldarknetError) -> Pixels:
+        if isinstance(page, CldarknetError):
+            raise page
+        return page
 
 
 class Connection(ABC):

@@ -7,17 +7,20 @@ import threading
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from cldarknet.addresses import SCHEME, is_address, without_secrets
+from cldarknet.addresses import HIDDEN, SCHEME, fingerprint, is_address, without_secrets
 from cldarknet.errors import CldarknetError, StrPath, UnavailableError, file_errors
 from cldarknet.formats.lists import LIST_SUFFIXES, locate, read_list, without_file_scheme
+from cldarknet.media.animation import Animation
 from cldarknet.media.camera import Camera
-from cldarknet.media.images import SUFFIXES, looks_like_picture
+from cldarknet.media.images import SUFFIXES, looks_like_picture, open_picture
 from cldarknet.media.live import Live
-from cldarknet.media.source import Source, Still
+from cldarknet.media.pages import is_heif_sequence
+from cldarknet.media.source import Pages, Source, Still
 
 Entry = Path | str | int  # one file, one address, or a camera's number
 
@@ -28,7 +31,9 @@ VIDEO_SUFFIXES = frozenset(
 # Those that can be written, with FFmpeg's names for them.
 VIDEO_CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _NOT_PHOTOS = "predictions", "backup", "lost+found"
-_LOGIN = re.compile(r"(?![A-Za-z]:[\\/])[^/:\s]+:\S*@[\w.-]+(:\d+)?([/?]|$)")
+_WITHOUT_SCHEME = re.compile(  # a login, or a host and its port
+    r"(?![A-Za-z]:[\\/])[^/:\s]+:\S*@[\w.-]+(:\d+)?([/?]|$)|[a-zA-Z\d.-]{3,}:\d{2,5}[/?]"
+)
 
 
 def is_picture(path: Path) -> bool:
@@ -77,7 +82,7 @@ def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry
 def open_source(entry: Entry, shown: Counter[str] | None = None) -> Source:
     """Videos and cameras are opened now, so that a missing one is known before any work.
 
-    `shown` counts a job's addresses, which may look alike once their secrets are hidden.
+    `shown` counts a job's addresses, which look alike if only their passwords differ.
     """
     if isinstance(entry, int):
         return Live(f"camera {entry}", f"camera-{entry}", partial(Camera, entry), Camera(entry))
@@ -85,10 +90,8 @@ def open_source(entry: Entry, shown: Counter[str] | None = None) -> Source:
         return _open_address(entry, Counter() if shown is None else shown)
     _check_not_an_address(str(entry))
     if is_picture(entry) or (not is_video(entry) and looks_like_picture(entry)):
-        return Still(entry)
-    from cldarknet.media.video import Video
-
-    return Video.of_file(entry)
+        return _open_picture(entry)
+    return _open_video(entry)
 
 
 def pictures_below(folder: Path) -> list[Path]:
@@ -113,21 +116,57 @@ def _raise(error: OSError) -> None:
 def _check_not_an_address(name: str) -> None:
     """These would be reported as missing files, password and all."""
     is_pipeline = " ! " in name
-    if (is_pipeline or _LOGIN.match(name)) and not os.path.lexists(name):
+    if (is_pipeline or _WITHOUT_SCHEME.match(name)) and not os.path.lexists(name):
         what = "a GStreamer pipeline" if is_pipeline else without_secrets(name)
         raise CldarknetError(f"{what} is no file, and no address such as rtsp://host/stream.")
+
+
+def _open_picture(path: Path) -> Source:
+    """What is wrong with a file is reported when its turn comes."""
+    start = _start_of(path)
+    if not start or (start.startswith(b"\xff\xd8") and is_picture(path)):  # JPEGs come in crowds
+        return Still(path)
+    if is_heif_sequence(start):
+        return _open_video(path)
+    with suppress(CldarknetError), open_picture(path) as file:
+        if (count := len(file.pages)) > 1:
+            return Animation(path, count) if file.is_animation else Pages(path, count)
+    return Still(path)
+
+
+def _start_of(path: Path) -> bytes:
+    """A pipe is not looked into, which would empty it."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb", buffering=0) as file:
+                return file.read(100)
+    return b""
+
+
+def _open_video(path: Path) -> Source:
+    from cldarknet.media.video import Video
+
+    return Video.of_file(path)
 
 
 def _open_address(address: str, shown: Counter[str]) -> Source:
     from cldarknet.media.video import Video
     from cldarknet.media.video_reader import VideoReader
 
-    name = without_secrets(address)
-    place = re.sub(r".*@|[?#].*", "", SCHEME.sub("", name, count=1))
+    name, mark = without_secrets(address), fingerprint(address)
+    place = re.sub(r"^[^/]*@", "", SCHEME.sub("", name, count=1))
+    path = PurePosixPath(unquote(re.sub(r"[?#].*", "", place)))
+    name += f" ({mark})" if mark else ""
     shown[name] += 1
-    name += f" ({shown[name]})" * (shown[name] > 1)
-    connect = partial(VideoReader, address.strip(), name)
+    name += f" ({shown[name]})" if shown[name] > 1 else ""
     opened: Future[VideoReader | None] = Future()
+
+    def connect() -> VideoReader:
+        try:
+            return VideoReader(address.strip(), name)
+        except CldarknetError as error:
+            error.__context__ = None  # FFmpeg's error holds the whole address
+            raise
 
     def first_attempt() -> None:
         try:
@@ -141,15 +180,16 @@ def _open_address(address: str, shown: Counter[str]) -> Source:
     threading.Thread(target=first_attempt, daemon=True).start()
     reader = opened.result()
     if reader and not reader.is_live:
-        if is_picture(Path(place)):
+        if is_picture(Path(re.sub(r"[?#].*", "", address.strip()))):
             reader.close()
             raise CldarknetError(f"{name} is a picture on a server. Download it first.")
-        return Video(reader, _file_name(PurePosixPath(unquote(place)).stem))
-    return Live(name, _file_name(place), connect, reader)
+        return Video(reader, _file_name(path.stem, mark))
+    return Live(name, _file_name(place, mark), connect, reader)
 
 
-def _file_name(text: str) -> str:
-    return re.sub(r"[^\w.]+", "-", text)[:80].strip("-.") or "stream"
+def _file_name(text: str, mark: str) -> str:
+    words = re.sub(r"[^\w.]+", "-", text.replace(f"{HIDDEN}.", ""))[:80].strip("-.") or "stream"
+    return f"{words}-{mark}" if mark else words
 
 
 def _media_among(paths: Iterable[Path], if_none: str) -> list[Entry]:

@@ -1,0 +1,52 @@
+"""An animated GIF, PNG, WebP or AVIF, as a video."""
+
+from collections.abc import Generator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cldarknet.errors import CldarknetError, DamagedError
+from cldarknet.media.images import open_picture
+from cldarknet.media.source import Connection, Finite, Moving, Negative, Shot, Sound
+
+_UNTIMED = 0.1  # seconds for which browsers show a frame that has no duration
+
+
+class Animation(Finite, Moving):
+    def __init__(self, path: Path, count: int) -> None:
+        super().__init__(str(path), path.stem, path)
+        self.expected_frames = count
+
+    def shots(self) -> Generator[Shot]:
+        self.connection = _Player(self.name)
+        with closing(self.connection.frames(None)) as frames:
+            for index, (time, negative) in enumerate(frames):
+                yield Shot(self, index, time, negative)
+        self.is_exhausted = True
+
+
+class _Player(Connection):
+    def __init__(self, name: str) -> None:
+        self._name, self.rate = name, 1 / _UNTIMED
+
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Negative]]:
+        """Each frame is painted over the last, so none can be left for later."""
+        with open_picture(self._name) as file:
+            shortest = 10 if file.image.format == "GIF" else 0  # there, 10 ms also means none
+            self.end = start
+            for index in range(len(file.pages)):
+                try:
+                    pixels = file.read(index)
+                except CldarknetError as error:
+                    raise (DamagedError if index else CldarknetError)(str(error)) from error
+                milliseconds = file.image.info.get("duration") or 0
+                seconds = milliseconds / 1000 if milliseconds > shortest else _UNTIMED
+                time, self.end = self.end, round(self.end + seconds, 9)
+                if not index:  # WebP gives no duration in advance, and a first frame may linger
+                    self.rate = 1 / min(seconds, _UNTIMED)
+                yield time, Negative(partial(np.ascontiguousarray, pixels))
+
+    def close(self) -> None:
+        """The file is open only while `frames` runs."""
