@@ -113,4 +113,5 @@ def test_a_cut_off_file_gives_what_it_has_and_then_an_error(name):
         path.write_bytes(whole[: int(len(whole) * share)])
         result = run("detect", *MODEL, name, "--no-save", "--json", "-", status=1)
         assert len(result.stdout.splitlines()) == count
-        assert f" {count} of {name} is damaged" in result.stderr
+        which = f"page {count + 1}" if name == "a.tif" else f"frame {count}"
+        assert f"{which} of {name} is damaged" in result.stderr

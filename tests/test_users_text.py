@@ -86,8 +86,10 @@ def test_names_and_paths_cannot_act_on_a_terminal(name):
 
 
 def test_nor_can_they_through_a_python_callers_log_or_traceback(caplog):
+    Path(CFG).write_text(TINY_DETECTOR.replace("[net]", "[net]\nkey\x1b[2J=1"))
+    Architecture(CFG)
     Path(CFG).write_text("[net]\nwidth=8\x1b[2J")
-    with pytest.raises(CldarknetError, match="needs a value for 'height'") as error:
+    with pytest.raises(CldarknetError, match="in width is not a number") as error:
         Architecture(CFG)
     (warning,) = caplog.messages
     assert not ACTS.search(f"{warning}{error.value}")
@@ -149,7 +151,7 @@ def test_no_name_leads_out_of_the_output_folder():
 
 
 def test_no_text_of_a_cfg_reaches_kernel_source():
-    """Each line in turn gets a tail. It is refused, or read as the clean line is."""
+    """Each line in turn gets a tail. It is refused."""
 
     def source(lines):
         Path("marker.cfg").write_text("\n".join(lines))
@@ -157,17 +159,10 @@ def test_no_text_of_a_cfg_reaches_kernel_source():
 
     lines = [*TINY_DETECTOR.split(), "scale_x_y=1.05", "nms_kind=diounms", "beta_nms=.6"]
     lines = "\n".join(lines).replace(",\n", ",").split()
-    clean, outcomes = source(lines), []
-    assert "marker" not in clean
+    assert "marker" not in source(lines)
     for number, line in enumerate(lines):
-        try:
-            text = source([*lines[:number], f"{line})marker(", *lines[number + 1 :]])
-        except CldarknetError:
-            outcomes.append("refused")
-        else:
-            assert text == clean, line
-            outcomes.append("same")
-        assert (outcomes[-1] == "same") == line[-1].isdigit(), line
+        with pytest.raises(CldarknetError):
+            source([*lines[:number], f"{line})marker(", *lines[number + 1 :]])
 
 
 ADDRESSES = {

@@ -4,7 +4,7 @@ import io
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,7 +16,6 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cldarknet.addresses import is_address, without_secrets
 from cldarknet.errors import CldarknetError, StrPath, file_errors
-from cldarknet.formats.files import replacing
 from cldarknet.formats.text import impostor
 from cldarknet.limits import MOST_PIXELS
 from cldarknet.media import samples
@@ -35,7 +34,6 @@ SUFFIXES = frozenset(
 _FORMATS = frozenset(
     "JPEG MPO PNG BMP DIB GIF WEBP TIFF PPM TGA JPEG2000 AVIF HEIF ICO PCX PSD QOI SGI SUN".split()
 )
-SIGNATURE = "Drawn by cldarknet"  # marks the files that a later run may replace
 _TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -101,7 +99,8 @@ class PictureFile:
         self._deep_colour = samples.DeepColour(self.image)
 
     def read(self, index: int) -> Pixels:
-        name = f"{self.unit} {index} of {self._path}" if len(self.pages) > 1 else self._path
+        number = index if self.is_animation else index + 1  # as they are numbered in results
+        name = f"{self.unit} {number} of {self._path}" if len(self.pages) > 1 else self._path
         try:
             if self.image.tell() != self.pages[index]:
                 self.image.seek(self.pages[index])
@@ -136,29 +135,6 @@ def looks_like_picture(path: Path) -> bool:
         return True
     except _DAMAGE:
         return False
-
-
-def write_image(path: Path, pixels: Pixels) -> None:
-    exif = Image.Exif()
-    exif[ExifTags.Base.Software] = SIGNATURE
-    # In a real file, Pillow overlooks a write that a full disk has cut short.
-    encoded = io.BytesIO()
-    encoded.name = path.name  # gives the format
-    with replacing(path) as temporary:
-        try:
-            Image.fromarray(pixels).save(encoded, quality=92, exif=exif)
-        except ValueError as error:  # too large for the format
-            raise CldarknetError(f"cannot write {path}: {error}") from error
-        temporary.write_bytes(encoded.getbuffer())
-
-
-def is_original(path: Path) -> bool:
-    """Whether this is a picture that someone else made."""
-    if not looks_like_picture(path):
-        return False
-    with suppress(Image.DecompressionBombError, *_DAMAGE), Image.open(path) as image:
-        return _tag(image, ExifTags.Base.Software) != SIGNATURE
-    return True
 
 
 def _without_padding(file: BinaryIO) -> BinaryIO:
@@ -228,7 +204,7 @@ def _decode(image: Image.Image, name: StrPath, deep_colour: samples.DeepColour) 
         raise CldarknetError(f"{name} {_TOO_LARGE}") from None
     except AssertionError:
         raise CldarknetError(f"{name} was closed before it was loaded.") from None
-    except _DAMAGE as error:
+    except PAGE_DAMAGE as error:
         raise CldarknetError(f"{name} is damaged: {error}") from error
 
 

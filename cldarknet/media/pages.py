@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from cldarknet.errors import StrPath
 
 ANIMATED_FORMATS = "GIF", "PNG", "WEBP", "AVIF"
-# What Pillow's decoders raise for a damaged file, and besides for a damaged later page.
+# What Pillow's decoders raise for a damaged file, and besides for a page whose tags are wrong.
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
 PAGE_DAMAGE = (*DAMAGE, LookupError, TypeError, struct.error, Image.DecompressionBombError)
 _REDUCED_OR_MASK = 0b101  # in a TIFF's NewSubfileType
