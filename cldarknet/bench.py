@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from cldarknet.detect.detector import Detector
-from cldarknet.errors import StrPath
+from cldarknet.errors import StrPath, file_errors
 from cldarknet.formats.weights import ArraySpec, Weights, read_weights, write_weights
 from cldarknet.graph.tensors import Floats
 from cldarknet.media.images import Pixels, read_image
@@ -87,7 +87,8 @@ def weights_or_random(architecture: Architecture, weights: StrPath | None) -> It
         return
     with TemporaryDirectory(prefix="cldarknet-") as folder:
         path = Path(folder, "random.weights")
-        write_weights(path, random_weights(architecture))
+        with file_errors("write", path):
+            write_weights(path, random_weights(architecture))
         yield path
 
 

@@ -215,7 +215,7 @@ def _cascade(device: Device) -> Answers:
     code = CascadeProgram(cascade.Cascade(8, 8, False, stages), device, profile_for(device))
     one_scale = Scales(max_size=(8, 8))
     search = CascadeSearch(
-        device=device, batch=1, code=code, idle=[], label="", scales=one_scale, min_neighbors=0
+        device=device, batch=1, code=code, idle=[], names=[""], scales=one_scale, min_neighbors=0
     )
     pixels = np.zeros((23, 40, 3), np.uint8)
     pixels[:, 20:] = 200

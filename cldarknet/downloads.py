@@ -11,7 +11,7 @@ from rich import progress
 
 from cldarknet.display import stderr
 from cldarknet.errors import CldarknetError, file_errors
-from cldarknet.formats.files import prepare_folder
+from cldarknet.formats.output import prepare_folder
 
 _PASSWORD = re.compile(r"//[^/\s]*@")
 

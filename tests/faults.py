@@ -110,13 +110,17 @@ def closed_pipe():
 @contextmanager
 def ctrl_c_in_mid_write():
     """When the first file is written, but does not have its name yet."""
-    replace, numbers = Path.replace, itertools.count()
+    numbers = itertools.count()
 
-    def interrupted(*paths):
-        if not next(numbers):
-            signal.raise_signal(signal.SIGINT)
-        return replace(*paths)
+    def interrupted(rename):
+        def both(*paths):
+            if not next(numbers):
+                signal.raise_signal(signal.SIGINT)
+            return rename(*paths)
+
+        return both
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Path, "replace", interrupted)
+        patch.setattr(Path, "replace", interrupted(Path.replace))
+        patch.setattr(os, "link", interrupted(os.link))
         yield

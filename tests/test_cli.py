@@ -113,7 +113,7 @@ def test_labels():
     [
         ("a.png", ["--output", "."]),
         ("a.txt", ["--output", ".", "--no-save", "--save-labels"]),
-        ("my photos/a.png", ["--output", "my photos"]),
+        ("my photos/a.png", ["--output", "my photos/a.png"]),
         ("a.txt", ["--json", "a.txt"]),
         ("my photos/2.png", ["--json", "my photos/2.png"]),
     ],

@@ -13,7 +13,7 @@ from shapes import write_cfg, write_set
 from support import assert_same_detections, random_pixels
 
 from cldarknet import CldarknetError, Detector, Trainer
-from cldarknet.formats.files import replacing
+from cldarknet.formats.output import Output
 from tools.clips import LiveServer, numbered, write_clip
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -58,9 +58,9 @@ def test_processes_share_an_empty_cache_and_one_output(tmp_path):
 
 def test_two_writers_never_mix_a_checkpoint():
     with pytest.raises(CldarknetError, match="cannot write a"):  # noqa: PT012, SIM117
-        with replacing("a", durable=True) as slow, slow.open("wb", buffering=0) as file:
+        with Output("a", False, "").writing(True) as slow, slow.open("wb", buffering=0) as file:
             file.write(b"11")
-            with replacing("a", durable=True) as quick:
+            with Output("a", False, "").writing(durable=True) as quick:
                 quick.write_bytes(b"22")
             file.write(b"11")
     assert Path("a").read_bytes() == b"22"
@@ -72,7 +72,7 @@ def test_a_second_run_leaves_the_firsts_checkpoints_alone():
     first, second = (Trainer("set/shapes.data", "shapes.cfg", seed=seed) for seed in (1, 2))
     first.run()
     saved = {path: path.read_bytes() for path in Path("backup").iterdir()}
-    with pytest.raises(CldarknetError, match="another run has written"):
+    with pytest.raises(CldarknetError, match="written by another process"):
         second.run()
     assert {path: path.read_bytes() for path in Path("backup").iterdir()} == saved
 

@@ -66,7 +66,7 @@ def test_the_last_weights_go_on_exactly(monkeypatch):
 def test_the_counter_of_the_weights_and_earlier_checkpoints(monkeypatch):
     iterations("-map")
     for arguments in ([], [LAST], [LAST, "-clear"], ["backup/shapes_3.weights"]):
-        assert "this run would replace" in run(*TRAIN, *arguments, status=1).stderr
+        assert "This run would replace" in run(*TRAIN, *arguments, status=1).stderr
     assert iterations(LAST, "--force")[0, 0] == 1  # they have done max_batches
 
     Path("backup/shapes_resume.npz").unlink()  # as if Darknet had begun the run

@@ -19,7 +19,7 @@ from support import cfg_text, write_model
 
 from cldarknet import Trainer, display, tune
 from cldarknet.cli import main
-from cldarknet.formats.files import replacing
+from cldarknet.formats.output import Output
 from cldarknet.formats.weights import stored_values
 from cldarknet.kernels import tuning
 from tools.clips import numbered, write_clip
@@ -227,7 +227,7 @@ def test_training_saves_when_its_listener_fails(tmp_path, monkeypatch):
 def test_a_pipe_is_written_into_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
-        with replacing(pipe, durable=True) as temporary:
+        with Output(pipe, False, "").writing(durable=True) as temporary:
             temporary.write_bytes(b"weights")
         assert reader.read() == b"weights"
     assert pipe.is_fifo()

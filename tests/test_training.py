@@ -137,15 +137,15 @@ from cldarknet.cli import main
 
 replace, victim, count = pathlib.Path.replace, sys.argv.pop(), 0
 
-def die_at_the_second(self, target):
+def die_at_the_first_replacement(self, target):
     global count
     count += victim in str(target)
-    if count == 2:
+    if count == 1:
         os.truncate(self, 100)
         os.kill(os.getpid(), signal.SIGKILL)
     return replace(self, target)
 
-pathlib.Path.replace = die_at_the_second
+pathlib.Path.replace = die_at_the_first_replacement
 main()
 """
 

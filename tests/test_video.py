@@ -17,8 +17,11 @@ from PIL import Image
 from support import assert_same_detections, random_pixels
 
 from cldarknet import CldarknetError, Detector
+from cldarknet.cli.outputs import hasher
 from cldarknet.detect import network_search, recording
 from cldarknet.detect.stages import Stages
+from cldarknet.formats.marks import Drawing
+from cldarknet.formats.output import Kind
 from cldarknet.media import video_reader, video_writer
 from cldarknet.media.video import Video
 from cldarknet.models import MODELS
@@ -347,7 +350,8 @@ def test_a_disk_that_fills_keeps_the_earlier_video(share):
 def test_a_recording_that_fills_the_disk_still_plays(room):
     source = Video.of_file(Path(make("a.mp4", steady(1))))
     list(source.shots())
-    writer = video_writer.VideoWriter(Path("live.mp4"), source, (128, 64), live=True)
+    drawing = Drawing("live.mp4", False, "", hasher(source), Kind.LIVE)
+    writer = video_writer.VideoWriter(drawing, source, (128, 64), live=True)
     frames = (av.VideoFrame.from_ndarray(numbered(number)) for number in itertools.count())
     with pytest.raises(CldarknetError, match=r"cannot write live\.mp4"), full_disk(room):
         list(map(writer.write, frames, itertools.count(0, 0.1)))

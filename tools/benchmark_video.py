@@ -16,12 +16,14 @@ import click
 
 from cldarknet import Detector
 from cldarknet.bench import sample_picture, time_calls
+from cldarknet.cli.outputs import hasher
 from cldarknet.detect.detector import search_with
 from cldarknet.detect.recording import Destination, Recorder
 from cldarknet.detect.search import Search
 from cldarknet.detect.stages import Stages
 from cldarknet.detect.streaming import WORKERS, Selection, Stream
 from cldarknet.errors import CldarknetError
+from cldarknet.formats.marks import Drawing
 from cldarknet.kernels.pictures import Picture
 from cldarknet.media.video import Video
 from tools.clips import LiveServer, number_of, numbered, repeat_clip, write_clip
@@ -40,9 +42,14 @@ def rate_of(frames: Iterable[object]) -> float:
     return sum(1 for _ in frames) / (time.perf_counter() - start)
 
 
+def recorder_of(source: Video, output: Path | None) -> Recorder:
+    drawing = Drawing(output, True, "", hasher(source)) if output else None
+    return Recorder({source: Destination(hasher(source), drawing)}, _raise)
+
+
 def whole_run(clip: Path, search: Search, output: Path | None) -> Iterator[object]:
     source, stream = Video.of_file(clip), Stream(search, Selection(), _raise)
-    with Recorder({source: Destination(output)}, False) as recorder, Stages() as stages:
+    with recorder_of(source, output) as recorder, Stages() as stages:
         yield from recorder.record(stream.of_files([source], stages), stages)
 
 
@@ -63,7 +70,7 @@ def stages_alone(clip: Path, search: Search, output: Path, frames: int) -> dict[
     rates["detecting"] = len(batch) / time_calls(search.send(batch, True)).median
     with Stages() as stages:
         results = list(Stream(search, Selection(1, _LOOP), _raise).of_files([source], stages))
-    recorder = Recorder({source: Destination(output)}, False)
+    recorder = recorder_of(source, output)
     rates["drawing"] = alone(recorder.draw, results, WORKERS)
     drawn = list(map(recorder.draw, results))
 

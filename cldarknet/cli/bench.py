@@ -65,7 +65,7 @@ def bench(
     mini_batch = network.net.integer("batch", 1) // network.net.integer("subdivisions", 1, 1)
     batch = batch or (max(mini_batch, 1) if train else 1)
     with (
-        JsonLines(json_path, "cfg", force) as json_lines,
+        JsonLines(json_path, force) as json_lines,
         weights_or_random(network, given_weights) as weights,
         display.progress_bar() as bar,
     ):

@@ -16,6 +16,7 @@ from rich.text import Text
 from cldarknet import display
 from cldarknet.cli.signals import orderly_endings
 from cldarknet.errors import CldarknetError, harmless, printable
+from cldarknet.formats.output import Output
 from cldarknet.ranks import Ranks
 
 _is_quiet = False
@@ -57,6 +58,13 @@ def result(text: str, end: str = "\n") -> None:
 
 def report(error: CldarknetError) -> None:
     _say(f"Error: {error}", "red")
+
+
+def say_what_is_kept(outputs: Iterable[Output]) -> None:
+    """Name the results that could not have their usual names."""
+    if moved := [output for output in outputs if output.passed_over]:
+        others = f", and {len(moved) - 1:,} more have other names too" if len(moved) > 1 else ""
+        note(f"{moved[0].passed_over}, and is kept. The new one is {moved[0].path}{others}.")
 
 
 def count(number: int, noun: str) -> str:

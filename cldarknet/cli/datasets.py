@@ -9,24 +9,29 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model
-from cldarknet.cli.outputs import check_drawing
-from cldarknet.errors import CldarknetError, StrPath, harmless, printable
+from cldarknet.cli.outputs import drawing_of_set
+from cldarknet.errors import CldarknetError, StrPath, harmless, logger, printable
 from cldarknet.formats.data import read_data
-from cldarknet.formats.files import prepare_folder, replacing
 from cldarknet.formats.lists import as_entry
-from cldarknet.media.images import write_image
+from cldarknet.formats.output import Output, choose_another, prepare_folder
+from cldarknet.media.image_writer import write_image
 from cldarknet.models import find_model
 from cldarknet.network.architecture import Architecture
 from cldarknet.runtime.devices import select_device
 from cldarknet.train.anchors import fit_anchors
 from cldarknet.train.dataset import Example, Scan, class_names
+from cldarknet.train.diagnosis import obstacles, small_boxes
 from cldarknet.train.fitting import anchors_text, box_sizes, fittable_heads, fitted_cfg
+from cldarknet.train.mirroring import keep_sides, mirrored_class
 from cldarknet.train.preview import sample_sheet
-from cldarknet.train.project import explore
+from cldarknet.train.project import explore, make_project
 from cldarknet.train.start import starting_weights
+
+log = logger(__name__)
 
 _USUAL_MODEL = "yolov4-tiny"
 
@@ -65,10 +70,17 @@ def init(
             starting_weights(architecture, weights, 0)
         except CldarknetError as error:
             raise CldarknetError(f"{error}\nName their network with --model or --cfg.") from error
-    found = explore(Path(folder), names)
+    # A letterbox scales each picture by its own shape, which only decoding tells.
+    found = make_project(explore(Path(folder), names, architecture.letterbox), Path(folder))
     text, steps = fitted_cfg(architecture, found.names, found.train)
+    if too_small := small_boxes(architecture, [*found.train, *found.valid]):
+        log.warning(f"{too_small} --size sets it.")
+    if name_with_a_side := mirrored_class(found.names):
+        console.note(f"The cfg has flip=0, since a mirror changes {name_with_a_side!r}.", "dim")
     train, valid = found.lists or (Path(f"{name}.train.txt"), Path(f"{name}.valid.txt"))
     paths = {"train": train, "valid": valid, "names": Path(f"{name}.names")}
+    if not found.valid:
+        del paths["valid"]
     data = {"classes": len(found.names)} | {
         key: _seen_from(here, path) for key, path in paths.items()
     }
@@ -81,18 +93,20 @@ def init(
     }
     if not found.lists:
         for path, examples in ((train, found.train), (valid, found.valid)):
-            texts[path] = "".join(f"{_seen_from(here, example.image)}\n" for example in examples)
-    start = [Path(f"{name}.start.weights")] * (bool(weights) or not cfg)
-    if not force and (taken := next(filter(os.path.exists, [*texts, *start]), None)):
-        raise CldarknetError(f"{taken} exists. Choose another --name, or replace it with --force.")
+            if examples:
+                texts[path] = "".join(
+                    f"{_seen_from(here, example.image)}\n" for example in examples
+                )
+    start = [Path(f"{name}.start.weights")] if weights or not cfg else []
+    outputs = {path: Output(path, force, choose_another("--name")) for path in (*texts, *start)}
 
     prepare_folder(here)
     with ExitStack() as files:  # all of them or none
         for path in start:
             source = weights or named.fetch()
-            shutil.copyfile(source, files.enter_context(replacing(path)))
+            shutil.copyfile(source, files.enter_context(outputs[path].writing()))
         for path, content in texts.items():
-            files.enter_context(replacing(path)).write_text(content, encoding="utf-8")
+            files.enter_context(outputs[path].writing()).write_text(content, encoding="utf-8")
     _print_counts(found.names, found.train, found.valid)
     counts = (
         f"{len(found.train):,} pictures train and {len(found.valid):,} validate ({found.split})"
@@ -111,29 +125,31 @@ def init(
     callback=options.not_an_option,
     help="The sheet.",
 )
+@click.option("--names", "names_file", metavar="FILE", help="Class names, for a folder.")
 @options.device
 @options.force
-def check(positional: tuple[str, ...], output: str, device: str | None, force: bool) -> None:
-    """List every problem of a data set, and draw samples as the cfg augments them."""
-    data, given = data_and_model(positional)
+def check(
+    positional: tuple[str, ...],
+    output: str,
+    names_file: str | None,
+    device: str | None,
+    force: bool,
+) -> None:
+    """List every problem of a data set, and draw samples as the cfg augments them.
+
+    DATA is a .data or data.yaml file, or a folder as `init` takes it.
+    """
+    data, given = data_and_model(positional, takes_folder=True)
     if Path(output).suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise click.UsageError("--output ends in .jpg or .png.")
-    described = read_data(data)
-    if described.is_for_classifier and not given.cfg:
-        raise click.UsageError(f"{data} is for a classifier, so name its cfg too.")
     architecture = Architecture(_cfg_of(given))
-    classes = described.classes
-    if given.cfg:
-        heads = architecture.heads
-        classes = heads[0].classes if heads else architecture.layers[-1].output.size
-        class_names(described, classes, given.cfg)
-    scan = Scan(described, classes, None if architecture.heads else described.names or [])
-    train = scan.examples(described.train, decode=True) if described.train else []
-    valid = scan.validation(decode=True) if described.valid else []
+    scan, train, valid = _scanned(data, names_file, architecture, given.cfg)
     scan.check_overlap(train, valid)
 
     ids = [int(row[0]) for example in (*train, *valid) for row in example.boxes]
-    names = class_names(described, classes or max(ids, default=0) + 1, given.cfg)
+    names = scan.data.names or list(map(str, range(scan.classes or max(ids, default=0) + 1)))
+    scan.problems += obstacles(architecture, names, train, valid)
+    keep_sides(architecture.net, names)
     _print_counts(names, train, valid)
     problems = dict.fromkeys(scan.problems)
     for problem in problems:
@@ -145,14 +161,12 @@ def check(positional: tuple[str, ...], output: str, device: str | None, force: b
         e for e in train or valid if e.size != (0, 0) and (architecture.heads or len(e.boxes))
     )
     if examples := list(drawable):
-        check_drawing(Path(output), None, False, force)
-        prepare_folder(Path(output).parent)
-        write_image(
-            Path(output), sample_sheet(architecture, examples, names, select_device(device))
-        )
-        console.note(
-            f"Saved samples, augmented as in {Path(architecture.cfg).name}, as {output}.", "dim"
-        )
+        origin = click.get_current_context().get_parameter_source("output")
+        sheet = drawing_of_set(Path(output), data, force, origin != ParameterSource.DEFAULT)
+        write_image(sheet, sample_sheet(architecture, examples, names, select_device(device)))
+        console.say_what_is_kept([sheet])
+        cfg = Path(architecture.cfg).name
+        console.note(f"Saved samples, augmented as in {cfg}, as {sheet.path}.", "dim")
     if errors:
         raise SystemExit(1)
 
@@ -178,6 +192,29 @@ def anchors(positional: tuple[str, ...], count: int | None, size: tuple[int, int
     console.note(
         f"At {shape.width}x{shape.height}; their mean IoU with the boxes is {overlap:.2f}."
     )
+
+
+def _scanned(
+    data: str, names_file: str | None, architecture: Architecture, cfg: str | None
+) -> tuple[Scan, list[Example], list[Example]]:
+    heads = architecture.heads
+    classes = heads[0].classes if heads else architecture.layers[-1].output.size
+    if os.path.isdir(data):  # noqa: PTH112
+        if not heads:
+            raise click.UsageError("for a classifier, give a .data file with `train` and `labels`.")
+        found = explore(Path(data), names_file, decode=True)
+        return found.scan, found.train, found.valid
+    if names_file:
+        raise click.UsageError(f"--names is for a folder. {data} gives its own.")
+    described = read_data(data)
+    if described.is_for_classifier and not cfg:
+        raise click.UsageError(f"{data} is for a classifier, so name its cfg too.")
+    if cfg:
+        class_names(described, classes, cfg)
+    known = classes if cfg else described.classes
+    scan = Scan(described, known, None if heads else described.names or [])
+    train = scan.examples(described.train, decode=True) if described.train else []
+    return scan, train, scan.validation(decode=True) if described.valid else []
 
 
 def _cfg_of(given: Arguments) -> StrPath:

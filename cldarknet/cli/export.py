@@ -14,8 +14,8 @@ from cldarknet.errors import CldarknetError, StrPath, megabytes, printable
 from cldarknet.export.onnx_model import network_as_onnx
 from cldarknet.export.onnx_nodes import import_onnx
 from cldarknet.export.opencl import network_as_opencl
-from cldarknet.formats.files import prepare_folder, replacing
 from cldarknet.formats.names import read_names
+from cldarknet.formats.output import Output, choose_another, prepare_folder
 from cldarknet.kernels.engine import DE5_NET, SMALLEST, Budget
 from cldarknet.models import BUILT_IN, find_model
 from cldarknet.network.architecture import Architecture
@@ -115,34 +115,31 @@ def _model(arguments: Arguments, size: tuple[int, int] | None, needs_weights: bo
     return _Model(stem, architecture, lambda: weights or named.fetch(), names)
 
 
-def _free_path(output: str, stem: str, suffix: str, force: bool) -> Path:
+def _free_file(output: str, stem: str, suffix: str, force: bool) -> Output:
     is_folder = os.path.isdir(output) or output.endswith(("/", os.sep))  # noqa: PTH112
     path = Path(output, stem + suffix) if is_folder else Path(output)
     if path.suffix.lower() != suffix:  # so that not even --force can replace the weights
         raise click.UsageError(f"the output is a folder or ends in {suffix}, unlike {output}.")
-    if os.path.lexists(path) and not force:
-        raise CldarknetError(f"{path} exists. Choose another --output, or replace it with --force.")
+    file = Output(path, force, choose_another("--output"))
     prepare_folder(path.parent)
-    return path
+    return file
 
 
 def _write_onnx(model: _Model, output: str, force: bool) -> None:
     import_onnx()
-    path = _free_path(output, model.stem, ".onnx", force)
+    file = _free_file(output, model.stem, ".onnx", force)
     content = network_as_onnx(model.architecture, model.fetch_weights(), model.names)
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+    file.write(content)
     takes = f"any number of {model.architecture.input} pictures"
-    console.result(printable(f"Wrote {path} ({megabytes(len(content))}), for {takes}."))
+    console.result(printable(f"Wrote {file.path} ({megabytes(len(content))}), for {takes}."))
 
 
 def _write_opencl(model: _Model, output: str, force: bool, budget: Budget, precision: str) -> None:
-    path = _free_path(output, Path(model.architecture.cfg).stem, ".cl", force)
+    file = _free_file(output, Path(model.architecture.cfg).stem, ".cl", force)
     source = network_as_opencl(model.architecture, budget, precision)
-    with replacing(path) as temporary:
-        temporary.write_text(source.text, encoding="utf-8")
+    file.write(source.text)
     engine = source.engine
-    console.result(printable(f"Wrote {path}. Build it, and give the result to --binary."))
+    console.result(printable(f"Wrote {file.path}. Build it, and give the result to --binary."))
     console.result(
         f"Its engine has {engine.term_lanes * engine.filter_lanes} multipliers and "
         f"{engine.local_bytes // 1024} KiB of tiles. At {_FPGA_MHZ} MHz, the convolutions of one "

@@ -12,7 +12,8 @@ from pathlib import Path
 from cldarknet import display
 from cldarknet.cli import console, report
 from cldarknet.cli.json_lines import JsonLines
-from cldarknet.cli.outputs import DEFAULT_FOLDER, plan_destinations, prepare_destinations
+from cldarknet.cli.outputs import DEFAULT_FOLDER, plan_destinations, prepare_drawings
+from cldarknet.cli.saved_labels import prepare_labels
 from cldarknet.cli.signals import on_ending_signals
 from cldarknet.detect.recording import Drawn, Recorder
 from cldarknet.detect.search import Search
@@ -64,16 +65,21 @@ class Job:
         if ranks.count > 1:
             _check_divisible(self._sources, outputs.show, tracks)
         self._destinations = plan_destinations(
-            self._sources, outputs.output, outputs.draw, outputs.label
+            self._sources, outputs.output, outputs.draw, outputs.label, outputs.blur, outputs.force
         )
-        self._json = JsonLines(outputs.json_path, "source", outputs.force)
+        is_live = any(isinstance(source, Live) for source in self._sources)
+        self._json = JsonLines(outputs.json_path, outputs.force, is_live)
         if ranks.is_first:
-            prepare_destinations(self._destinations, outputs.force)
+            prepare_drawings(self._destinations)
+        self._unsaved: set[Source] = set()
         self._listing = listing
         self._playing_since = 0.0
 
     def run(self, search: Search) -> None:
         self._ranks.check_alike([source.name for source in self._sources], "sources")
+        with self._ranks.together():
+            if self._ranks.is_first:
+                prepare_labels(self._destinations, search.names)
         stream = Stream(search, self._selection, self._fail)
         files = self._ranks.share([one for one in self._sources if isinstance(one, Finite)])
         live = [source for source in self._sources if isinstance(source, Live)]
@@ -139,7 +145,10 @@ class Job:
         began, stages = time.perf_counter(), Stages()
         try:
             with ExitStack() as stack:
-                recorder = Recorder(destinations, self._windows is not None, self._blurs)
+                recorder = Recorder(
+                    destinations, self._fail, self._windows is not None, self._blurs
+                )
+                self._unsaved = recorder.unsaved
                 stack.enter_context(recorder)
                 bar = stack.enter_context(display.progress_bar())
                 task = bar.add_task(self._listing.activity, total=self._expected(sources))
@@ -166,7 +175,7 @@ class Job:
 
     def _print(self, result: Result) -> None:
         record = self._listing.record(result.frame) if self._json.is_wanted else None
-        self._give(record, None if self._json.is_stdout else self._listing.text(result.frame))
+        self._give(record, None if self._json.is_stdout else self._listing.text(result))
 
     def _give(self, record: dict[str, object] | None, text: str | None) -> None:
         if not self._ranks.is_first:
@@ -204,8 +213,13 @@ class Job:
             line += f"; {dropped:,} dropped to keep up"
         if self._failures:
             line += f"; {self._failures:,} failed"
-        written = (self._destinations[source] for source in sources if self._done[source])
-        if saved := [path for to in written if (path := to.drawing or to.labels)]:
+        written = [
+            self._destinations[s] for s in sources if self._done[s] and s not in self._unsaved
+        ]
+        console.say_what_is_kept([to.drawing for to in written if to.drawing])
+        if saved := [
+            path for to in written if (path := to.drawing.path if to.drawing else to.labels)
+        ]:
             line += f". Saved as {saved[0]}" if len(saved) == 1 else f". Saved in {saved[0].parent}"
         console.note(f"Rank {self._ranks.number}: " * (self._ranks.count > 1) + f"{line}.", "dim")
 

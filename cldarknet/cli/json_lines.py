@@ -2,71 +2,83 @@
 
 import json
 import os
-import re
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from cldarknet.cli import console
-from cldarknet.cli.outputs import refusal
 from cldarknet.errors import file_errors
-from cldarknet.formats.files import is_stream, prepare_folder, replacing
+from cldarknet.formats.json_results import LIVE_LINES, read_origin
+from cldarknet.formats.output import Origin, Output, choose_another, is_stream, prepare_folder
 
-_Self = TypeVar("_Self")
+_Self = TypeVar("_Self", bound="JsonFile")
 
 
 class JsonFile:
     """A file for results, or none. An earlier one stays until there is something to replace it.
 
-    Without `force`, that must start as `results` do.
+    A live run gives the `log` that it writes, and adds to an earlier one of that form.
     """
 
-    def __init__(
-        self, name: str | None, results: re.Pattern[bytes], option: str, force: bool
-    ) -> None:
-        self._path = Path(name) if name else None
+    def __init__(self, name: str | None, option: str, force: bool, log: Origin | None) -> None:
+        self._output: Output | None = None
         self._file: BinaryIO | None = None
-        self._is_stream = False
-        if self._path is None:
+        self._is_stream = self._goes_on = False
+        if not name:
             return
-        with file_errors("write", self._path):
-            self._is_stream = is_stream(self._path) and not self._path.is_dir()
-            if self._path.exists() and not self._is_stream:
-                with self._path.open("r+b") as earlier:
-                    if not force and (start := earlier.read(64)) and not results.match(start):
-                        raise refusal(f"{name} exists, and holds no earlier results", option)
-            elif not self._path.exists():
-                prepare_folder(self._path.parent)
+        path, advice = Path(name), choose_another(option)
+        with file_errors("write", path):
+            self._is_stream = is_stream(path)
+            if log and path.is_file() and not self._is_stream and read_origin(path) == log:
+                self._output = Output(path, False, f"Choose another {option}.", lambda _: Origin())
+                self._goes_on = True
+            else:
+                self._output = Output(path, force, advice, read_origin)
+        if not (self._is_stream or self._goes_on):
+            prepare_folder(path.parent)
 
     def __enter__(self: _Self) -> _Self:
+        if self._output and self._goes_on:
+            with file_errors("write", self._output.path):
+                self._output.hold()
+                self._file = self._output.path.open("r+b", buffering=0)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._file:
             self._file.close()
+        if self._output:
+            self._output.close()
 
     def _put(self, text: bytes, over: bytes = b"") -> None:
         """Add all of `text` or none. It takes the place of `over`, with which the file ends."""
-        if self._path is None:
+        if (output := self._output) is None:
             return
-        with file_errors("write", self._path):
+        with file_errors("write", output.path):
             if self._is_stream:  # which may be a log that stdout was sent to
-                self._file = self._file or self._path.open("ab", buffering=0)
+                self._file = self._file or output.path.open("ab", buffering=0)
                 _write_all(self._file, text)
             elif self._file:
                 _append(self._file, text, over)
             else:
-                with replacing(self._path) as temporary:
-                    temporary.write_bytes(text)
-                self._file = self._path.open("r+b", buffering=0)
+                output.write(text, hold=True)
+                self._file = output.path.open("r+b", buffering=0)
 
 
 class JsonLines(JsonFile):
-    """Writes to a file, to stdout ("-") or nowhere. Every record starts with `first_key`."""
+    """Writes to a file, to stdout ("-") or nowhere."""
 
-    def __init__(self, name: str | None, first_key: str, force: bool) -> None:
+    def __init__(self, name: str | None, force: bool, is_live: bool = False) -> None:
         self.is_wanted, self.is_stdout = name is not None, name == "-"
-        start = re.compile(re.escape(f'{{"{first_key}": '.encode()))
-        super().__init__(None if self.is_stdout else name, start, "--json", force)
+        log = LIVE_LINES if is_live else None
+        super().__init__(None if self.is_stdout else name, "--json", force, log)
+
+    def __enter__(self) -> "JsonLines":
+        super().__enter__()
+        if self._file:
+            self._file.seek(-1, os.SEEK_END)
+            if self._file.read() != b"\n":  # a power cut tore the last line
+                self._put(b"\n")
+        return self
 
     def write(self, record: object) -> None:
         if self.is_stdout:

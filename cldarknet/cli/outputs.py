@@ -1,131 +1,114 @@
-"""Where results are saved. All is checked before the work starts, so that nothing is lost."""
+"""Where drawings and labels are saved. What can be checked is checked before the work starts."""
 
 import itertools
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from uuid import uuid4
 
 import click
 
 from cldarknet.detect.recording import Destination
-from cldarknet.errors import CldarknetError, file_errors, logger
-from cldarknet.formats.files import prepare_folder
-from cldarknet.media import images
+from cldarknet.errors import CldarknetError, logger
+from cldarknet.formats.marks import Drawing, hash_file, hash_text
+from cldarknet.formats.output import Kind, choose_another, numbered, prepare_folder
 from cldarknet.media.live import Live
-from cldarknet.media.source import Moving, Source
+from cldarknet.media.source import Moving, Pages, Source, Still
 from cldarknet.media.sources import is_picture, is_video
 
 log = logger(__name__)
 
 DEFAULT_FOLDER = "predictions"
-_PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff")
+_PAGE_SUFFIXES = (".tif", ".tiff")
+_PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", *_PAGE_SUFFIXES)
 
 
 def plan_destinations(
-    sources: Sequence[Source], output: str | None, draw: bool, label: bool
+    sources: Sequence[Source], output: str | None, draw: bool, label: bool, blur: bool, force: bool
 ) -> dict[Source, Destination]:
     place = Path(output or DEFAULT_FOLDER)
-    is_folder = os.path.isdir(place) or (output or "").endswith(("/", os.sep))  # noqa: PTH112
-    if (is_picture(place) or is_video(place)) and not is_folder:
-        if len(sources) > 1:
-            raise click.UsageError(f"--output must be a folder for {len(sources)} sources.")
-        if place.suffix.lower() not in (suffixes := _suffixes(sources[0])):
-            raise click.UsageError(f"--output for {sources[0].name} ends in {', '.join(suffixes)}.")
-        drawings = [place]
-    elif place.suffix.lower() in (".json", ".jsonl", ".csv", ".txt") and not is_folder:
-        raise click.UsageError("--output is for drawn pictures. For the boxes, use --json FILE.")
-    else:
-        stems = zip(sources, _distinct_stems(sources), strict=True)
-        now = time.strftime("-%Y%m%d-%H%M%S")  # so that no recording is replaced
-        drawings = [
-            place / f"{stem}{now * isinstance(source, Live)}{_suffix(source)}"
-            for source, stem in stems
-        ]
-
-    destinations = {}
-    for source, drawing in zip(sources, drawings, strict=True):
-        folder = drawing.with_name(drawing.stem.strip(".") or "labels")  # never ".."
-        labels = folder if isinstance(source, Moving) else drawing.with_suffix(".txt")
-        if label and drawing.stem != source.stem and not isinstance(source, Live):
+    is_named = _is_one_file(place, output or "", sources)
+    inputs = {file_identity(source.path): source for source in sources if source.path}
+    inputs.pop(None, None)
+    names, destinations = _Names(place, sources), {}
+    for source in sources:
+        paths = iter([place]) if is_named else names.candidates(source)
+        path, drawing, source_hash = next(paths), None, hasher(source)
+        if draw and (output is not None or not isinstance(source, Live)):
+            check_not_an_input(path, inputs.get(file_identity(path)), label, force)
+            kind = Kind.BLURRED if blur and not isinstance(source, Live) else kind_for(source)
+            advice = choose_another("--output")
+            drawing = Drawing(path, force, advice, source_hash, kind, is_named, paths)
+            path = drawing.path
+        names.take(path)
+        folder = path.with_name(path.stem.strip(".") or "labels")  # never ".."
+        labels = path.with_suffix(".txt") if isinstance(source, Still) else folder
+        if label and path.stem != source.stem and not isinstance(source, Live):
             log.warning(f"the labels of {source.name} go to {labels}.")
-        is_drawn = draw and (output is not None or not isinstance(source, Live))
-        destinations[source] = Destination(drawing if is_drawn else None, labels if label else None)
+        destinations[source] = Destination(source_hash, drawing, labels if label else None, force)
     return destinations
 
 
-def prepare_destinations(
-    destinations: Mapping[Source, Destination], force: bool, option: str = "--output"
-) -> None:
-    """Refuse to replace what is not an earlier result, then make sure that all can be written."""
-    inputs = {_identity(source.path): source for source in destinations if source.path}
-    inputs.pop(None, None)
-    folders = set()
-    for source, to in destinations.items():
-        if to.drawing:
-            if isinstance(source, Live) and _identity(to.drawing) and not force:
-                raise refusal(f"{to.drawing} exists", option)
-            check_drawing(
-                to.drawing, inputs.get(_identity(to.drawing)), bool(to.labels), force, option
-            )
-            folders.add(to.drawing.parent)
-        if to.labels:
-            if _identity(to.labels) and not force:
-                raise refusal(f"{to.labels} exists", option)
-            folders.add(to.labels if isinstance(source, Moving) else to.labels.parent)
-    if any(to.drawing and isinstance(source, Moving) for source, to in destinations.items()):
+def prepare_drawings(destinations: Mapping[Source, Destination]) -> None:
+    """Make sure that all can be written."""
+    drawings = {source: to.drawing for source, to in destinations.items() if to.drawing}
+    if any(isinstance(source, Moving) for source in drawings):
         from cldarknet.media.video_writer import check_encoders
 
         check_encoders()
-    for folder in folders:
+    for folder in {drawing.path.parent for drawing in drawings.values()}:
         prepare_folder(folder)
-    for source, to in destinations.items():
-        if to.labels and isinstance(source, Moving):
-            with file_errors("clear", to.labels):
-                for earlier in to.labels.glob("[0-9]" * 6 + ".txt"):  # only --force gets here
-                    earlier.unlink()
 
 
-def refusal(reason: str, option: str) -> CldarknetError:
-    return CldarknetError(f"{reason}. Choose another {option}, or replace it with --force.")
+def drawing_of_set(path: Path, data: str, force: bool, is_named: bool = False) -> Drawing:
+    """A plot or a sheet. Its source is the file, or the folder, that describes the data set."""
+
+    def source_hash() -> str:
+        content = hash_file(Path(data)) if Path(data).is_file() else ""
+        return hash_text(f"{os.path.realpath(data)} {content}")
+
+    others = () if is_named else numbered(path)
+    advice = choose_another("--output")
+    drawing = Drawing(path, force, advice, source_hash, is_named=is_named, other_names=others)
+    prepare_folder(path.parent)
+    return drawing
 
 
-def check_drawing(
+def kind_for(source: Source) -> Kind:
+    return Kind.LIVE if isinstance(source, Live) else Kind.PLAIN
+
+
+def hasher(source: Source) -> Callable[[], str]:
+    """A file is known by its content, which moves with it, and differs when a name is reused."""
+
+    @cache
+    def source_hash() -> str:
+        if source.path is None:
+            return hash_text(source.name)  # which has no secrets
+        with suppress(OSError):
+            if source.path.is_file():
+                return hash_file(source.path)
+        return hash_text(uuid4().hex)  # a pipe is like nothing else
+
+    return source_hash
+
+
+def check_not_an_input(
     path: Path, as_input: Source | None, with_labels: bool, force: bool, option: str = "--output"
 ) -> None:
-    if not _identity(path):
-        return
-    if path.is_dir():
-        raise CldarknetError(f"cannot write {path}: it is a folder.")
     # No --force helps here. A video cannot be replaced while it is read, and with labels the
     # --force was meant for them.
-    if as_input and (with_labels or isinstance(as_input, Moving)):
-        other_way = ", or use --no-save" * (option == "--output")
+    if as_input and (with_labels or not isinstance(as_input, Still)):
+        other_way = ", or use --no-save" if option == "--output" else ""
         raise CldarknetError(f"{path} is an input. Choose another {option}{other_way}.")
     if as_input and not force:
-        raise refusal(f"{path} is an input", option)
-    if not force and _is_original(path):
-        raise refusal(f"{path} exists, and cldarknet did not draw it", option)
+        raise CldarknetError(f"{path} is an input. {choose_another(option)}")
 
 
-def _is_original(path: Path) -> bool:
-    if not is_video(path):
-        return images.is_original(path)
-    from cldarknet.media import video_writer
-
-    return video_writer.is_original(path)
-
-
-def _suffixes(source: Source) -> tuple[str, ...]:
-    return (".mp4",) if isinstance(source, Moving) else _PICTURE_SUFFIXES
-
-
-def _suffix(source: Source) -> str:
-    own = source.path.suffix if source.path else ""
-    return own if own.lower() in _suffixes(source) else _suffixes(source)[0]
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
+def file_identity(path: Path) -> tuple[int, int] | None:
     """The same for every name of one file."""
     try:
         status = path.stat()
@@ -134,14 +117,50 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _distinct_stems(sources: Sequence[Source]) -> Iterator[str]:
-    """Number the repeats, in a way that also suits disks that ignore letter case."""
-    natural = {source.stem.casefold() for source in sources}
-    numbers: dict[str, Iterator[int]] = {}
-    for source in sources:
-        key = source.stem.casefold()
-        if key in numbers:
-            yield f"{source.stem}-{next(n for n in numbers[key] if f'{key}-{n}' not in natural)}"
-        else:
-            numbers[key] = itertools.count(2)
-            yield source.stem
+class _Names:
+    """One stem for each source of a run, in a way that also suits disks that ignore letter case."""
+
+    def __init__(self, folder: Path, sources: Sequence[Source]) -> None:
+        self._folder, self._now = folder, time.strftime("-%Y%m%d-%H%M%S")
+        self._natural = {self._stem(source).casefold() for source in sources}
+        self._taken: set[str] = set()
+        self._first_free: dict[str, int] = {}
+
+    def candidates(self, source: Source) -> Iterator[Path]:
+        """dog.jpg, dog-2.jpg and so on, without those of other sources."""
+        stem, own = self._stem(source), source.path.suffix if source.path else ""
+        suffix = own if own.lower() in _suffixes(source) else _suffixes(source)[0]
+        key = stem.casefold()
+        for number in itertools.count(self._first_free.setdefault(key, 1)):
+            name = stem if number == 1 else f"{stem}-{number}"
+            if name.casefold() in self._taken or (number > 1 and name.casefold() in self._natural):
+                if number == self._first_free[key]:
+                    self._first_free[key] += 1
+            else:
+                yield self._folder / f"{name}{suffix}"
+
+    def take(self, path: Path) -> None:
+        self._taken.add(path.stem.casefold())
+
+    def _stem(self, source: Source) -> str:
+        return source.stem + self._now if isinstance(source, Live) else source.stem
+
+
+def _is_one_file(place: Path, typed: str, sources: Sequence[Source]) -> bool:
+    if os.path.isdir(place) or typed.endswith(("/", os.sep)):  # noqa: PTH112
+        return False
+    if place.suffix.lower() in (".json", ".jsonl", ".csv", ".txt"):
+        raise click.UsageError("--output is for drawn pictures. For the boxes, use --json FILE.")
+    if not (is_picture(place) or is_video(place)):
+        return False
+    if len(sources) > 1:
+        raise click.UsageError(f"--output must be a folder for {len(sources)} sources.")
+    if place.suffix.lower() not in (suffixes := _suffixes(sources[0])):
+        raise click.UsageError(f"--output for {sources[0].name} ends in {', '.join(suffixes)}.")
+    return True
+
+
+def _suffixes(source: Source) -> tuple[str, ...]:
+    if isinstance(source, Moving):
+        return (".mp4",)
+    return _PAGE_SUFFIXES if isinstance(source, Pages) else _PICTURE_SUFFIXES

@@ -3,14 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from cldarknet.addresses import is_address
 from cldarknet.cli import console
 from cldarknet.detect.detections import Detections
-from cldarknet.detect.streaming import Frame
+from cldarknet.detect.streaming import Frame, Result
 from cldarknet.errors import clock_time, printable
+from cldarknet.media.source import Pages
 
 
 def tally(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {label}" for label, count in sorted(counts.items())) or "nothing"
+
+
+def timestamp(frame: Frame) -> str | None:
+    return frame.timestamp.isoformat(timespec="milliseconds") if frame.timestamp else None
 
 
 class Listing:
@@ -22,18 +28,23 @@ class Listing:
         self._in_view: dict[str, str] = {}
 
     def record(self, frame: Frame) -> dict[str, object]:
+        # A video on a server has the key too, so that its lines are not taken for a live log.
+        has_timestamp = frame.timestamp or is_address(frame.source)
         return {
             "source": frame.source,
             "frame": frame.index,
             "time": None if frame.time is None else round(frame.time, 6),
+            **({"timestamp": timestamp(frame)} if has_timestamp else {}),
             "width": frame.image.shape[1],
             "height": frame.image.shape[0],
             **self._fields(frame.detections),
         }
 
-    def text(self, frame: Frame) -> str | None:
+    def text(self, result: Result) -> str | None:
+        frame = result.frame
         if frame.time is None:
-            return "\n".join(map(printable, self._lines(frame.source, frame.detections)))
+            page = f", page {frame.index + 1}" if isinstance(result.source, Pages) else ""
+            return "\n".join(map(printable, self._lines(frame.source + page, frame.detections)))
         if (summary := self._summary(frame.detections)) != self._in_view.get(frame.source):
             self._in_view[frame.source] = summary
             moment = f"{clock_time(frame.time)}, frame {frame.index}"

@@ -1,31 +1,30 @@
 """`cldarknet map`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from cldarknet.cli import console, options
-from cldarknet.cli.arguments import data_and_model
+from cldarknet.cli.arguments import Arguments, data_and_model, sort_arguments
 from cldarknet.cli.json_lines import JsonLines
-from cldarknet.detect.detector import count_classes
-from cldarknet.errors import logger
-from cldarknet.formats.data import read_data
-from cldarknet.formats.files import prepare_folder
-from cldarknet.formats.names import read_names
+from cldarknet.cli.outputs import drawing_of_set
+from cldarknet.detect.detector import class_labels, count_classes
+from cldarknet.formats.data import DataFile, read_data
 from cldarknet.models import BUILT_IN, Model, find_model
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Options
 from cldarknet.runtime.devices import select_device
-from cldarknet.train import metrics, plots
-from cldarknet.train.dataset import Scan, class_names
+from cldarknet.train import matching, metrics, plots
+from cldarknet.train.dataset import Scan
 from cldarknet.train.evaluation import judge
-
-log = logger(__name__)
 
 
 @click.command("map")
 @click.argument("positional", metavar="DATA [CFG WEIGHTS]", nargs=-1, required=True)
 @click.option("--model", metavar="NAME", help="From `cldarknet models`.  [default: built in]")
+@click.option("--weights", metavar="FILE", help="In place of the named model's own.")
+@click.option("--names", metavar="FILE", help="The model's class names, to match with DATA's.")
 @options.size
 @click.option("--thresh", type=options.FRACTION, default=0.25, help="For precision and recall.")
 @click.option(
@@ -43,6 +42,8 @@ log = logger(__name__)
 def map_command(
     positional: tuple[str, ...],
     model: str | None,
+    weights: str | None,
+    names: str | None,
     size: tuple[int, int] | None,
     thresh: float,
     output: str,
@@ -52,53 +53,69 @@ def map_command(
     precision: str,
     force: bool,
 ) -> None:
-    """Score a detector on DATA's valid pictures: Darknet's mAP@0.5 and COCO's mAP@0.5:0.95."""
-    data, given = data_and_model(positional, model)
+    """Score a detector on DATA's valid pictures: Darknet's mAP@0.5 and COCO's mAP@0.5:0.95.
+
+    Classes are matched by name where both DATA and the model have names, and otherwise by number.
+    """
+    data, given = _sorted_arguments(positional, model, weights, names)
     if given.lacks_a_file:
         raise click.UsageError("name a model with --model, or a cfg and its weights.")
     if given.is_default:
         console.note("Scoring the built-in model, for PASCAL VOC. --model names another.", "dim")
     named = BUILT_IN if given.model is None else find_model(given.model)
     architecture = Architecture(given.cfg or named.cfg, size)
-    described, classes = read_data(data).with_valid(), count_classes(architecture)
-    names, scan = class_names(described, classes, given.cfg or named.name), Scan(described, classes)
-    if described.names and given.weights is None:
-        _check_same_classes(names, named)
+    described = read_data(data).with_valid()
+    matched = _match(described, count_classes(architecture), given, named)
+    labels, classes = matched.names, len(matched.names)
+    scan = Scan(described, classes)
     examples = scan.validation(decode=False)
     scan.stop_at_errors()
-    json_lines = JsonLines(json_path, "map50", force)
-    if not no_save:
-        prepare_folder(Path(output))
+    json_lines = JsonLines(json_path, force)
+    plot_names = () if no_save else ("precision_recall.png", "confusion.png")
+    drawings = [drawing_of_set(Path(output, name), data, force) for name in plot_names]
     chosen = select_device(device)
     graph = architecture.load(given.weights or named.fetch())
     console.note(f"Using {chosen} on {console.count(len(examples), 'picture')}.", "dim")
     judged = judge(graph, chosen, architecture.letterbox, examples, Options(precision=precision))
+    judged = matched.renumbered(judged)
     scores = metrics.score(judged, classes)
 
     entries = [
         {"label": name, "ap50": one.ap50(), "ap50_95": one.ap50_95, "truths": one.truths}
-        for name, one in zip(names, scores.classes, strict=True)
+        for name, one in zip(labels, scores.classes, strict=True)
     ]
     with json_lines:
         json_lines.write({"map50": scores.map50(), "map50_95": scores.map50_95, "classes": entries})
     if not json_lines.is_stdout:
-        _print_scores(scores, names, thresh)
-    if not no_save:
-        plots.plot_precision_recall(Path(output, "precision_recall.png"), scores, names)
+        _print_scores(scores, labels, thresh)
+    if drawings:
+        curves, confusion = drawings
+        plots.plot_precision_recall(curves, scores, labels)
         table = metrics.confusion(judged, classes, thresh)
-        plots.plot_confusion(Path(output, "confusion.png"), table, names, thresh)
-        console.note(f"Saved precision_recall.png and confusion.png in {output}.", "dim")
+        plots.plot_confusion(confusion, table, labels, thresh)
+        console.say_what_is_kept(drawings)
+        console.note(f"Saved {curves.path.name} and {confusion.path.name} in {output}.", "dim")
 
 
-def _check_same_classes(names: list[str], model: Model) -> None:
-    """A few may differ in spelling alone, as motorbike and motorcycle do."""
-    theirs, own = [name.casefold() for name in names], read_names(model.names)
-    differing = [number for number, name in enumerate(theirs) if name != own[number]]
-    moved = [number for number in differing if theirs[number] in own]
-    if moved or len(differing) > len(own) / 2:
-        first = (moved or differing)[0]
-        example = f"class {first} is {names[first]!r} here but {own[first]!r} in {model.name}"
-        log.warning(f"{example}, and {len(differing)} differ. Classes are matched by number.")
+def _sorted_arguments(
+    positional: Sequence[str], model: str | None, weights: str | None, names: str | None
+) -> tuple[str, Arguments]:
+    """A .names file may also stand among the others, as for `detect`."""
+    lists = [one for one in positional if one.lower().endswith(".names")]
+    data, given = data_and_model([one for one in positional if one not in lists], model)
+    files = [one for one in (given.weights, *lists) if one]
+    return data, sort_arguments(
+        files, model=given.model, cfg=given.cfg, weights=weights, names=names
+    )
+
+
+def _match(data: DataFile, classes: int, given: Arguments, named: Model) -> matching.Matching:
+    if given.names:
+        model = given.cfg or named.name
+        return matching.by_name(data, class_labels(given.names, classes, model), model)
+    if given.cfg and given.weights:
+        return matching.for_weights(data, classes, given.cfg, given.weights)
+    return matching.for_model(data, named, given.weights)
 
 
 def _print_scores(scores: metrics.Scores, names: list[str], thresh: float) -> None:

@@ -64,7 +64,6 @@ class Scorer:
 @dataclass(frozen=True, kw_only=True)
 class ClassSearch(Search):
     scorer: Scorer
-    names: Sequence[str]
     top: int
 
     def send(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:

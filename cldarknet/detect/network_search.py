@@ -21,7 +21,6 @@ _FARTHEST = 1e6  # pictures away: an untrained network gives infinite boxes
 @dataclass(frozen=True, kw_only=True)
 class NetworkSearch(Search):
     pipeline: Pipeline
-    names: Sequence[str]
     settings: Settings  # with tracking, they let weaker scores through too
     tile: bool = False
     classes: Sequence[int] | None = None

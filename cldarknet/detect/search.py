@@ -20,6 +20,7 @@ _UPLOAD_BYTES = 256 * 2**20  # a batch of very large photos ends early
 class Search(ABC):
     device: Device
     batch: int
+    names: Sequence[str]
     track_above: float | None = None  # the score that starts a track; None for no tracking
 
     @abstractmethod

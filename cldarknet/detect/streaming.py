@@ -10,7 +10,8 @@ import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 
 from cldarknet.detect.detections import Detections, Trails
@@ -42,6 +43,7 @@ class Frame:
     time: float | None  # seconds into the source; None for a still
     image: Pixels  # upright RGB
     detections: Detections
+    timestamp: datetime | None = None  # for a live source, when the frame came, by the host's clock
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Result:
     shot: Shot
     frame: Frame
     trails: Trails
-    unseen: Sequence[Rectangle]  # where lost tracks are expected
+    hidden: Sequence[Rectangle] = ()  # where --blur hides more than this frame's boxes
 
     @property
     def source(self) -> Source:
@@ -112,10 +114,10 @@ class Stream:
                     news = watch.take(POLL)
                 if news is None:
                     return
-                shots, errors = news
+                (shots, errors), now = news, datetime.now().astimezone()
                 with stages.timing("detecting"):
                     results = list(self._at_once(shots))
-                yield from results
+                yield from (replace(r, frame=replace(r.frame, timestamp=now)) for r in results)
                 for error in errors:
                     if not isinstance(error, CldarknetError):
                         raise error
@@ -162,12 +164,12 @@ class Stream:
         (shot, picture), found = item
         frame = partial(Frame, shot.source.name, shot.index, shot.time, picture.pixels)
         if self._track_above is None:
-            return Result(shot, frame(found), {}, ())
+            return Result(shot, frame(found), {})
         key = None if isinstance(shot.source, Still) else shot.source
         if key not in self.trackers:
             self.trackers[key] = Tracker(self._track_above)
         tracker = self.trackers[key]
-        return Result(shot, frame(tracker.update(found, shot.time)), tracker.trails, tracker.unseen)
+        return Result(shot, frame(tracker.update(found, shot.time)), tracker.trails)
 
 
 def frames_of(

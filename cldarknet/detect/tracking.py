@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from cldarknet.detect.assignment import assign
 from cldarknet.detect.detections import Detections, Trails
 from cldarknet.detect.overlap import close_pairs
-from cldarknet.media.canvas import Rectangle
 
 WEAKEST = 0.1  # the lowest score that can continue a track
 
@@ -91,13 +90,6 @@ class Tracker:
     @property
     def trails(self) -> Trails:
         return {track.id: tuple(track.trail) for track in self._tracks if not track.missed}
-
-    @property
-    def unseen(self) -> list[Rectangle]:
-        """Where the tracks that the last frame missed are expected."""
-        boxes = self._motion.boxes[[track.missed > 0 for track in self._tracks]]
-        corners = np.hstack((boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2))
-        return list(map(tuple, corners.clip(0).round().astype(int).tolist()))
 
     def update(self, found: Detections, time: float | None) -> Detections:
         """Return the strong detections and the weak ones that continue a track, with their ids."""

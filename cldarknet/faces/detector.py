@@ -98,7 +98,7 @@ def cascade_search(
         track_above=0.0 if track else None,
         code=detector._code,
         idle=detector._idle,
-        label=detector._label,
+        names=[detector._label],
         scales=Scales(float(scale_factor), least, most),
         min_neighbors=check_count("min_neighbors", min_neighbors, least=0),
     )

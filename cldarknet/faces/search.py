@@ -20,7 +20,6 @@ _EVEN_ODDS = 4  # hits; the fewest that OpenCV's default keeps
 class CascadeSearch(Search):
     code: CascadeProgram
     idle: list[Scanner]  # shared by a detector's searches
-    label: str
     scales: Scales
     min_neighbors: int
 
@@ -54,5 +53,5 @@ class CascadeSearch(Search):
             np.concatenate((corners, corners + sizes), axis=1, dtype=np.float32),
             (counts / (counts + _EVEN_ODDS)).astype(np.float32),
             np.zeros(len(counts), np.int32),
-            [self.label] * len(counts),
+            [self.names[0]] * len(counts),
         )

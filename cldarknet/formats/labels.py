@@ -37,6 +37,13 @@ def label_files(image: Path) -> list[Path]:
     return found
 
 
+def reads_labels_from(image: Path, label: Path) -> bool:
+    """Whether that file, if it existed, would be one of them."""
+    folders = _label_folders(image.parent, image.absolute().parent)
+    place = label.parent.resolve()
+    return label.stem == image.stem and any(Path(one).resolve() == place for one in folders)
+
+
 def find_label_file(image: Path) -> Path | None:
     return next(iter(label_files(image)), None)
 

@@ -10,10 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.errors import printable
-from cldarknet.formats.files import replacing
+from cldarknet.formats.output import MOVE_IT, Output, result_if
 
 _UNUSED_CATEGORIES = 12, 26, 29, 30, 45, 66, 68, 69, 71, 83
 _LONGEST_NAME = 50  # letters, of up to four bytes; a file's name has 255
+_NUMBER = rb"\d+\.\d{6}"
+_LINE = re.compile(
+    rb'(\[|\]|\{"image_id":.+, "category_id":\d+, "bbox":\[.+\], "score":%b\},?|.+( %b){5})?\s*'
+    % (_NUMBER, _NUMBER)
+)
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,20 @@ class Found:
     xyxy: NDArray[np.float32]  # pixels, not clipped
 
 
-def write_coco(path: Path, pictures: Sequence[Found], classes: int) -> None:
+def results_file(path: Path, force: bool) -> Output:
+    """It replaces one of either form, which Darknet may have written."""
+
+    def holds_results(path: Path) -> bool:
+        with path.open("rb") as file:
+            return all(map(_LINE.fullmatch, file))
+
+    return Output(path, force, MOVE_IT, result_if(holds_results))
+
+
+def write_coco(output: Output, pictures: Sequence[Found], classes: int) -> None:
     numbers = range(1, classes + len(_UNUSED_CATEGORIES) + 1)
     categories = [number for number in numbers if number not in _UNUSED_CATEGORIES]
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+    with output.writing() as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write("[")
         separator = "\n"
         for found in pictures:
@@ -60,9 +75,9 @@ def voc_paths(start: Path, names: Sequence[str]) -> list[Path]:
     return [Path(f"{start}{name}{end}.txt") for name, end in zip(safe, ends, strict=True)]
 
 
-def write_voc(path: Path, pictures: Sequence[Found], class_id: int) -> None:
+def write_voc(output: Output, pictures: Sequence[Found], class_id: int) -> None:
     """Pixels count from 1."""
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+    with output.writing() as temporary, temporary.open("w", encoding="utf-8") as file:
         for found in pictures:
             own = found.class_id == class_id
             boxes = (found.xyxy[own] + 1).clip(1, found.size * 2)

@@ -8,7 +8,7 @@ import math
 import os
 import re
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -16,15 +16,15 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.errors import CldarknetError, StrPath, file_errors, logger
-from cldarknet.formats.files import replacing
-
-log = logger(__name__)
+from cldarknet.errors import CldarknetError, StrPath, file_errors
+from cldarknet.formats.zeros import Extent, find_gap
 
 Version = tuple[int, int, int]
 
 _VERSION = struct.Struct("<iii")
+_FIRST_BYTES = 512  # they tell what kind of file it is
 _LARGEST_VALUE = 1e17  # batch norm multiplies two of them, and must not overflow
+_LEAST_VARIANCE = -1e-5  # with batch norm's epsilon, any above it is positive
 _IMPOSTORS = {
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "a web page. Download the file again",
@@ -78,14 +78,23 @@ def read_weights(path: StrPath, specs: Sequence[ArraySpec]) -> Weights:
         header = _read_header(path, file)
         _check_size(path, header, specs)
         file.seek(header.size)
-        arrays = {spec: np.fromfile(file, "<f4", spec.size) for spec in specs}
-    for spec, values in arrays.items():
+        stored = np.fromfile(file, "<f4", sum(spec.size for spec in specs))
+    extents = list(_extents(specs, header.version))
+    if gap := find_gap(stored, extents, is_trained=header.seen > 0):
+        raise CldarknetError(
+            f"{path} has {4 * len(gap):,} bytes of zeros in place of weights, from byte "
+            f"{header.size + 4 * gap.start:,} on. Its download or copy did not finish. "
+            "Fetch it again."
+        )
+    arrays = {}
+    for spec, extent in zip(specs, extents, strict=True):
+        values = stored[extent.start : extent.end]
         _check_values(path, spec, values)
+        if spec.name == "rolling_variance":
+            values[values < 0] = 0  # published files have such as -7e-44
         flipped = _is_transposed(spec, header.version)
         matrix = values.reshape(-1, spec.shape[0]).T if flipped else values
         arrays[spec] = matrix.reshape(spec.shape)
-    if blank := [s for s, values in arrays.items() if s.name == "weights" and not values.any()]:
-        log.warning(f"{path}: {blank[0]} are all zero. Did its download finish?")
     return Weights(arrays, header.seen, header.version)
 
 
@@ -102,7 +111,8 @@ def pictures_seen(path: StrPath) -> int:
 
 
 def write_weights(path: StrPath, weights: Weights) -> None:
-    with replacing(path, durable=True) as temporary, temporary.open("wb") as file:
+    """Straight into `path`. For a user's folder, take it from `Output.writing`."""
+    with Path(path).open("wb") as file:
         file.write(_VERSION.pack(*weights.version))
         file.write(_seen_field(weights.version).pack(weights.seen))
         for spec, values in weights.arrays.items():
@@ -112,7 +122,7 @@ def write_weights(path: StrPath, weights: Weights) -> None:
 
 
 def _read_header(path: StrPath, file: BinaryIO) -> _Header:
-    _check_kind(path, start := file.read(512))
+    _check_kind(path, start := file.read(_FIRST_BYTES))
     version: Version = _VERSION.unpack_from(start.ljust(_VERSION.size, b"\0"))
     counter = _seen_field(version)
     if len(start) < (size := _VERSION.size + counter.size):
@@ -133,9 +143,24 @@ def _is_transposed(spec: ArraySpec, version: Version) -> bool:
     return spec.flipped or (is_oldest and (spec.kind, spec.name) == ("connected", "weights"))
 
 
+def _extents(specs: Sequence[ArraySpec], version: Version) -> Iterator[Extent]:
+    start = 0
+    for spec in specs:
+        if len(spec.shape) == 1:
+            row = spec.size
+        else:
+            row = spec.shape[0] if _is_transposed(spec, version) else math.prod(spec.shape[1:])
+        yield Extent(spec.layer, spec.name, start, start + spec.size, row)
+        start += spec.size
+
+
 def _check_kind(path: StrPath, start: bytes) -> None:
     if not start:
         raise CldarknetError(f"{path} is empty, so its download or copy failed. Fetch it again.")
+    if len(start) == _FIRST_BYTES and not any(start):
+        raise CldarknetError(
+            f"{path} starts with zeros, so its download or copy failed. Fetch it again."
+        )
     for pattern, what in _IMPOSTORS.items():
         if re.match(pattern, start):
             raise CldarknetError(f"{path} is not a Darknet .weights file: it is {what}.")
@@ -172,7 +197,7 @@ def _check_values(path: StrPath, spec: ArraySpec, values: NDArray[np.float32]) -
         )
     if np.abs(values).max() > _LARGEST_VALUE:
         raise CldarknetError(f"{path}: there are absurdly large values in {spec}. It is damaged.")
-    if spec.name == "rolling_variance" and values.min() < 0:
+    if spec.name == "rolling_variance" and values.min() <= _LEAST_VARIANCE:
         raise CldarknetError(
             f"{path}: {spec} is negative. The file is damaged or belongs to another cfg."
         )

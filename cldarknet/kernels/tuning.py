@@ -11,7 +11,8 @@ from pathlib import Path
 import platformdirs
 
 from cldarknet.errors import CldarknetError, file_errors, logger
-from cldarknet.formats.files import prepare_folder, read_bytes, replacing
+from cldarknet.formats.files import read_bytes
+from cldarknet.formats.output import cache_file, prepare_folder
 from cldarknet.limits import LARGEST_TEXT
 from cldarknet.runtime.device import Device
 
@@ -53,8 +54,7 @@ def save_tuning(device: Device, methods: Mapping[str, str]) -> None:
     except CldarknetError:
         earlier = {}
     content = {"format_version": FORMAT_VERSION, "methods": {**earlier, **methods}}
-    with replacing(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=1), "utf-8")
+    cache_file(path).write(json.dumps(content, indent=1))
 
 
 def _read(path: Path) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,11 @@ import av
 from av.filter import Graph
 
 from cldarknet.errors import CldarknetError
-from cldarknet.formats.files import replacing
-from cldarknet.media.images import SIGNATURE
+from cldarknet.formats.marks import Drawing, seal
+from cldarknet.formats.output import is_stream
 from cldarknet.media.source import Moving
 from cldarknet.media.sources import VIDEO_CONTAINERS
 from cldarknet.media.video_pixels import BT709
-from cldarknet.media.video_reader import ANY_TAGS
 
 _ENCODER = "libx264"
 # Without B-frames packets stay in order, so the last one's length can end the video exactly.
@@ -31,6 +30,7 @@ _FRAGMENTS = {
     "frag_duration": "1000000",
     "flush_packets": "1",
 }
+_SEALABLE = {"matroska": {"write_crc32": "0"}, "avi": {}}  # the mark is completed afterwards
 _TICK = Fraction(1, 120000)  # every usual frame rate is a whole number of these
 _SAMPLE_RATE = 48000
 _BOX = struct.Struct(">I4s")  # the size and the kind with which each part of an MP4 starts
@@ -45,34 +45,25 @@ def check_encoders() -> None:
             )
 
 
-def is_original(path: Path) -> bool:
-    """Whether this is a video that someone else made."""
-    try:
-        with av.open(f"file:{path}", **ANY_TAGS) as file:
-            return SIGNATURE not in (file.metadata.get("comment"), file.metadata.get("COMMENT"))
-    except av.FFmpegError:
-        return False
-
-
 class VideoWriter:
     """A recording is written in place. Any other file gets its name only once it can be played."""
 
-    def __init__(self, path: Path, source: Moving, size: tuple[int, int], live: bool) -> None:
-        self._path, self._source = path, source
+    def __init__(self, drawing: Drawing, source: Moving, size: tuple[int, int], live: bool) -> None:
+        self._drawing, self._source = drawing, source
         options, tuning = (
             (_FRAGMENTS, _AT_ONCE) if live else ({"movflags": "faststart"}, _THREADING)
         )
-        container = VIDEO_CONTAINERS[path.suffix.lower()]
-        options = options if container in ("mp4", "mov") else {}
+        container = VIDEO_CONTAINERS[drawing.path.suffix.lower()]
+        options = options if container in ("mp4", "mov") else _SEALABLE[container]
         self._is_fragmented = options == _FRAGMENTS
         rate = Fraction(source.connection.rate).limit_denominator(1001)
         self._unit = 1 / rate if container == "avi" else _TICK  # AVI stores a chunk for each
         self._closing, self._has_failed = ExitStack(), False
         with self._errors():
-            place = path if live else self._closing.enter_context(replacing(path))
+            place = self._closing.enter_context((_in_place if live else _sealed)(drawing))
             self._file = av.open(f"file:{place}", "w", container, options=dict(options))
             self._closing.enter_context(self._file)
-            self._file.metadata["comment"] = SIGNATURE
+            self._file.metadata["comment"] = drawing.mark
             self._video: Any = self._file.add_stream(_ENCODER, rate, options=_QUALITY | tuning)
             codec: Any = self._video.codec_context
             codec.width, codec.height = size
@@ -140,8 +131,24 @@ class VideoWriter:
             with suppress(av.FFmpegError, CldarknetError), self._closing:  # gives up the file
                 raise
             if self._is_fragmented:
-                _cut_to_whole_fragments(self._path)
-            raise CldarknetError(f"cannot write {self._path}: {error.strerror}") from error
+                _cut_to_whole_fragments(self._drawing.path)
+            raise CldarknetError(f"cannot write {self._drawing.path}: {error.strerror}") from error
+
+
+@contextmanager
+def _in_place(drawing: Drawing) -> Iterator[Path]:
+    with closing(drawing):
+        drawing.write(b"", hold=True)
+        yield drawing.path
+
+
+@contextmanager
+def _sealed(drawing: Drawing) -> Iterator[Path]:
+    with drawing.writing() as temporary:
+        yield temporary
+        if not is_stream(temporary):
+            with temporary.open("r+b") as file:
+                seal(file)
 
 
 def _cut_to_whole_fragments(path: Path) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cldarknet.errors import CldarknetError, StrPath, logger
 from cldarknet.formats.cfg import Section
+from cldarknet.formats.output import Output
 from cldarknet.formats.weights import Weights, write_weights
 from cldarknet.graph import operations as ops
 from cldarknet.graph.fusion import drop_unused
@@ -117,13 +118,13 @@ class Darknet(Function):
         ]
 
     def save(self, path: StrPath, arrays: Sequence[Floats], force: bool) -> None:
-        if Path(path).exists() and not force:
-            raise CldarknetError(f"{path} exists. Choose another name, or pass force=True.")
+        file = Output(path, force, "Choose another name, or pass force=True.")
         named = dict(zip(self.architecture.specs, arrays, strict=True))
         for spec, values in named.items():
             if not np.isfinite(values).all():
                 raise CldarknetError(f"there is NaN or infinity in {spec}; {path} is not written.")
-        write_weights(path, Weights(named))
+        with file.writing(durable=True) as temporary:
+            write_weights(temporary, Weights(named))
 
     def graph(self, x: Shape, arrays: Places, is_training: bool) -> ops.Graph:
         cfg, channels = self.architecture.cfg, self.architecture.input.channels

@@ -18,7 +18,7 @@ import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 
 from cldarknet.errors import CldarknetError
-from cldarknet.formats.files import replacing
+from cldarknet.formats.output import cache_file
 
 _FORMAT = 1  # a file is the SHA-256 of a binary, and then the binary
 _DIGEST_BYTES = 32
@@ -89,5 +89,4 @@ def _store(program: cl.Program, path: Path) -> None:
     with suppress(OSError, CldarknetError, cl.Error):  # it is then built again next time
         (binary,) = program.binaries
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as temporary:
-            temporary.write_bytes(hashlib.sha256(binary).digest() + binary)
+        cache_file(path).write(hashlib.sha256(binary).digest() + binary)

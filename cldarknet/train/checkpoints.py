@@ -1,8 +1,8 @@
 """A run's files. Each is replaced whole, and the resume state alone is enough to go on from."""
 
-import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.errors import CldarknetError, file_errors
-from cldarknet.formats.files import replacing
+from cldarknet.formats.output import Output, as_it_is
 from cldarknet.formats.weights import ArraySpec, Weights, write_weights
 from cldarknet.graph.tensors import Floats
 
 FORMAT_VERSION = 1
 _SCALING, _PER_PARAMETER = "scaling", "device_"
+_STATE = "_resume.npz"
 _LONGEST_HEADER = 1024  # of one array, in bytes
 # What zipfile and NumPy raise for a damaged file.
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
@@ -46,37 +47,53 @@ class Checkpoints:
         self.last, self.best, self.final = (
             folder / f"{name}_{kind}.weights" for kind in ("last", "best", "final")
         )
-        self.state = folder / f"{name}_resume.npz"
-        self.metrics, self.chart = folder / "metrics.csv", folder / "chart.png"
+        self.state = folder / f"{name}{_STATE}"
+        self._outputs: dict[Path, Output] = {}
 
     def earlier(self) -> list[Path]:
         with file_errors("read", self.folder):
             return [p for p in (self.last, self.best, self.final, self.state) if p.exists()]
 
-    def set_aside_other_charts(self) -> None:
-        """If another network's run wrote the metrics and the chart, they take its name."""
-        with file_errors("write in", self.folder):
-            states = self.folder.glob("[!.]*_resume.npz")
-            newest = max(states, key=lambda path: path.stat().st_mtime_ns, default=self.state)
-            for path in (self.metrics, self.chart) if newest != self.state else ():
-                if path.exists():
-                    path.replace(newest.with_name(newest.name.replace("resume.npz", path.name)))
+    def neighbours(self) -> list["Checkpoints"]:
+        """Those of other networks in the folder."""
+        states = sorted(set(self.folder.glob(f"[!.]*{_STATE}")) - {self.state})
+        return [Checkpoints(self.folder, state.name.removesuffix(_STATE)) for state in states]
+
+    def claim(
+        self, own: Collection[Path], force: bool, advice: str, copies: Collection[Path] = ()
+    ) -> None:
+        """Refuse unless each file is new, or is the `own` of the run that this one continues."""
+        for path in (self.last, self.best, self.final, self.state, *copies):
+            is_own = as_it_is(path) if path in own else lambda _: None
+            self._outputs[path] = Output(path, force, advice, is_own)
+
+    def remove(self, path: Path) -> None:
+        self._outputs[path].remove()
+
+    def close(self) -> None:
+        self._outputs[self.last].close()
 
     def save_weights(self, path: Path, arrays: Mapping[ArraySpec, Floats], seen: int) -> None:
-        write_weights(path, Weights(arrays, seen))
+        output = self._outputs.get(path) or Output(path, False, "Give each run its own folder.")
+        with output.writing(durable=True, hold=path == self.last) as temporary:
+            write_weights(temporary, Weights(arrays, seen))
+
+    def stored_rows(self) -> list[Row]:
+        """Those of the resume state, if it can be read."""
+        with (
+            suppress(*_DAMAGE, MemoryError),
+            self.state.open("rb") as file,
+            np.load(file, allow_pickle=False) as stored,
+        ):
+            return _read_history(stored).rows
+        return []
 
     def save_state(self, history: History, arrays: Mapping[str, Floats]) -> None:
-        with replacing(self.metrics) as temporary:
-            lines = (
-                f"{step},{loss:.6g},{rate:.6g},{'' if math.isnan(score) else f'{score:.6f}'}\n"
-                for step, loss, rate, score in history.rows
-            )
-            temporary.write_text("step,loss,rate,map50\n" + "".join(lines), encoding="utf-8")
         # Readers expect every device_ array to have the parameters' size.
         named = {
             key if key == _SCALING else _PER_PARAMETER + key: array for key, array in arrays.items()
         }
-        with replacing(self.state, durable=True) as temporary:
+        with self._outputs[self.state].writing(durable=True) as temporary:
             np.savez(
                 temporary,
                 # First, so that damage which cuts the archive's list short loses a required entry.

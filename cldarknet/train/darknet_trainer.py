@@ -49,7 +49,7 @@ class DarknetTrainer(Trainer):
     def run(self, on_step: Callable[[Progress], object] | None = None) -> Path:
         if self._inherits_best and self._valid:  # so that worse weights do not replace them
             best = read_weights(self._files.best, self._architecture.specs)
-            self._history.best = self._score(dict(best.arrays))
+            self._history.best = self._score(dict(best.arrays), self._valid)
         return super().run(on_step)
 
     def _begun(
@@ -60,15 +60,17 @@ class DarknetTrainer(Trainer):
             raise CldarknetError(f"{self._architecture.cfg} is a {kind}. Use `{kind} train`.")
         recipe, arrays, origin = self._fresh(weights, steps, seed)
         done = self._steps_done(weights, recipe) if weights else 0
-        earlier = self._earlier()
+        copies, own = self._copies(), []
+        earlier = [path for path in self._files.earlier() if path != self._files.state] + copies
         if weights and done and Path(weights).resolve() in map(Path.resolve, earlier):
-            earlier = [path for path in earlier if pictures_seen(path) > pictures_seen(weights)]
+            seen = pictures_seen(weights)
+            own = [self._files.state, *(path for path in earlier if pictures_seen(path) <= seen)]
             self._take_over(arrays, done)
-        if earlier and not force:
-            raise CldarknetError(
-                f"this run would replace {earlier[0]}. To go on from there, name it as the "
-                "weights. Otherwise choose another backup folder, or add --force."
-            )
+        advice = (
+            "This run would replace it. To go on from there, name it as the weights. Otherwise "
+            "choose another backup folder, or add --force."
+        )
+        self._files.claim(own, force, advice, copies)
         if not done:
             return recipe, arrays, origin
         self._history.start, self._history.steps = done, recipe.steps
@@ -86,12 +88,13 @@ class DarknetTrainer(Trainer):
         )
         return 0
 
-    def _earlier(self) -> list[Path]:
+    def _copies(self) -> list[Path]:
         files = self._files
         pattern = re.escape(files.name) + r"_\d+\.weights"
         with file_errors("read", files.folder):
-            copies = [p for p in files.folder.glob("*.weights") if re.fullmatch(pattern, p.name)]
-        return [path for path in files.earlier() if path != files.state] + sorted(copies)
+            return sorted(
+                p for p in files.folder.glob("*.weights") if re.fullmatch(pattern, p.name)
+            )
 
     def _take_over(self, arrays: dict[ArraySpec, Floats], done: int) -> None:
         """What there is of this run's history and, if it is of these weights, its optimiser."""

@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cldarknet.errors import printable
-from cldarknet.formats.files import replacing
+from cldarknet.formats.marks import Drawing
 from cldarknet.media.drawing import class_colour
+from cldarknet.media.image_writer import encoding
 from cldarknet.train.checkpoints import History
 from cldarknet.train.metrics import Array, Scores
 
@@ -18,7 +18,7 @@ _MOST_NAMED = 25  # classes in a legend, or with numbers in their cells
 
 
 @contextmanager
-def _axes(path: Path, size: tuple[float, float]) -> Iterator[Any]:
+def _axes(drawing: Drawing, size: tuple[float, float]) -> Iterator[Any]:
     import matplotlib as mpl
     from matplotlib.figure import Figure
 
@@ -27,14 +27,14 @@ def _axes(path: Path, size: tuple[float, float]) -> Iterator[Any]:
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(size, dpi=110, layout="constrained")
         yield figure.add_subplot()
-        with replacing(path) as temporary:
-            figure.savefig(temporary)
+        with encoding(drawing) as file:
+            figure.savefig(file, format="png", metadata={"Software": drawing.mark})
 
 
-def plot_training(path: Path, history: History, score_name: str) -> None:
+def plot_training(drawing: Drawing, history: History, score_name: str) -> None:
     steps, losses, _, scores = np.transpose(history.rows)
     window = max(len(steps) // 50, 1)
-    with _axes(path, (8, 4.5)) as axes:
+    with _axes(drawing, (8, 4.5)) as axes:
         axes.plot(steps, losses, color="C0", alpha=0.25, linewidth=0.7)
         axes.plot(steps[window - 1 :], np.convolve(losses, np.ones(window) / window, "valid"), "C0")
         # The first losses dwarf the rest.
@@ -49,8 +49,8 @@ def plot_training(path: Path, history: History, score_name: str) -> None:
             right.set_ylabel(score_name, color="C1")
 
 
-def plot_precision_recall(path: Path, scores: Scores, names: Sequence[str]) -> None:
-    with _axes(path, (8, 5.5)) as axes:
+def plot_precision_recall(drawing: Drawing, scores: Scores, names: Sequence[str]) -> None:
+    with _axes(drawing, (8, 5.5)) as axes:
         lines, labels = [], []
         for class_id, (name, one) in enumerate(zip(names, scores.classes, strict=True)):
             if one.truths:
@@ -64,12 +64,12 @@ def plot_precision_recall(path: Path, scores: Scores, names: Sequence[str]) -> N
             axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
 
 
-def plot_confusion(path: Path, table: Array, names: Sequence[str], thresh: float) -> None:
+def plot_confusion(drawing: Drawing, table: Array, names: Sequence[str], thresh: float) -> None:
     labels, side = (
         [*(printable(name)[:30] for name in names), "background"],
         min(4.5 + len(table) / 6, 20),
     )
-    with _axes(path, (side, side)) as axes:
+    with _axes(drawing, (side, side)) as axes:
         shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         if len(labels) <= 100:

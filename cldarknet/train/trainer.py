@@ -4,8 +4,8 @@ import math
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,10 @@ import numpy as np
 
 from cldarknet.detect.detector import count_classes
 from cldarknet.detect.stages import Stages
-from cldarknet.errors import CldarknetError, StrPath, file_errors, logger
+from cldarknet.errors import CldarknetError, StrPath, logger
 from cldarknet.formats.data import read_data
-from cldarknet.formats.files import prepare_folder
-from cldarknet.formats.weights import ArraySpec
+from cldarknet.formats.output import choose_another, prepare_folder
+from cldarknet.formats.weights import ArraySpec, stored_values
 from cldarknet.graph.tensors import Floats
 from cldarknet.kernels.pictures import Picture
 from cldarknet.network.architecture import Architecture
@@ -27,14 +27,15 @@ from cldarknet.network.executor import Options
 from cldarknet.ranks import Ranks, SharedError
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import DeviceSpec, select_for_rank
-from cldarknet.train import evaluation, metrics
+from cldarknet.train import diagnosis, evaluation, metrics
 from cldarknet.train.augmentation import Augmentation
 from cldarknet.train.checkpoints import Checkpoints, History, Row
-from cldarknet.train.dataset import Scan, class_names
+from cldarknet.train.dataset import Example, Scan, class_names
 from cldarknet.train.learner import STEPS_AHEAD, Learner, MiniBatch, Size
 from cldarknet.train.loader import Loader
-from cldarknet.train.plots import plot_training
+from cldarknet.train.mirroring import keep_sides
 from cldarknet.train.recipe import Recipe
+from cldarknet.train.reports import Reports
 from cldarknet.train.start import starting_weights, warn_if_frozen_unlearned
 from cldarknet.train.writer import Writer
 
@@ -44,8 +45,8 @@ _SAVE_STEPS, _SAVE_SECONDS = 100, 300  # whichever comes first
 _LEAST_SECONDS_BETWEEN_SAVES = 20  # a fast GPU would keep the disk busy
 _CHART_SECONDS = 30
 _DIVERGED = 1e17  # no reader would take such weights
-_STAMPED_BYTES = 2**20  # they hold the count of pictures seen, and the first layers
 _EPOCHS_BETWEEN_SCORES, _MOST_SCORES = 4, 25
+_TRIED_PICTURES = 64  # at the end of a run without scores
 
 Start = tuple[Recipe, dict[ArraySpec, Floats], str]  # with a sentence on where the arrays are from
 
@@ -88,11 +89,12 @@ class Trainer:
             self._data, self._architecture = described, architecture
             self._files = files = Checkpoints(Path(output or described.backup), Path(cfg).stem)
             self._state: dict[str, Floats] = {}
-            self._last_stamp = _stamp(files.last)
+            self._force, self._is_resumed = force, resume
             if resume:
                 recipe, arrays, origin = self._resumed(weights, steps, seed)
             else:
                 recipe, arrays, origin = self._begun(weights, steps, seed, force)
+            keep_sides(architecture.net, described.names or ())
             self._history.steps, self._augmentation = recipe.steps, Augmentation(architecture)
 
             self._scan_data(data, cfg, evaluate)
@@ -131,6 +133,11 @@ class Trainer:
     def steps(self) -> int:
         return self._history.steps
 
+    @property
+    def best_score(self) -> float | None:
+        """None until the valid pictures have been scored."""
+        return self._history.best if self._history.best >= 0 else None
+
     def run(self, on_step: Callable[[Progress], object] | None = None) -> Path:
         """Train, and return the path of the best weights or, if none were scored, the last.
 
@@ -139,11 +146,13 @@ class Trainer:
         if self._has_run:
             raise CldarknetError("a Trainer runs once. Make another, with resume=True.")
         self._has_run = True
-        if self._ranks.is_first:
-            self._files.set_aside_other_charts()
         self._learner.master.write(self._state)
         failure: Exception | None = None
-        with self._loader, Stages() as stages, closing(self._writer):
+        with closing(self._files), ExitStack() as stack, self._loader, Stages() as stages:
+            with self._ranks.together():
+                if self._ranks.is_first:
+                    self._reports = stack.enter_context(closing(Reports(self._files, self._force)))
+            stages.enter_context(closing(self._writer))
             self._decoded = evaluation.decode_first(self._ranks.share(self._valid), self.device)
             stages.callback(self._decoded.clear)
             for progress in self._steps(stages.ahead(self._mini_batches(), STEPS_AHEAD)):
@@ -155,6 +164,8 @@ class Trainer:
                     self.stop()
         if failure:
             raise failure
+        if self.step == self.steps:
+            self._warn_if_nothing_was_learnt()
         return self._files.best if self._history.best >= 0 else self._files.last
 
     def stop(self) -> None:
@@ -176,6 +187,7 @@ class Trainer:
         self._examples = examples = scan.examples(described.train, decode=True)
         self._valid = scan.validation(decode=True) if evaluate and described.valid else []
         scan.check_overlap(examples, self._valid)
+        scan.problems += diagnosis.obstacles(architecture, names, examples, self._valid)
         scan.stop_at_errors()
         if not any(len(example.boxes) for example in examples):
             raise CldarknetError(f"the training pictures of {data} have no boxes at all.")
@@ -188,9 +200,8 @@ class Trainer:
         earlier = self._files.earlier()
         if weights and Path(weights).resolve() in map(Path.resolve, earlier):
             raise CldarknetError(f"this run would replace {weights}. Choose another --output.")
-        if earlier and not force:
-            advice = "Go on with --resume, choose another --output, or replace it with --force."
-            raise CldarknetError(f"{earlier[0]} exists. {advice}")
+        advice = "Go on with --resume, choose another --output, or replace it with --force."
+        self._files.claim((), force, advice)
         return self._fresh(weights, steps, seed)
 
     def _fresh(self, weights: StrPath | None, steps: int | None, seed: int | None) -> Start:
@@ -201,8 +212,11 @@ class Trainer:
         return recipe, arrays, origin
 
     def _resumed(self, weights: StrPath | None, steps: int | None, seed: int | None) -> Start:
-        architecture = self._architecture
-        self._history, self._state = self._files.load_state(sum(s.size for s in architecture.specs))
+        architecture, files = self._architecture, self._files
+        size = sum(spec.size for spec in architecture.specs)
+        self._history, self._state = files.load_state(size)
+        own = [path for path in files.earlier() if path == files.state or _holds(path, size)]
+        files.claim(own, self._force, choose_another("--output"))
         recipe = Recipe(architecture, self._steps_to_resume(steps, seed), self._ranks)
         arrays, _ = starting_weights(architecture, None, 0)
         unused = f", so {weights} is not used" if weights else ""
@@ -275,14 +289,14 @@ class Trainer:
         history, state = self._history, self._learner.master.read(with_state=True)
         self._check_finite(float(np.abs(state["values"]).max()), self.step)
         arrays, seen = self._learner.arrays(state["values"]), self.step * self._learner.recipe.batch
-        self._writer.start(partial(self._save_last, arrays, seen))
+        self._writer.start(partial(self._files.save_weights, self._files.last, arrays, seen))
         if (scale := state.get("scaling", [1.0])[0]) < self._lowest_scale:
             log.warning(
                 f"gradients overflow fp16, and such steps are lost. The scale is {scale:g}."
             )
             self._lowest_scale = scale
         if scores:
-            score = self._score(arrays)
+            score = self._score(arrays, self._valid, self._decoded)
             history.rows[-1] = (*history.rows[-1][:3], score)
             history.best = max(history.best, score)
         so_far = replace(history, rows=[*history.rows])
@@ -291,13 +305,6 @@ class Trainer:
         if ends or self._ranks.count > 1:  # a rank that fails would end the first one in mid-write
             self._writer.finish()
         self._saved_at = time.monotonic()
-
-    def _save_last(self, arrays: dict[ArraySpec, Floats], seen: int) -> None:
-        last = self._files.last
-        if _stamp(last) not in (self._last_stamp, None):
-            raise CldarknetError(f"another run has written {last}. Give each its own --output.")
-        self._files.save_weights(last, arrays, seen)
-        self._last_stamp = _stamp(last)
 
     def _save_the_rest(
         self, history: History, state: dict[str, Floats], seen: int, ends: bool
@@ -309,44 +316,61 @@ class Trainer:
         if history.step == history.steps:
             files.save_weights(files.final, arrays, seen)
         self._remove_leftovers(history)
+        self._reports.save_metrics(history)
         files.save_state(history, state)
         if ends or time.monotonic() > self._charted_at + _CHART_SECONDS:
-            plot_training(files.chart, history, "mAP@0.5" if self._architecture.heads else "Top-1")
+            self._reports.save_chart(history, "mAP@0.5" if self._architecture.heads else "Top-1")
             self._charted_at = time.monotonic()
 
     def _remove_leftovers(self, history: History) -> None:
         """What a replaced run has left."""
-        with file_errors("remove", self._files.folder):
-            if history.best < 0:
-                self._files.best.unlink(missing_ok=True)
-            if history.step < history.steps:
-                self._files.final.unlink(missing_ok=True)
+        if history.best < 0 and not self._is_resumed:
+            self._files.remove(self._files.best)
+        if history.step < history.steps and not self._is_resumed:
+            self._files.remove(self._files.final)
 
-    def _score(self, arrays: dict[ArraySpec, Floats]) -> float:
+    def _warn_if_nothing_was_learnt(self) -> None:
+        """A falling loss does not tell, so a run without scores tries some of its own pictures."""
+        scored, score, where = self._valid, self._history.best, "the best score is"
+        if not any(len(example.boxes) for example in scored):
+            boxed = [example for example in self._examples if len(example.boxes)]
+            scored = boxed[:: math.ceil(len(boxed) / _TRIED_PICTURES)]
+            arrays = self._learner.arrays(self._learner.master.read(with_state=False)["values"])
+            score, where = self._score(arrays, scored), "even on training pictures the score is"
+        classes, is_detector = len(self._names), bool(self._architecture.heads)
+        if diagnosis.is_no_better_than_chance(score, scored, classes, is_detector):
+            cause = diagnosis.likely_cause(self._architecture, self._examples, self._history)
+            log.warning(f"nothing was learnt: {where} {score:.4f}, no better than chance. {cause}")
+
+    def _score(
+        self,
+        arrays: dict[ArraySpec, Floats],
+        examples: Sequence[Example],
+        decoded: Sequence[Picture] = (),
+    ) -> float:
         architecture, graph = self._architecture, self._architecture.lower(arrays)
-        ranks, own = self._ranks, self._ranks.share(self._valid)
+        ranks, own = self._ranks, self._ranks.share(examples)
         if not architecture.heads:
-            right = evaluation.right_answers(graph, self.device, own, self._decoded)
-            return sum(ranks.gather(right)) / len(self._valid)
+            right = evaluation.right_answers(graph, self.device, own, decoded)
+            return sum(ranks.gather(right)) / len(examples)
         letterbox = architecture.letterbox
-        judged = evaluation.judge(graph, self.device, letterbox, own, decoded=self._decoded)
+        judged = evaluation.judge(graph, self.device, letterbox, own, decoded=decoded)
         judged = [picture for share in ranks.gather_at_first(judged) for picture in share]
         self._scores = metrics.score(judged, len(self._names), False, self._least_iou)
         return ranks.gather(self._scores.map50())[0]
 
     def _check_finite(self, value: float, step: int) -> None:
         if not value < _DIVERGED:  # also NaN
-            kept = f" {self._files.last} is the last good checkpoint." * self._has_checkpoint
+            kept = f" {self._files.last} is the last good checkpoint."
+            half = " In fp16, values also end at 65,504." if self._learner.target.is_half else ""
             raise SharedError(
-                f"training diverged at step {step:,}.{kept} Usual causes: a learning_rate that is "
-                "too high, no burn_in, or anchors far from the boxes' sizes."
-                + " In fp16, values also end at 65,504."
-                * self._learner.target.is_half
+                f"training diverged at step {step:,}.{kept if self._has_checkpoint else ''} Usual "
+                "causes: a learning_rate that is too high, no burn_in, or anchors far from the "
+                f"boxes' sizes.{half}"
             )
 
 
-def _stamp(path: Path) -> int | None:
-    """Tells one checkpoint from the next. Times would not: sync tools and servers change them."""
-    with suppress(OSError), path.open("rb") as file:
-        return zlib.crc32(file.read(_STAMPED_BYTES))
-    return None
+def _holds(weights: Path, size: int) -> bool:
+    with suppress(CldarknetError):
+        return stored_values(weights) == size
+    return False

@@ -13,7 +13,13 @@ import click
 
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, json_array, lines, loading
-from cldarknet.cli.outputs import check_drawing, prepare_destinations
+from cldarknet.cli.outputs import (
+    check_not_an_input,
+    file_identity,
+    hasher,
+    kind_for,
+    prepare_drawings,
+)
 from cldarknet.detect.detections import clipped
 from cldarknet.detect.recording import Destination, Drawn, Recorder
 from cldarknet.detect.search import Search
@@ -21,9 +27,10 @@ from cldarknet.detect.stages import Stages
 from cldarknet.detect.streaming import Frame, Result, Selection, Stream
 from cldarknet.errors import CldarknetError
 from cldarknet.formats.data import read_data
-from cldarknet.formats.files import prepare_folder
+from cldarknet.formats.marks import Drawing
+from cldarknet.formats.output import choose_another, prepare_folder
 from cldarknet.media.broadcast import JSON_ARRAY, MJPEG, Broadcast, Framing, jpeg_piece
-from cldarknet.media.images import write_image
+from cldarknet.media.image_writer import write_image
 from cldarknet.media.live import Live
 from cldarknet.media.source import Finite, Moving
 from cldarknet.media.sources import VIDEO_CONTAINERS, expand, open_source
@@ -87,21 +94,22 @@ def demo(
     described = read_data(data, needs_pictures=False)
     windows = None if dont_show or prefix else loading.windows_if_possible()
     source = _open(camera if video is None else video)
-    destination = Destination(Path(out_filename) if out_filename else None)
-    prepare_destinations({source: destination}, force, "-out_filename")
+    destination = _destination(source, out_filename, force)
+    prepare_drawings({source: destination})
+    is_live, kind = isinstance(source, Live), kind_for(source)
     if prefix:
         prepare_folder(Path(f"{prefix}_").parent)
 
     with ExitStack() as stack:
-        results = json_array.JsonArray(json_file_output, "-json_file_output", force)
+        results = json_array.JsonArray(json_file_output, "-json_file_output", force, is_live)
         stack.enter_context(results)
         json_server = _serve(stack, host, json_port, JSON_ARRAY, "JSON")
         frame_server = _serve(stack, host, mjpeg_port, MJPEG, "frames")
         detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
         search = loading.shown_search(detector, thresh)
-        search.warm_up(1 if isinstance(source, Live) else search.batch)
+        search.warm_up(1 if is_live else search.batch)
         wants_pixels = bool(windows or prefix or frame_server)
-        recorder = stack.enter_context(Recorder({source: destination}, wants_pixels))
+        recorder = stack.enter_context(Recorder({source: destination}, _raise, wants_pixels))
         pace = _Pace(time_limit_sec or math.inf)
 
         def give(number: int, frame: Frame, drawn: Drawn) -> None:
@@ -112,9 +120,10 @@ def demo(
             if frame_server:
                 frame_server.publish(jpeg_piece(drawn.pixels))
             if prefix:
-                path = Path(f"{prefix}_{number:08}.jpg")
-                check_drawing(path, None, False, force, "-prefix")
-                write_image(path, drawn.pixels)
+                path, advice = f"{prefix}_{number:08}.jpg", choose_another("-prefix")
+                write_image(
+                    Drawing(path, force, advice, destination.source_hash, kind), drawn.pixels
+                )
             found = lines.objects(frame.detections, ext_output)
             console.result("\n".join(["Objects:", "", *found, "", pace.next_line()]))
             if windows:
@@ -129,6 +138,20 @@ def demo(
             stack.callback(windows.close)
         draw = partial(_draw, recorder, not dontdraw_bbox)
         _watch(source, search, Selection(skip + 1), draw, give, idle)
+
+
+def _destination(source: Moving, name: str | None, force: bool) -> Destination:
+    source_hash, flag = hasher(source), "-out_filename"
+    if not name:
+        return Destination(source_hash)
+    is_input = source.path and file_identity(source.path) == file_identity(Path(name))
+    check_not_an_input(Path(name), source if is_input else None, False, force, flag)
+    drawing = Drawing(name, force, choose_another(flag), source_hash, kind_for(source), True)
+    return Destination(source_hash, drawing)
+
+
+def _raise(error: CldarknetError) -> None:
+    raise error
 
 
 def _watch(

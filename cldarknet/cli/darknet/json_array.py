@@ -1,13 +1,12 @@
 """Darknet's JSON: one array, with an entry for each picture or frame."""
 
 import json
-import re
 
 from cldarknet.cli.json_lines import JsonFile
+from cldarknet.cli.report import timestamp
 from cldarknet.detect.detections import relative_boxes
 from cldarknet.detect.streaming import Frame
-
-_END = b"\n]\n"
+from cldarknet.formats.json_results import ARRAY_END, LIVE_ARRAY
 
 
 def entry(frame_id: int, frame: Frame, filename: str | None = None) -> bytes:
@@ -25,26 +24,27 @@ def entry(frame_id: int, frame: Frame, filename: str | None = None) -> bytes:
         for class_id, name, (x, y, width, height), confidence in zip(*rows, strict=True)
     )
     named = "" if filename is None else f' "filename":{json.dumps(filename)}, \n'
-    return f'{{\n "frame_id":{frame_id}, \n{named} "objects": [{objects}\n ]\n}}'.encode()
+    timed = f' "timestamp":"{timestamp(frame)}", \n' if frame.timestamp else ""
+    return f'{{\n "frame_id":{frame_id}, \n{timed}{named} "objects": [{objects}\n ]\n}}'.encode()
 
 
 class JsonArray(JsonFile):
     """The file is a whole array after every entry, so a kill loses nothing."""
 
-    def __init__(self, name: str | None, flag: str, force: bool) -> None:
-        super().__init__(name, re.compile(rb'\[\s*(\]|\{\s*"frame_id"|$)'), flag, force)
-        self._count = 0
+    def __init__(self, name: str | None, flag: str, force: bool, is_live: bool = False) -> None:
+        super().__init__(name, flag, force, LIVE_ARRAY if is_live else None)
+        self._has_entries = self._goes_on
 
     def __exit__(self, *error: object) -> None:
         try:
-            if self._count and self._is_stream:
-                self._put(_END)
-            elif not self._count and not any(error):
-                self._put(b"[" + _END)
+            if self._has_entries and self._is_stream:
+                self._put(ARRAY_END)
+            elif not self._has_entries and not any(error):
+                self._put(b"[" + ARRAY_END)
         finally:
             super().__exit__()
 
     def write(self, text: bytes) -> None:
-        end = b"" if self._is_stream else _END
-        self._put((b", \n" if self._count else b"[\n") + text + end, over=end)
-        self._count += 1
+        end = b"" if self._is_stream else ARRAY_END
+        self._put((b", \n" if self._has_entries else b"[\n") + text + end, over=end)
+        self._has_entries = True

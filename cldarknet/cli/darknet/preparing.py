@@ -1,6 +1,6 @@
 """`detector calc_anchors` and `partial`: what comes before training."""
 
-import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,10 +9,9 @@ import numpy as np
 
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags
-from cldarknet.cli.outputs import refusal
 from cldarknet.errors import CldarknetError
 from cldarknet.formats.data import read_data
-from cldarknet.formats.files import prepare_folder, replacing
+from cldarknet.formats.output import MOVE_IT, Output, choose_another, prepare_folder, result_if
 from cldarknet.formats.weights import Weights, read_weights, write_weights
 from cldarknet.network.architecture import Architecture
 from cldarknet.train.anchors import fit_anchors
@@ -29,7 +28,8 @@ _MOST_CELLS = 32  # a smaller width is a [region]'s grid, whose anchors need dec
 @click.option("-num_of_clusters", type=click.IntRange(1, 100), default=5, help="How many anchors.")
 @click.option("-width", type=_SIDE, required=True, help="The network's.")
 @click.option("-height", type=_SIDE, required=True, help="The network's.")
-def calc_anchors(data: str, num_of_clusters: int, width: int, height: int) -> None:
+@options.force
+def calc_anchors(data: str, num_of_clusters: int, width: int, height: int, force: bool) -> None:
     """Cluster the training boxes' sizes, and write anchors.txt and counters_per_class.txt."""
     described = read_data(data)
     scan = Scan(described, described.classes)
@@ -43,9 +43,10 @@ def calc_anchors(data: str, num_of_clusters: int, width: int, height: int) -> No
     form = "3.0f" if width > _MOST_CELLS else "2.4f"
     pairs = ", ".join(f"{w:{form}},{h:{form}}" for w, h in anchors)
     console.result(f"{counts}\n\n avg IoU = {100 * overlap:.2f} %\n\nanchors = {pairs}")
-    for name, text in (("anchors.txt", pairs), ("counters_per_class.txt", counts)):
-        with replacing(name) as temporary:
-            temporary.write_text(text, encoding="utf-8")
+    texts = {"anchors.txt": pairs, "counters_per_class.txt": counts}
+    files = [Output(name, force, MOVE_IT, result_if(_is_as_written)) for name in texts]
+    for file, text in zip(files, texts.values(), strict=True):
+        file.write(text)
 
 
 @flags.command("partial")
@@ -65,14 +66,21 @@ def partial(cfg: str, weights: str, out: str, layers: int, force: bool) -> None:
     if missing := [spec for spec in specs if spec not in stored]:
         raise CldarknetError(f"{weights} fits {cfg} only before layer {missing[0].layer}.")
     cut = Weights({spec: stored[spec] for spec in specs})
-    if not force and os.path.exists(out) and not _holds(out, cut):  # noqa: PTH110
-        raise refusal(f"{out} exists", "OUT")
-    prepare_folder(Path(out).parent)
-    write_weights(out, cut)
+    file = Output(out, force, choose_another("OUT"), result_if(lambda path: _holds(path, cut)))
+    prepare_folder(file.path.parent)
+    with file.writing(durable=True) as temporary:
+        write_weights(temporary, cut)
     console.note(f"Saved layers 0 to {layers - 1} as {out}.", "dim")
 
 
-def _holds(path: str, weights: Weights) -> bool:
+def _is_as_written(path: Path) -> bool:
+    """People space their own anchors otherwise, and their editors end the line."""
+    side = r"(?:  \d| \d\d|\d{3,}|\d+\.\d{4})"
+    forms = rf"{side},{side}(, {side},{side})*|counters_per_class = \d+(, \d+)*"
+    return bool(re.fullmatch(forms.encode(), path.read_bytes()))
+
+
+def _holds(path: Path, weights: Weights) -> bool:
     with suppress(CldarknetError):
         earlier = read_weights(path, list(weights.arrays))
         pairs = zip(earlier.arrays.values(), weights.arrays.values(), strict=True)

@@ -1,9 +1,12 @@
 """`detector map`, `detector valid` and `classifier valid`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
+import numpy as np
+from numpy.typing import NDArray
 
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
@@ -11,15 +14,18 @@ from cldarknet.detect.detector import count_classes
 from cldarknet.detect.search import Search
 from cldarknet.detect.streaming import Selection, frames_of
 from cldarknet.display import tracked
-from cldarknet.errors import CldarknetError
+from cldarknet.errors import CldarknetError, did_you_mean
 from cldarknet.formats import results
+from cldarknet.formats.classes import partners
 from cldarknet.formats.data import read_data
-from cldarknet.formats.files import prepare_folder
 from cldarknet.formats.lists import as_path
+from cldarknet.formats.names import read_names
+from cldarknet.formats.output import prepare_folder
+from cldarknet.models import COCO_NAMES
 from cldarknet.network.architecture import Architecture
 from cldarknet.network.executor import Options
 from cldarknet.runtime.devices import select_device
-from cldarknet.train import evaluation, metrics
+from cldarknet.train import evaluation, matching, metrics
 from cldarknet.train.dataset import Scan, class_names
 
 _VALID_THRESH, _VALID_NMS = 0.001, 0.6
@@ -51,15 +57,18 @@ def map_command(
     if points == 1:
         raise click.UsageError("-points is 0, or 2 or more.")
     described, architecture = read_data(data).with_valid(), Architecture(cfg)
-    classes = count_classes(architecture)
-    names, scan = class_names(described, classes, cfg), Scan(described, classes)
+    matched = matching.for_weights(described, count_classes(architecture), cfg, weights)
+    names, classes = matched.names, len(matched.names)
+    scan = Scan(described, classes)
     examples = scan.validation(decode=False)
     scan.stop_at_errors()
     graph, chosen = architecture.load(weights), select_device(device)
     console.note(f"Using {chosen} on {console.count(len(examples), 'picture')}.", "dim")
     settings = Options(precision=precision)
     judged = evaluation.judge(graph, chosen, architecture.letterbox, examples, settings)
-    scores = metrics.score(judged, classes, with_coco=False, least_iou=iou_thresh)
+    scores = metrics.score(
+        matched.renumbered(judged), classes, with_coco=False, least_iou=iou_thresh
+    )
     text = lines.mean_average_precision(scores, names, thresh, iou_thresh, points)
     console.result("\n".join(text))
 
@@ -68,6 +77,7 @@ def map_command(
 @flags.model_files
 @click.option("-out", metavar="STEM", callback=options.not_an_option, help="Names the files.")
 @flags.letter_box
+@options.force
 @flags.on_a_device
 def valid_detector(
     data: str,
@@ -75,28 +85,36 @@ def valid_detector(
     weights: str,
     out: str | None,
     letter_box: bool,
+    force: bool,
     device: str | None,
     precision: str,
 ) -> None:
     """Write what is found in DATA's valid pictures, for the COCO or PASCAL VOC evaluation."""
     described = read_data(data).with_valid()
-    if (kind := described.values.get("eval", "voc").lower()) in ("bdd", "kitti", "imagenet"):
+    kind = described.values.get("eval", "voc").lower()
+    is_misspelt = kind not in ("coco", "voc") and did_you_mean(kind, ["coco"], nearness=0.7)
+    if is_misspelt or kind in ("bdd", "kitti", "imagenet"):
         raise CldarknetError(f"{data}: eval={kind} is not supported. Use eval=coco or eval=voc.")
     scan = Scan(described, None)
     pictures = scan.pictures(described.valid)
     scan.stop_at_errors()
     if not pictures:
         raise CldarknetError(f"{described.valid[0]} gives no pictures.")
+    _check_told_apart(pictures, results.image_id if kind == "coco" else str)
     folder = as_path(described.values.get("results", "results"))
     start = Path(f"{folder}/{out or ('coco_results' if kind == 'coco' else 'comp4_det_test_')}")
     prepare_folder(start.parent)
     detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
+    paths = [Path(f"{start}.json")] if kind == "coco" else results.voc_paths(start, detector.names)
+    files = [results.results_file(path, force) for path in paths]
     found = list(_found(pictures, loading.unclipped_search(detector, _VALID_THRESH, _VALID_NMS)))
     if kind == "coco":
-        results.write_coco(Path(f"{start}.json"), found, len(detector.names))
+        places = _coco_places(detector.names)
+        found = [replace(one, class_id=places[one.class_id]) for one in found]
+        results.write_coco(files[0], found, int(places.max()) + 1)
     else:
-        for class_id, path in enumerate(results.voc_paths(start, detector.names)):
-            results.write_voc(path, found, class_id)
+        for class_id, file in enumerate(files):
+            results.write_voc(file, found, class_id)
     console.note(f"Saved {start}{'.json' if kind == 'coco' else '*.txt'}.", "dim")
 
 
@@ -117,6 +135,24 @@ def valid_classifier(data: str, cfg: str, weights: str, device: str | None, prec
     for done, (is_first, is_among) in enumerate(evaluation.verdicts(search, examples), 1):
         firsts, amongs = firsts + is_first, amongs + is_among
         console.result(f"{done - 1}: top 1: {firsts / done:f}, top {search.top}: {amongs / done:f}")
+
+
+def _check_told_apart(pictures: Sequence[Path], name_of: Callable[[str], int | str]) -> None:
+    """The evaluation would score the boxes of both against the truths of one."""
+    firsts: dict[int | str, Path] = {}
+    for picture in pictures:
+        name = name_of(picture.stem)
+        if (first := firsts.setdefault(name, picture)) != picture:
+            raise CldarknetError(
+                f"{first} and {picture} would both be picture {name} in the results. Rename them."
+            )
+
+
+def _coco_places(names: Sequence[str]) -> NDArray[np.int32]:
+    """Each class's place in COCO's list. A model with other classes keeps its own order."""
+    pairs = partners(names, read_names(COCO_NAMES))
+    places = range(len(names))
+    return np.array([pairs[k] for k in places] if len(pairs) == len(names) else places, np.int32)
 
 
 def _found(pictures: Sequence[Path], search: Search) -> Iterator[results.Found]:

@@ -12,17 +12,22 @@ import click
 
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, json_array, lines, loading
+from cldarknet.cli.outputs import hasher
+from cldarknet.cli.saved_labels import check_hides_no_labels
 from cldarknet.detect.detections import clipped
 from cldarknet.detect.recording import label_text
 from cldarknet.detect.search import Search
 from cldarknet.detect.streaming import Frame
 from cldarknet.errors import CldarknetError, file_errors
 from cldarknet.formats.data import read_data
-from cldarknet.formats.files import prepare_folder, replacing
 from cldarknet.formats.labels import darknet_label_path, find_label_file
 from cldarknet.formats.lists import entry_in
+from cldarknet.formats.marks import Drawing
+from cldarknet.formats.output import MOVE_IT, Output, prepare_folder, result_if
 from cldarknet.kernels.pictures import Picture
-from cldarknet.media.images import Pixels, read_image, write_image
+from cldarknet.media.image_writer import write_image
+from cldarknet.media.images import Pixels, read_image
+from cldarknet.media.source import Still
 from cldarknet.media.window import WindowClosed, Windows
 
 _DRAWING = Path("predictions.jpg")
@@ -142,18 +147,22 @@ def _save_drawing(pixels: Pixels, source: str, force: bool) -> None:
     with file_errors("write", _DRAWING):
         if not force and _DRAWING.exists() and _DRAWING.samefile(source):
             raise CldarknetError(f"{source} is the input. To draw over it, add --force.")
-    write_image(_DRAWING, pixels)
+    write_image(
+        Drawing(_DRAWING, force, MOVE_IT, hasher(Still(Path(source))), is_named=True), pixels
+    )
 
 
 def _save_labels(frame: Frame, force: bool) -> None:
     image = Path(frame.source)
     path, text = find_label_file(image) or darknet_label_path(image), label_text(frame, 4)
-    with file_errors("write", path):
-        if not force and path.exists() and path.read_bytes().split() != text.encode().split():
-            raise CldarknetError(f"{path} holds other labels. To replace them, add --force.")
+    if not path.exists():
+        check_hides_no_labels({image: path}, "Leave out -save_labels.")
+    is_the_same = result_if(lambda earlier: earlier.read_bytes().split() == text.encode().split())
+    output = Output(
+        path, force, "It holds other labels. To replace them, add --force.", is_the_same
+    )
     prepare_folder(path.parent)
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    output.write(text)
 
 
 def _show(windows: Windows, pixels: Pixels) -> None:

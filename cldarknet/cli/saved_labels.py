@@ -1,0 +1,103 @@
+"""Saving predictions as labels, which must not hide true ones or change what they mean."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cldarknet.detect.recording import Destination
+from cldarknet.errors import CldarknetError, file_errors
+from cldarknet.formats.labels import label_files, reads_labels_from
+from cldarknet.formats.marks import read_mark
+from cldarknet.formats.names import read_names
+from cldarknet.formats.output import Kind, Output, choose_another, prepare_folder
+from cldarknet.media.source import Source, Still
+from cldarknet.media.sources import is_picture
+from cldarknet.train.other_labels import unread_labels
+
+_NAMES_FILE = "classes.names"
+_FRAME = "[0-9]" * 6
+
+
+def prepare_labels(destinations: Mapping[Source, Destination], names: Sequence[str]) -> None:
+    """Refuse, before anything is written; or make the folders, with the classes' `names`."""
+    places = {source: to.labels for source, to in destinations.items() if to.labels}
+    force, advice = any(to.force for to in destinations.values()), choose_another("--output")
+    files = {path: source.path for source, path in places.items() if isinstance(source, Still)}
+    frame_folders = [path for path in places.values() if path not in files]
+    for path in (*files, *(one for folder in frame_folders for one in _files_in(folder))):
+        Output(path, force, advice)
+    check_hides_no_labels(_pictures_served(files), "Choose another --output.")
+    folders = dict.fromkeys((*(path.parent for path in files), *frame_folders))
+    names_files = [_names_file(folder, names, force) for folder in folders]
+    for folder in folders:
+        prepare_folder(folder)
+    for folder in frame_folders:
+        _remove_frames(folder)  # only --force gets here with any
+    for file in filter(None, names_files):
+        file.write("".join(f"{name}\n" for name in names))
+
+
+def check_hides_no_labels(new_files: Mapping[Path, Path], advice: str) -> None:
+    """`new_files` gives each picture's. Replacing is a matter for --force, but hiding is not."""
+    unlabelled = []
+    for picture, path in new_files.items():
+        earlier = label_files(picture)
+        unlabelled += [] if earlier else [picture]
+        if other := next((one for one in earlier if one.resolve() != path.resolve()), None):
+            raise CldarknetError(f"{path} would hide the labels in {other}. {advice}")
+    for picture, other in unread_labels(unlabelled).items():
+        raise CldarknetError(f"{new_files[picture]} would hide the labels in {other}. {advice}")
+
+
+def _pictures_served(files: Mapping[Path, Path | None]) -> dict[Path, Path]:
+    """The pictures for which training would read these files: their sources, or namesakes."""
+    namesakes = defaultdict(list)
+    for folder in {path.parent for path in files}:
+        for picture in filter(is_picture, _files_in(folder)):
+            namesakes[picture.with_suffix(".txt")].append(picture)
+    served = {one: path for path, one in files.items() if one and reads_labels_from(one, path)}
+    for path in files:
+        served |= {one: path for one in namesakes[path] if not _has_mark(one)}
+    return served
+
+
+def _names_file(folder: Path, names: Sequence[str], force: bool) -> Output | None:
+    """None if the folder says what the classes are already, or the model does not know."""
+    if list(names) == [str(number) for number in range(len(names))]:
+        return None
+    earlier = [p for p in _files_in(folder) if p.suffix == ".names" or p.name == "classes.txt"]
+    differing = [path for path in earlier if not _holds(path, names)]
+    if differing and not force:
+        raise CldarknetError(
+            f"{differing[0]} has other classes than the model, so the new labels would be misread. "
+            "Choose another --output, or add --force."
+        )
+    if earlier and not differing:
+        return None
+    return Output(folder / _NAMES_FILE, force, choose_another("--output"))
+
+
+def _holds(path: Path, names: Sequence[str]) -> bool:
+    try:
+        return read_names(path) == list(names)
+    except CldarknetError:
+        return False
+
+
+def _remove_frames(folder: Path) -> None:
+    with file_errors("clear", folder):
+        for label in folder.glob(f"{_FRAME}.txt"):
+            label.unlink()
+        for picture in folder.glob(f"{_FRAME}.jpg"):
+            if (origin := read_mark(picture)) and origin.kind == Kind.FRAME:
+                picture.unlink()
+
+
+def _has_mark(picture: Path) -> bool:
+    with file_errors("read", picture):
+        return read_mark(picture) is not None
+
+
+def _files_in(folder: Path) -> list[Path]:
+    with file_errors("read", folder):
+        return sorted(filter(Path.is_file, folder.iterdir())) if folder.is_dir() else []

@@ -1,0 +1,98 @@
+"""A run's metrics.csv and chart.png, whose names other runs in the folder want too."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from cldarknet.errors import file_errors, logger
+from cldarknet.formats.marks import Drawing, hash_text, read_mark
+from cldarknet.formats.output import Origin, Output, is_in_use, numbered, result_if
+from cldarknet.train.checkpoints import Checkpoints, History, Row
+from cldarknet.train.plots import plot_training
+
+log = logger(__name__)
+
+_HEADING = "step,loss,rate,map50\n"
+_ROW = re.compile(r"\d+(,[-+.e\d]*){3}")
+
+
+class Reports:
+    """Another network's finished ones are first copied under its name.
+
+    Any other file of their names is kept, and ours then take our own network's.
+    """
+
+    def __init__(self, files: Checkpoints, force: bool) -> None:
+        table, chart = files.folder / "metrics.csv", files.folder / "chart.png"
+        with file_errors("read", files.folder):
+            copied = _copy_others(files, table, chart)
+            self._rows = _table(files.stored_rows())
+        source = partial(hash_text, files.name)
+        self._table = Output(
+            table, force or table in copied, "", result_if(self._is_own), None, _names(files, table)
+        )
+        self._chart = Drawing(
+            chart, force or chart in copied, "", source, other_names=_names(files, chart)
+        )
+        for file in (self._table, self._chart):
+            if file.passed_over:
+                log.warning(f"{file.passed_over}, and is kept. This run's is {file.path}.")
+
+    def save_metrics(self, history: History) -> None:
+        self._rows = _table(history.rows)
+        self._table.write(self._rows, hold=True)
+
+    def save_chart(self, history: History, score_name: str) -> None:
+        plot_training(self._chart, history, score_name)
+
+    def close(self) -> None:
+        self._table.close()
+
+    def _is_own(self, path: Path) -> bool:
+        return _continues(path, self._rows)
+
+
+def _copy_others(files: Checkpoints, table: Path, chart: Path) -> list[Path]:
+    """Return those that are safe in a copy."""
+    copied: list[Path] = []
+    if table.is_file() and is_in_use(table):
+        return copied
+    for other in files.neighbours():
+        if table.is_file() and _continues(table, _table(other.stored_rows())):
+            content = table.read_bytes()
+            is_earlier = result_if(partial(_starts, content))
+            names = _names(other, table)
+            Output(next(names), False, "", is_earlier, None, names).write(content)
+            copied.append(table)
+        if chart.is_file() and read_mark(chart) == Origin(source=hash_text(other.name)):
+            names, source = _names(other, chart), partial(hash_text, other.name)
+            Drawing(next(names), False, "", source, other_names=names).write(chart.read_bytes())
+            copied.append(chart)
+    return copied
+
+
+def _names(files: Checkpoints, usual: Path) -> Iterator[Path]:
+    own = usual.with_name(f"{files.name}_{usual.name}")
+    return itertools.chain([own], numbered(own))
+
+
+def _continues(path: Path, table: str) -> bool:
+    """It is written before the resume state, so a kill can leave it with further steps."""
+    text = path.read_text("utf-8", "replace")
+    if table == _HEADING or not text.startswith(table):
+        return False
+    return all(_ROW.fullmatch(line) for line in text.removeprefix(table).splitlines())
+
+
+def _starts(content: bytes, path: Path) -> bool:
+    return content.startswith(path.read_bytes())
+
+
+def _table(rows: Sequence[Row]) -> str:
+    return _HEADING + "".join(
+        f"{step},{loss:.6g},{rate:.6g},{'' if math.isnan(score) else f'{score:.6f}'}\n"
+        for step, loss, rate, score in rows
+    )
