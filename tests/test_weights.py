@@ -1,15 +1,19 @@
 """Reading and writing .weights files, and refusing wrong ones."""
 
+import shutil
 import struct
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from commands import MODEL, run
 from support import cfg_text, write_model
 
-from cldarknet import CldarknetError, Network
-from cldarknet.formats.weights import read_weights, write_weights
+from cldarknet import CldarknetError, Network, darknet, dnn
+from cldarknet.formats.weights import Weights, read_weights, write_weights
 from cldarknet.network.architecture import Architecture
+from cldarknet.resources import SAMPLE_PHOTO
+from cldarknet.train.start import starting_weights, warn_if_frozen_unlearned
 
 
 @pytest.mark.parametrize(
@@ -54,12 +58,150 @@ DAMAGE = {
 }
 
 
-def test_unfinished_download_draws_a_warning(tiny_model, caplog):
+def zeroed(path, start, end=None):
+    content = bytearray(path.read_bytes())
+    content[start:end] = bytes(len(content[start:end]))
+    path.write_bytes(content)
+
+
+def edit(files, change, seen=0):
+    """Call `change` with the arrays by layer and name, and save them."""
+    cfg, path = files
+    arrays = read_weights(path, Architecture(cfg).specs).arrays
+    change({(spec.layer, spec.name): values for spec, values in arrays.items()})
+    write_weights(path, Weights(arrays, seen))
+    return arrays
+
+
+@pytest.fixture
+def wide(tmp_path):
+    normal = "conv filters=160 batch_normalize=1"
+    return write_model(tmp_path, cfg_text(f"{normal} size=3 | {normal} | conv filters=18"))
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.5, 0.9, 0.99, 0.9995])
+def test_a_tail_of_zeros_is_refused(wide, share):
+    cfg, weights = wide
+    zeroed(weights, 20 + int(share * weights.stat().st_size))
+    with pytest.raises(CldarknetError, match=r"net\.weights has .* zeros .* did not finish"):
+        read_weights(weights, Architecture(cfg).specs)
+
+
+@pytest.mark.parametrize("hole", [(0, 4096), (4096, 8192), (40960, 65536), (160_000, 160_512)])
+def test_a_hole_of_zeros_is_refused(wide, hole):
+    cfg, weights = wide
+    zeroed(weights, *hole)
+    with pytest.raises(CldarknetError, match=r"net\.weights .*zeros"):
+        read_weights(weights, Architecture(cfg).specs)
+
+
+def test_a_trained_last_layer_of_zeros_is_refused(wide):
+    edit(wide, lambda arrays: arrays[2, "weights"].fill(0), seen=64)
+    with pytest.raises(CldarknetError, match="11,520 bytes of zeros"):
+        read_weights(wide[1], Architecture(wide[0]).specs)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9, 0.99, 0.999])
+def test_a_published_file_with_a_tail_of_zeros(shared, tmp_path, share):
+    cfg, whole = (shared(f"models/yolo-fastest-1.1.{kind}") for kind in ("cfg", "weights"))
+    cut = shutil.copyfile(whole, tmp_path / "cut.weights")
+    zeroed(cut, int(share * cut.stat().st_size))
+    assert str(cut) in run("detect", str(cfg), str(cut), str(SAMPLE_PHOTO), status=1).stderr
+
+
+def test_every_reader_refuses_a_tail_of_zeros(tiny_model, workplace):
     cfg, weights = tiny_model
-    good = weights.read_bytes()
-    weights.write_bytes(good[:3000].ljust(len(good), b"\0"))
-    Network(cfg, weights)
-    assert "the weights of layer 5 [convolutional] are all zero" in caplog.text
+    zeroed(weights, 7000)
+    for read in (
+        Network,
+        dnn.readNet,
+        darknet.load_net,
+        lambda cfg, weights: starting_weights(Architecture(cfg), weights, 0),
+    ):
+        with pytest.raises(CldarknetError, match="did not finish"):
+            read(cfg, weights)
+    assert "did not finish" in run("partial", *MODEL, "out.conv.1", "1", status=1).stderr
+
+
+def prune_filters(arrays):
+    for layer, filters in ((0, np.s_[20:150]), (1, np.s_[-30:]), (2, np.s_[-5:])):
+        for (owner, _), values in arrays.items():
+            if owner == layer:
+                values[filters] = 0
+
+
+def prune_inputs_and_filters(arrays):
+    for layer in (1, 2):
+        arrays[layer, "weights"][:, 25:] = 0
+        arrays[layer, "weights"][1::7] = 0
+
+
+def prune_small_weights(arrays):
+    for layer, share in enumerate((0.5, 0.99, 0.9)):
+        values = arrays[layer, "weights"]
+        values[np.abs(values) < np.quantile(np.abs(values), share)] = 0
+
+
+def start_afresh(arrays):
+    for (layer, name), values in arrays.items():
+        if layer == 2 or name in ("biases", "rolling_mean", "rolling_variance"):
+            values.fill(0)
+
+
+def make_by_hand(arrays):
+    for (_, name), values in arrays.items():
+        values.fill(name in ("scales", "rolling_variance"))
+    arrays[0, "weights"][:, :, 1, 1] = 1 / 8
+    arrays[1, "weights"].fill(1)
+    arrays[2, "weights"][4, 0] = 20
+
+
+def slim_scales(arrays):
+    arrays[1, "scales"][10:150] = 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        prune_filters,
+        prune_inputs_and_filters,
+        prune_small_weights,
+        start_afresh,
+        make_by_hand,
+        slim_scales,
+    ],
+)
+def test_a_models_own_zeros_load(wide, caplog, change):
+    saved = edit(wide, change)
+    loaded = read_weights(wide[1], Architecture(wide[0]).specs).arrays
+    assert all(np.array_equal(loaded[spec], saved[spec]) for spec in saved)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("variance", [-7e-44, -5e-6])
+def test_a_vanishing_negative_variance_counts_as_zero(tiny_model, variance):
+    x, outputs = np.ones((1, 3, 32, 64), np.float32), []
+    for value in (0, variance):
+        edit(tiny_model, lambda arrays, value=value: arrays[0, "rolling_variance"].put(3, value))
+        net = dnn.readNet(*tiny_model)  # whose epsilon is 1e-6
+        net.setInput(x)
+        outputs.append((Network(*tiny_model).forward(x)[0], net.forward("bn_0")))
+    for expected, actual in zip(*outputs, strict=True):
+        assert np.isfinite(actual).all()
+        assert np.array_equal(actual, expected)
+
+
+def test_a_clearly_negative_variance_is_refused(tiny_model):
+    edit(tiny_model, lambda arrays: arrays[0, "rolling_variance"].put(3, -2e-5))
+    with pytest.raises(CldarknetError, match=r"rolling_variance of layer 0 .* is negative"):
+        Network(*tiny_model)
+
+
+def test_a_frozen_layer_that_has_learnt_nothing_keeps_its_input_in_size(wide):
+    arrays, _ = starting_weights(Architecture(wide[0]), None, 0)
+    warn_if_frozen_unlearned(arrays, 1)
+    variances = [set(arrays[spec]) for spec in arrays if spec.name == "rolling_variance"]
+    assert variances == [{1}, {0}]
 
 
 @pytest.mark.parametrize("message", DAMAGE)

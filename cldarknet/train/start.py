@@ -56,11 +56,15 @@ def stored_arrays(architecture: Architecture, path: StrPath) -> Mapping[ArraySpe
 
 
 def warn_if_frozen_unlearned(arrays: Mapping[ArraySpec, Floats], frozen_below: int) -> None:
+    """Their variances also become 1: frozen at 0, each would multiply its input by 316."""
     variances = (spec for spec in arrays if spec.name == "rolling_variance")
-    if layers := [s.layer for s in variances if s.layer < frozen_below and not arrays[s].any()]:
+    unlearned = [spec for spec in variances if spec.layer < frozen_below and not arrays[spec].any()]
+    for spec in unlearned:
+        arrays[spec].fill(1)
+    if unlearned:
         log.warning(
-            f"stopbackward freezes layer {layers[0]}, which has learned nothing and multiplies its "
-            "input by 316. Start from trained weights, or remove stopbackward."
+            f"stopbackward freezes layer {unlearned[0].layer}, which has learned nothing. Start "
+            "from trained weights, or remove stopbackward."
         )
 
 
