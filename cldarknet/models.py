@@ -1,14 +1,18 @@
 """Models by name: the built-in one, and published ones whose weights are downloaded once."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from cldarknet.downloads import fetch, model_folder
-from cldarknet.errors import CldarknetError, did_you_mean, file_errors
+from cldarknet.errors import CldarknetError, StrPath, did_you_mean, file_errors
 from cldarknet.resources import CFGS, WEIGHTS
+
+COCO_NAMES = CFGS / "coco.names"
 
 _ALEXEYAB = "https://github.com/AlexeyAB/darknet/releases/download"
 _PJREDDIE = ("https://data.pjreddie.com/files", "https://pjreddie.com/media/files")
+_HANK_AI = "https://github.com/hank-ai/darknet/releases/download/v2.0"
 _DARKNET_ROS = "https://github.com/leggedrobotics/darknet_ros/releases/download/1.1.4"
 
 
@@ -46,7 +50,7 @@ class Published(Model):
 
     @property
     def names(self) -> Path:
-        return CFGS / "coco.names"
+        return COCO_NAMES
 
     @property
     def weights(self) -> Path:
@@ -73,7 +77,7 @@ PUBLISHED = {
         Published(
             "yolov3-tiny",
             "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
-            _PJREDDIE,
+            (*_PJREDDIE, _HANK_AI),
         ),
         Published(
             "yolov4",
@@ -93,6 +97,19 @@ PUBLISHED = {
     )
 }
 MODELS: dict[str, Model] = {BUILT_IN.name: BUILT_IN, **PUBLISHED}
+
+
+def model_with_weights(path: StrPath) -> Model | None:
+    """The model whose own weights this file holds, whatever it is called."""
+    digest = _sha256(path)
+    if digest == _sha256(BUILT_IN.weights):
+        return BUILT_IN
+    return next((model for model in PUBLISHED.values() if model.sha256 == digest), None)
+
+
+def _sha256(path: StrPath) -> str:
+    with file_errors("read", path):
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
 def find_model(name: object) -> Model:

@@ -45,16 +45,6 @@ def test_a_mistyped_model_is_not_replaced_by_it():
     assert not result.stdout
 
 
-@pytest.mark.parametrize("is_reversed", [False, True])
-def test_map_notices_another_order_of_classes(is_reversed):
-    shutil.copy(PHOTO, "a.jpg")
-    Path("a.txt").write_text("14 .44 .51 .61 .92")
-    Path("valid.txt").write_text("a.jpg")
-    Path("set.names").write_text("\n".join(sorted(Detector().names, reverse=is_reversed)).title())
-    Path("set.data").write_text("classes=20\nvalid=valid.txt\nnames=set.names")
-    assert ("matched by number" in run("map", "set.data", "--no-save").stderr) == is_reversed
-
-
 def test_weights_alone_do_not_mean_the_built_in_cfg():
     assert "--cfg is missing" in run("detect", str(BUILT_IN.weights), PHOTO, status=2).stderr
     with pytest.raises(CldarknetError, match="both cfg= and weights="):

@@ -11,7 +11,7 @@ from PIL import Image
 from reference.detection import resize
 from support import cfg_text, random_pixels, write_model
 
-from cldarknet import Classifier, CldarknetError, Network
+from cldarknet import Classifier, CldarknetError, Network, darknet
 from tools.clips import write_clip
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -65,9 +65,38 @@ def test_batches_threads_and_every_kind_of_image_agree():
     assert classifier.batch([]) == []
 
 
-def test_errors(caplog):
-    assert make(names=[*NAMES, "gnu"]).names == NAMES
-    assert "has 7 names, but kinds.cfg has 6 classes" in caplog.text
+def test_a_surplus_name_is_an_error():
+    with pytest.raises(CldarknetError, match=r"has 7 names, but kinds\.cfg has 6 classes"):
+        make(names=["background", *NAMES])
+    Path("kinds.list").write_text("\n".join(["background", *NAMES]), encoding="utf-8")
+    Image.fromarray(random_pixels(8, 8)).save("a.png")
+    commands = [("classify", *FILES)]
+    for number, keys in enumerate(["names=kinds.list", "classes=6\nlabels=n\nnames=kinds.list"]):
+        Path("n").write_text("\n".join(NAMES), encoding="utf-8")
+        Path(data := f"{number}.data").write_text(keys)
+        commands.append(("classifier", "predict", data, *FILES[:2]))
+        with pytest.raises(CldarknetError, match=r"7 names, but .* has 6 classes"):
+            darknet.load_network(FILES[0], data, FILES[1])
+    for command in commands:
+        assert "7 names, but kinds.cfg has 6" in run(*command, "a.png", status=1).stderr
+
+
+def test_darknets_imagenet_lists_fit_a_thousand_classes():
+    write_model(Path(), cfg_text(LAYERS.replace("=6", "=1000"), 8, 8, 3), "kinds")
+    names = [f"n{number:05}" for number in range(21_842)]
+    Path("kinds.list").write_text("\n".join(names))
+    Path("kinds.data").write_text("classes=1000\nlabels=kinds.list\nnames=kinds.list")
+    Image.fromarray(random_pixels(8, 8)).save("a.png")
+    classifier = Classifier(cfg=FILES[0], weights=FILES[1], names=FILES[2])
+    assert classifier.names == names[:1000]
+    assert darknet.load_network(FILES[0], "kinds.data", FILES[1])[1] == names[:1000]
+    for command in (("classify", *FILES), ("classifier", "predict", "kinds.data", *FILES[:2])):
+        result = run(*command, "a.png")
+        assert classifier("a.png").labels[0] in result.stdout
+        assert "Warning" not in result.stderr
+
+
+def test_errors():
     with pytest.raises(CldarknetError, match="has 5 names"):
         make(names=NAMES[1:])
     with pytest.raises(CldarknetError, match="top is a whole number"):

@@ -83,6 +83,12 @@ def test_download_then_detect_by_name(server, tmp_path, monkeypatch):
     assert set(detector(random_pixels(50, 50)).labels) <= set(detector.names)
 
 
+def test_each_model_with_a_pjreddie_address_has_another_host():
+    """That host is reported to refuse some clients."""
+    for model in PUBLISHED.values():
+        assert any("pjreddie" not in folder for folder in model.folders), model.name
+
+
 def test_checksums_are_the_published_ones(shared):
     rows = shared("models/published.md").read_text().splitlines()
     for name, model in PUBLISHED.items():

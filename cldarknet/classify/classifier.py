@@ -47,7 +47,7 @@ class Classifier:
     ) -> None:
         check_precision(precision)
         architecture = Architecture(cfg, size)
-        self._names = class_labels(names, count_outputs(architecture), cfg, may_have_more=True)
+        self._names = class_labels(names, count_outputs(architecture), cfg)
         graph = architecture.load(weights)
         self._scorer = Scorer(graph, select_device(device), Options(precision=precision))
 

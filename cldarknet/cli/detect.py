@@ -13,6 +13,7 @@ from cldarknet.detect.detector import Detector, search_with
 from cldarknet.detect.search import Search
 from cldarknet.display import tracked
 from cldarknet.errors import did_you_mean
+from cldarknet.formats.classes import meaning
 from cldarknet.runtime.devices import DeviceSpec
 
 
@@ -97,12 +98,18 @@ def _check_complete(given: Arguments) -> None:
 
 
 def _class_ids(classes: str, names: Sequence[str]) -> list[int]:
-    ids, folded = [], [name.casefold() for name in names]
-    for word in filter(None, (word.strip().casefold() for word in classes.split(","))):
-        by_name = [number for number, name in enumerate(folded) if name == word]
+    ids = []
+    for word in filter(None, map(str.strip, classes.split(","))):
+        by_name = [number for number, name in enumerate(names) if meaning(name) == meaning(word)]
+        # A model may have both `a` and `A`, or `sofa` and `couch`.
+        by_name = [number for number in by_name if names[number] == word] or by_name
         by_number = [number for number in range(len(names)) if str(number) == word]
         if not by_name and not by_number:
-            hint = " Give --names to use names." if names[0] == "0" else did_you_mean(word, names)
+            hint = (
+                " Give --names to use names."
+                if names[0] == "0"
+                else did_you_mean(word.lower(), names)
+            )
             raise click.UsageError(f"the model has no class {word!r}.{hint}")
         ids += by_name or by_number
     if not ids:

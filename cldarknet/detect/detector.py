@@ -11,7 +11,8 @@ from cldarknet.detect.network_search import NetworkSearch
 from cldarknet.detect.pipeline import Pipeline
 from cldarknet.detect.streaming import Frame, Selection, frames_of
 from cldarknet.detect.tracking import WEAKEST
-from cldarknet.errors import CldarknetError, StrPath, logger
+from cldarknet.errors import CldarknetError, StrPath
+from cldarknet.formats.classes import numbered, one_for_each
 from cldarknet.formats.names import read_names
 from cldarknet.kernels.pictures import Picture, Settings
 from cldarknet.media.images import AnyImage, as_pixels
@@ -21,8 +22,6 @@ from cldarknet.network.arguments import check_count, check_number, check_precisi
 from cldarknet.network.executor import Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.devices import DeviceSpec, select_device
-
-log = logger(__name__)
 
 Names = StrPath | Sequence[str] | Mapping[int, str] | None
 
@@ -203,12 +202,9 @@ def count_classes(architecture: Architecture) -> int:
     return first.classes
 
 
-def class_labels(
-    names: Names, classes: int, cfg: StrPath, may_have_more: bool = False
-) -> list[str]:
-    """Darknet's ImageNet lists have more names than its classifiers have classes."""
+def class_labels(names: Names, classes: int, cfg: StrPath) -> list[str]:
     if names is None:
-        return [str(number) for number in range(classes)]
+        return numbered(classes)
     if isinstance(names, str | os.PathLike):
         source, labels = str(names), read_names(names)
     elif isinstance(names, Mapping) and set(names) == set(range(len(names))):
@@ -217,9 +213,4 @@ def class_labels(
         source, labels = "the list", [str(name) for name in names]
     else:
         raise CldarknetError("names is a file, a list, or a mapping from every class's number.")
-    counts = f"{source} has {len(labels)} names, but {cfg} has {classes} classes."
-    if may_have_more and len(labels) > classes:
-        log.warning(f"{counts} The first are used.")
-    elif len(labels) != classes:
-        raise CldarknetError(counts)
-    return labels[:classes]
+    return one_for_each(labels, classes, source, cfg)

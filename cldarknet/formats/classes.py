@@ -1,0 +1,65 @@
+"""Which class a name means, and how many names a network takes."""
+
+import re
+import unicodedata
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from cldarknet.errors import CldarknetError
+
+# PASCAL VOC's words, which Darknet's coco.names also has, and other usual ones, with COCO's own.
+_SPELLINGS = {
+    "aeroplane": "airplane",
+    "plane": "airplane",
+    "motorbike": "motorcycle",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+    "television": "tv",
+    "doughnut": "donut",
+    "fridge": "refrigerator",
+    "hairdryer": "hairdrier",
+    "mobilephone": "cellphone",
+}
+_IMAGENET = 21_842, 1000  # Darknet's lists start with the classes of its classifiers
+
+
+def meaning(name: str) -> str:
+    """The same text for every spelling of a name."""
+    plain = _plain(name)
+    return _SPELLINGS.get(plain, plain)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_/-]", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def partners(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:
+    """From places in `names` to those of the same classes in `others`, each at most once.
+
+    The nearest spelling goes first, since a list may have both `a` and `A`, or `sofa` and `couch`.
+    """
+    pairs: dict[int, int] = {}
+    for key in (str, _plain, meaning):
+        taken, free = set(pairs.values()), defaultdict[str, deque[int]](deque)
+        for place, name in enumerate(others):
+            if place not in taken:
+                free[key(name)].append(place)
+        for place, name in enumerate(names):
+            if place not in pairs and free[key(name)]:
+                pairs[place] = free[key(name)].popleft()
+    return pairs
+
+
+def numbered(classes: int) -> list[str]:
+    """The labels of classes that have no names."""
+    return [str(number) for number in range(classes)]
+
+
+def one_for_each(names: Sequence[str], classes: int, source: object, owner: object) -> list[str]:
+    """A name too many, such as `background`, would move every label after it."""
+    if len(names) != classes and (len(names), classes) != _IMAGENET:
+        raise CldarknetError(
+            f"{source} has {len(names)} names, but {owner} has {classes} classes. "
+            "Give one name for each class, in their order."
+        )
+    return list(names[:classes])
