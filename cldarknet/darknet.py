@@ -29,8 +29,17 @@ from cldarknet.compat.darknet_images import (
     make_image,
     rgbgr_image,
 )
+from cldarknet.compat.darknet_messages import (
+    set_output_stream,
+    set_trace,
+    set_verbose,
+    show_version_info,
+)
 from cldarknet.compat.darknet_network import (
     METADATA,
+    add_skipped_class,
+    clear_skipped_classes,
+    del_skipped_class,
     detect_image,
     free_network_ptr,
     get_network_boxes,
@@ -38,6 +47,7 @@ from cldarknet.compat.darknet_network import (
     load_net,
     load_net_custom,
     load_network,
+    network_dimensions,
     network_height,
     network_predict_batch,
     network_width,
@@ -54,14 +64,17 @@ __all__ = [
     "IMAGE",
     "METADATA",
     "POINTER",
+    "add_skipped_class",
     "bbox2points",
     "byref",
     "c_char_p",
     "c_float",
     "c_int",
     "class_colors",
+    "clear_skipped_classes",
     "copy_image_from_bytes",
     "decode_detection",
+    "del_skipped_class",
     "detect_image",
     "do_nms_obj",
     "do_nms_sort",
@@ -78,6 +91,7 @@ __all__ = [
     "load_net_custom",
     "load_network",
     "make_image",
+    "network_dimensions",
     "network_height",
     "network_predict",
     "network_predict_batch",
@@ -92,6 +106,12 @@ __all__ = [
     "remove_negatives_faster",
     "rgbgr_image",
     "set_gpu",
+    "set_gpu_index",
+    "set_output_stream",
+    "set_trace",
+    "set_verbose",
+    "show_version_info",
 ]
 
 network_predict = predict
+set_gpu_index = set_gpu

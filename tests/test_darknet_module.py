@@ -12,7 +12,7 @@ from support import assert_close, assert_same_boxes, cfg_text, random_pixels, wr
 from test_goldens import listed_rows
 from test_onnx import HEADS
 
-from cldarknet import CldarknetError, Detector, Network, darknet
+from cldarknet import CldarknetError, Detector, Network, __version__, darknet
 from cldarknet.compat import darknet_network
 from cldarknet.media.images import read_image
 from cldarknet.resources import SAMPLE_PHOTO
@@ -121,6 +121,91 @@ def test_a_batch(loaded):
         assert found
         assert_same_boxes(rows_of(found, names), rows_of(alone, names), 1e-3)
     darknet.free_batch_detections(pairs, 3)
+
+
+def float_pointer(array):
+    return array.ctypes.data_as(darknet.POINTER(darknet.c_float))
+
+
+def batch_of(pictures, stated):
+    """As in Darknet's example, only the IMAGE outlives this call."""
+    planes = np.ascontiguousarray(np.transpose(pictures, (0, 3, 1, 2)), np.float32) / 255
+    return darknet.IMAGE(*stated, 3, float_pointer(planes))
+
+
+@pytest.mark.parametrize("stated", [(32, 16), (64, 32), (768, 576)])
+def test_a_batch_is_read_at_the_networks_size(loaded, stated):
+    network, names, colors = loaded
+    pictures = [random_pixels(64, 32, seed) for seed in range(3)]
+    batch = batch_of(pictures, stated)
+    litter = [np.full((3, 3, 32, 64), np.nan, np.float32) for _ in range(9)]  # in any freed memory
+    pairs = darknet.network_predict_batch(network, batch, 3, *stated, 0.2, 0.5, None, 0, 0)
+    del litter
+    for pair, pixels in zip(pairs, pictures, strict=True):
+        found = darknet.remove_negatives(pair.dets, names, pair.num)
+        alone = rows_of(darknet.detect_image(network, names, image_of(pixels), 0.2, nms=0), names)
+        alone[:, 2:] *= np.tile(np.divide(stated, (64, 32)), 2)
+        assert_same_boxes(rows_of(darknet.decode_detection(found), names), alone, 1e-3)
+        darknet.do_nms_obj(pair.dets, pair.num, len(names), 0.45)
+        found = darknet.remove_negatives(pair.dets, names, pair.num)
+        assert darknet.draw_boxes(found, np.zeros((*stated[::-1], 3), np.uint8), colors).any()
+
+
+def test_no_call_goes_past_the_end_of_a_buffer(loaded):
+    network, names, _ = loaded
+    small, floats = darknet.make_image(2, 2, 3), (darknet.c_float * 12)()
+    pointers = (
+        small.data,
+        float_pointer(np.zeros(12, np.float32)),
+        ctypes.cast(floats, darknet.POINTER(darknet.c_float)),
+    )
+    calls = [(darknet.predict, network, pointer) for pointer in pointers]
+    for image in (darknet.IMAGE(64, 32, 3, data) for data in (floats, *pointers)):
+        calls += [
+            (darknet.detect_image, network, names, image),
+            (darknet.rgbgr_image, image),
+            (darknet.copy_image_from_bytes, image, bytes(64 * 32 * 3)),
+            (darknet.network_predict_batch, network, image, 1, 64, 32, 0.2, 0.5, None, 0, 0),
+        ]
+    for data in (ctypes.create_string_buffer(48), float_pointer(np.zeros(12, np.float32))):
+        calls.append((darknet.copy_image_from_bytes, darknet.make_image(9, 9, 3), data))
+    for call, *arguments in calls:
+        with pytest.raises(CldarknetError, match=r"the buffer that was given has 48\."):
+            call(*arguments)
+    (pair,) = darknet.network_predict_batch(network, image_of(PIXELS), 1, 1, 1, 0.2, 0, None, 0, 0)
+    with pytest.raises(CldarknetError, match=f"a list of {pair.num + 1} detections"):
+        darknet.do_nms_obj(pair.dets, pair.num + 1, 3, 0.45)
+
+
+def test_a_surplus_name_is_an_error(loaded):
+    network, names, _ = loaded
+    with pytest.raises(CldarknetError, match="4 names were given, but the network has 3"):
+        darknet.detect_image(network, ["background", *names], image_of(PIXELS))
+    found = darknet.detect_image(network, [*names, ""], image_of(PIXELS), 0.05)
+    assert found == darknet.detect_image(network, names, image_of(PIXELS), 0.05) != []
+
+
+def test_the_calls_of_hank_ais_darknet(workplace, capsys):
+    darknet.set_verbose(True)
+    darknet.show_version_info()
+    network = darknet.load_net_custom(b"net.cfg", b"net.weights", 0, 1)
+    darknet.set_verbose(False)
+    darknet.load_net(b"net.cfg", b"net.weights", 0)
+    first, *_, last = (said := capsys.readouterr().out).splitlines()
+    assert (first, said.count("Loaded")) == (f"cldarknet {__version__}", 1)
+    assert last.startswith("Loaded net.cfg, 7 layers")
+    assert darknet.network_dimensions(network) == (64, 32, 3)
+
+    every = darknet.detect_image(network, "abc", image_of(PIXELS), 0.05)
+    darknet.add_skipped_class(network, "abc".index(every[0][0]))
+    others = [one for one in every if one[0] != every[0][0]]
+    assert darknet.detect_image(network, "abc", image_of(PIXELS), 0.05) == others != []
+    darknet.clear_skipped_classes(network)
+    assert darknet.detect_image(network, "abc", image_of(PIXELS), 0.05) == every
+
+    images = [darknet.load_image(SAMPLE_PHOTO, 9, 9, channels) for channels in (3, 1)]
+    colour, grey = map(planes_of, images)
+    assert_close([grey[0]], [0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2]], 0.01)
 
 
 def test_whole_boxes_and_best_classes(loaded):

@@ -21,6 +21,7 @@ TOLERANCE = 1e-4
 SCRIPTS = ["row_by_row", "whole_arrays", "detection_model"]
 FRAME = random_pixels(150, 110)
 CONV = "convolutional filters=8 size=1"
+CROP = "crop crop_width=12 crop_height=12"
 ANCHOR = "classes=3 num=1 anchors=5,4"
 BEYOND_OPENCV = ["Gaussian_yolov3_BDD", "resnet50", "yolov1-tiny"]
 
@@ -126,6 +127,28 @@ def test_what_opencv_does_to_scores(tmp_path, caplog, head):
     models = [module.DetectionModel(net) for module, net in zip((dnn, cv2.dnn), nets, strict=True)]
     compare(models, "setInputParams", 1 / 255, (10, 6))
     assert len(compare(models, "detect", FRAME, 0.1)[0])
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        f"{CROP} | {CONV} activation=leaky | maxpool size=2 stride=2",
+        f"{CROP} noadjust=1 | {CONV} activation=leaky",
+        f"{CROP} | {CROP} | {CONV} activation=linear | yolo {ANCHOR} mask=0",
+    ],
+)
+def test_the_layers_after_a_crop_have_opencvs_numbers(tmp_path, layers):
+    nets = both_nets(*write_model(tmp_path, cfg_text(layers, 16, 16, 3)), blob_of(16, 16))
+    names = compare(nets, "getLayerNames")
+    compare(nets, "getUnconnectedOutLayers")
+    ours, theirs = ([net.getLayer(net.getLayerId(name)).type for name in names] for net in nets)
+    assert ours == theirs
+
+
+def test_a_crop_is_cut_and_then_adjusted(tmp_path):
+    nets = both_nets(*write_model(tmp_path, cfg_text(CROP, 16, 16, 3)), blob_of(16, 16))
+    cut, adjusted = compare(nets, "forward", ["crop_0", "adjust_crop_1"])
+    assert_close([adjusted], [2 * cut - 1])
 
 
 def test_batch_norm_has_opencvs_epsilon(tmp_path):

@@ -205,8 +205,8 @@ def test_names_from_a_yaml_and_classes_in_several_options():
         (["detect", *MODEL, ""], 1, "name is empty"),
         (["detect", *MODEL, "a.png", "--output", "boxes.json"], 2, "use --json"),
         (["detect", *MODEL, "a.png", "--names", "obj.data"], 2, "--names takes class names"),
-        (["detector", "test", "a.data", *MODEL[::-1]], 2, "CFG takes a cfg, but net.weights is"),
-        (["classifier", "train", "net.cfg", "a.data"], 2, "DATA takes a data set's description"),
+        (["detector", "test", "a.txt", *MODEL[::-1]], 2, "CFG takes a cfg, but net.weights is"),
+        (["classifier", "train", "net.cfg", "a.txt"], 2, "DATA takes a data set's description"),
         (["init", "net.weights"], 1, "is not a folder"),
     ],
 )

@@ -50,7 +50,7 @@ def _harmless_usage_errors() -> Iterator[None]:
 
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if args and _ONE_DASH_FLAG.fullmatch(args[0]):
+        if args and args[0] not in ("-h", "--help", "--version"):
             args = command_first(args, _DARKNETS)
         if args[:1] == ["detect"] and any(
             map(_ONE_DASH_FLAG.fullmatch, takewhile("--".__ne__, args))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cldarknet.compat.darknet_images import FloatPointer, floats_at, pointer_to
+from cldarknet.compat.buffers import check_room
+from cldarknet.compat.darknet_images import FloatPointer, pointer_to
 from cldarknet.compat.suppression import Indices, suppress, suppress_by_class, survivors
 from cldarknet.errors import CldarknetError, printable
 from cldarknet.graph.tensors import Floats
@@ -50,6 +51,10 @@ def records_of(rows: Floats) -> Any:
 
 def scored_of(boxes: Floats, scores: Floats, class_names: Sequence[str]) -> list[Scored]:
     """One for each box and class with a score. Classes beyond the names are left out."""
+    # Scripts split a names file into lines, of which the last may be blank.
+    count = max((place + 1 for place, name in enumerate(class_names) if name), default=0)
+    if count > (classes := scores.shape[1]) > 0:
+        raise CldarknetError(f"{count} names were given, but the network has {classes} classes.")
     return [
         (class_names[k], float(scores[box, k]), tuple(boxes[box].tolist()))
         for box, k in np.argwhere(scores[:, : len(class_names)] > 0).tolist()
@@ -66,8 +71,9 @@ def do_nms_sort(dets: Any, total: int, classes: int, thresh: float) -> None:
 
 def do_nms_obj(dets: Any, total: int, classes: int, thresh: float) -> None:
     """The same for whole boxes, by objectness."""
+    boxes, _ = _tables(dets, total)
     objectness = np.array([dets[number].objectness for number in range(total)])
-    suppress(_tables(dets, total)[0], objectness, thresh)
+    suppress(boxes, objectness, thresh)
     for number in np.flatnonzero(objectness == 0).tolist():
         dets[number].objectness = 0
         _scores(dets[number])[:classes] = 0
@@ -89,7 +95,8 @@ def remove_negatives_faster(detections: Any, class_names: Sequence[str], num: in
     """Only each box's best class."""
     boxes, scores = _tables(detections, num)
     best = np.array([detections[number].best_class_idx for number in range(num)])
-    return scored_of(boxes, scores * (best[:, None] == np.arange(scores.shape[1])), class_names)
+    is_best = best[:, None] == np.arange(scores.shape[1])
+    return scored_of(boxes, np.where(is_best, scores, 0), class_names)
 
 
 def decode_detection(detections: Sequence[Scored]) -> list[Decoded]:
@@ -148,13 +155,14 @@ def draw_boxes(
 
 
 def _scores(record: DETECTION) -> Floats:
-    return floats_at(record.prob, (record.classes,))
+    return np.ctypeslib.as_array(record.prob, (record.classes,))
 
 
 def _tables(dets: Any, total: int) -> tuple[Floats, Floats]:
     """Copies of the boxes, and of [box][class] scores."""
     if not total:
         return np.zeros((0, 4), np.float32), np.zeros((0, 0), np.float32)
+    check_room(dets, total * ctypes.sizeof(DETECTION), f"a list of {total:,} detections")
     records = [dets[number] for number in range(total)]
     boxes = [np.frombuffer(record.bbox, np.float32) for record in records]
     return np.array(boxes), np.array([_scores(record) for record in records])

@@ -1,11 +1,13 @@
 """darknet.py's IMAGE: planes of floats from 0 to 1, which scripts may read and write."""
 
 import ctypes
+import math
 import os
 from typing import Any
 
 import numpy as np
 
+from cldarknet.compat.buffers import check_room
 from cldarknet.errors import CldarknetError, StrPath
 from cldarknet.graph.tensors import Floats
 from cldarknet.media.images import read_image
@@ -14,6 +16,8 @@ from cldarknet.network.arguments import check_count
 Filename = bytes | StrPath
 FloatPointer = ctypes.POINTER(ctypes.c_float)
 
+_LUMA = np.array([77, 150, 29], np.float32) / 256  # as Darknet's decoder has it
+
 
 class IMAGE(ctypes.Structure):
     _fields_ = (
@@ -21,15 +25,25 @@ class IMAGE(ctypes.Structure):
         ("data", FloatPointer),
     )
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A structure copies only the address, which would outlive the NumPy array behind it."""
+        super().__setattr__(name, value)
+        if name == "data":
+            super().__setattr__("_pointer", value)
+
 
 def make_image(w: int, h: int, c: int) -> IMAGE:
     sides = check_count("c", c), check_count("h", h), check_count("w", w)
     return _image_of(np.zeros(sides, np.float32))
 
 
-def load_image(filename: Filename, w: int = 0, h: int = 0) -> IMAGE:
-    """RGB. Without both sides, it keeps its own size."""
+def load_image(filename: Filename, w: int = 0, h: int = 0, channels: int = 3) -> IMAGE:
+    """RGB, or grey with one channel. Without both sides, it keeps its own size."""
+    if channels not in (0, 1, 3):
+        raise CldarknetError(f"a picture has 1 or 3 channels, not {channels}.")
     planes = read_image(os.fsdecode(filename)).transpose(2, 0, 1).astype(np.float32)
+    if channels == 1:
+        planes = np.floor(np.tensordot(_LUMA, planes, 1))[None]
     planes /= 255
     return _image_of(resized(planes, w, h) if w and h else planes)
 
@@ -39,11 +53,14 @@ def copy_image_from_bytes(im: IMAGE, data: Any) -> None:
     planes = planes_of(im)
     if isinstance(data, bytes | bytearray | memoryview | np.ndarray):
         content = data.tobytes() if isinstance(data, memoryview | np.ndarray) else data
+    elif data:
+        check_room(data, planes.size, _described(im))
+        content = ctypes.string_at(data, planes.size)
     else:
-        content = ctypes.string_at(data, planes.size) if data else b""
+        content = b""
     if len(content) != planes.size:
         raise CldarknetError(
-            f"an image of {im.w}x{im.h}x{im.c} takes {planes.size:,} bytes, not {len(content):,}. "
+            f"{_described(im)} takes {planes.size:,} bytes, not {len(content):,}. "
             "Resize the picture to it first."
         )
     pixels = np.frombuffer(content, np.uint8).reshape(im.h, im.w, im.c)
@@ -63,14 +80,15 @@ def free_image(im: IMAGE) -> None:
     """Python frees it, once nothing refers to it."""
 
 
-def planes_of(im: IMAGE, count: int = 1) -> Floats:
-    """The image's own memory. A batch holds `count` images, one after another."""
+def planes_of(im: IMAGE) -> Floats:
+    """The image's own memory."""
     if not (isinstance(im, IMAGE) and im.data and min(im.w, im.h, im.c) > 0):
         raise CldarknetError("an image must come from make_image or load_image, or be an IMAGE.")
-    return floats_at(im.data, (count * im.c, im.h, im.w))
+    return floats_at(im.data, (im.c, im.h, im.w), _described(im))
 
 
-def floats_at(pointer: Any, shape: tuple[int, ...]) -> Floats:
+def floats_at(pointer: Any, shape: tuple[int, ...], purpose: str) -> Floats:
+    check_room(pointer, 4 * math.prod(shape), purpose)
     return np.ctypeslib.as_array(pointer, shape)
 
 
@@ -109,6 +127,10 @@ def letterboxed(planes: Floats, width: int, height: int) -> Floats:
     canvas = np.full((len(planes), height, width), 0.5, np.float32)
     canvas[:, top : top + rows, left : left + columns] = resized(planes, columns, rows)
     return canvas
+
+
+def _described(im: IMAGE) -> str:
+    return f"an image of {im.w}x{im.h}x{im.c}"
 
 
 def _image_of(planes: Floats) -> IMAGE:

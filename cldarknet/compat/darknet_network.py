@@ -10,10 +10,12 @@ import numpy as np
 from cldarknet.compat import darknet_boxes as boxes
 from cldarknet.compat import darknet_images as images
 from cldarknet.compat.darknet_images import IMAGE, Filename
+from cldarknet.compat.darknet_messages import describe_loading
 from cldarknet.compat.runner import Rows, Runner, Wanted
 from cldarknet.compat.suppression import suppress_by_class
 from cldarknet.detect.detector import count_classes
 from cldarknet.errors import CldarknetError, logger
+from cldarknet.formats.classes import numbered, one_for_each
 from cldarknet.formats.data import read_data
 from cldarknet.formats.names import read_names
 from cldarknet.graph.operations import Head
@@ -44,8 +46,11 @@ class Handle:
         graph = self.architecture.load(os.fsdecode(weights))
         self._heads = [operation for operation in graph.operations if isinstance(operation, Head)]
         wanted: list[Wanted] = [*map(Rows, self._heads), graph.outputs[-1]]
-        self._runner: Runner | None = Runner(graph, wanted, select_device(_chosen))
+        device = select_device(_chosen)
+        self._runner: Runner | None = Runner(graph, wanted, device)
         self.latest: list[Floats] = []  # each head's rows, then the last layer's output
+        self.skipped: set[int] = set()  # classes that are never reported
+        describe_loading(self.architecture, device)
 
     def free(self) -> None:
         self._runner, self.latest = None, []
@@ -56,13 +61,18 @@ class Handle:
         self.latest = results = self._runner.run(x)
         return results
 
-    def run_image(self, image: IMAGE, letterbox: bool = False, count: int = 1) -> list[Floats]:
+    def run_image(self, image: IMAGE, letterbox: bool = False) -> list[Floats]:
         """As in Darknet, a network with fewer channels than the image takes the first."""
-        planes, channels = images.planes_of(image, count), self.architecture.input.channels
+        planes, channels = images.planes_of(image), self.architecture.input.channels
         if image.c < channels:
             raise CldarknetError(f"the network takes {channels} channels, not {image.c}.")
         fitted = (images.letterboxed if letterbox else images.resized)(planes, *self.size)
-        return self.run(fitted.reshape(count, image.c, *fitted.shape[1:])[:, :channels])
+        return self.run(fitted[None, :channels])
+
+    def inputs_at(self, pointer: Any, count: int) -> Floats:
+        sides = count, self.architecture.input.channels, *self.size[::-1]
+        purpose = "a batch of {} at the network's size, {}x{},".format(count, *self.size)
+        return images.floats_at(pointer, sides, purpose)
 
     def candidates(self, results: list[Floats], picture: int, thresh: float) -> Floats:
         """Rows of box, objectness and scores, in which those not above `thresh` are 0."""
@@ -77,6 +87,7 @@ class Handle:
             parts.append(rows[sureness > thresh])
         rows = np.concatenate(parts)
         rows[:, 5:][rows[:, 5:] <= thresh] = 0
+        rows[:, 5:][:, list(self.skipped)] = 0
         return rows
 
     def placed(self, rows: Floats, w: int, h: int, relative: int, letter: int) -> Floats:
@@ -120,11 +131,12 @@ def load_network(
 ) -> tuple[Handle, list[str], dict[str, Colour]]:
     """The network, its class names, and a colour for each name."""
     names, network = _class_names(data_file), Handle(config_file, weights, batch_size)
-    if network.classes not in (None, len(names)):
-        raise CldarknetError(
-            f"{os.fsdecode(data_file)} has {len(names)} classes, but {network.architecture.cfg} "
-            f"has {network.classes}."
-        )
+    source, cfg = os.fsdecode(data_file), network.architecture.cfg
+    last = network.architecture.layers[-1].output
+    if classes := network.classes or (last.size if last.pixels == 1 else None):
+        if len(names) != classes and names == numbered(len(names)):
+            raise CldarknetError(f"{source} has {len(names)} classes, but {cfg} has {classes}.")
+        names = one_for_each(names, classes, source, cfg)
     return network, names, boxes.class_colors(names)
 
 
@@ -140,14 +152,33 @@ def network_height(net: Handle) -> int:
     return net.size[1]
 
 
+def network_dimensions(net: Handle) -> tuple[int, int, int]:
+    """Width, height and channels."""
+    return *net.size, net.architecture.input.channels
+
+
+def add_skipped_class(net: Handle, class_id: int) -> None:
+    if class_id not in range(net.classes or 0):
+        raise CldarknetError(f"{net.architecture.cfg} has no class {class_id}.")
+    net.skipped.add(class_id)
+
+
+def del_skipped_class(net: Handle, class_id: int) -> None:
+    net.skipped.discard(class_id)
+
+
+def clear_skipped_classes(net: Handle) -> None:
+    net.skipped.clear()
+
+
 def predict(net: Handle, x: Any) -> Any:
     """From a batch of NCHW floats, as a pointer or an array, to a pointer to the last output."""
-    sides = net.batch, net.architecture.input.channels, *net.size[::-1]
-    values = images.floats_at(x, sides) if isinstance(x, images.FloatPointer) and x else x
+    sides = network_dimensions(net)[::-1]
+    values = net.inputs_at(x, net.batch) if isinstance(x, images.FloatPointer) and x else x
     values = as_floats(values, "the input")
     if not values.size or values.size % (size := net.architecture.input.size):
         raise CldarknetError(f"an input has {size:,} values, but {values.size:,} were given.")
-    return images.pointer_to(net.run(values.reshape(-1, *sides[1:]))[-1])
+    return images.pointer_to(net.run(values.reshape(-1, *sides))[-1])
 
 
 def predict_image(net: Handle, im: IMAGE) -> Any:
@@ -189,8 +220,13 @@ def network_predict_batch(
     relative: int,
     letter: int,
 ) -> Any:
-    """`im` holds the images one after another. The result has a DETNUMPAIR for each."""
-    results = net.run_image(im, count=check_count("batch_size", batch_size))
+    """`im` holds the pictures one after another, at the network's size whatever it states.
+
+    The result has a DETNUMPAIR for each.
+    """
+    if not (isinstance(im, IMAGE) and im.data):
+        raise CldarknetError("a batch must be an IMAGE whose data points to the pictures.")
+    results = net.run(net.inputs_at(im.data, check_count("batch_size", batch_size)))
     found = (net.candidates(results, picture, thresh) for picture in range(batch_size))
     records = (boxes.records_of(net.placed(rows, w, h, relative, letter)) for rows in found)
     return (boxes.DETNUMPAIR * batch_size)(*(boxes.DETNUMPAIR(len(own), own) for own in records))
@@ -223,7 +259,9 @@ def _class_names(data_file: Filename) -> list[str]:
     """A classifier's `names` are for people, and come before its `labels`."""
     data = read_data(os.fsdecode(data_file), needs_pictures=False)
     shown = data.place("names") if data.is_for_classifier else None
-    names = read_names(shown)[: data.classes] if shown else data.names
+    names = read_names(shown) if shown else data.names
     if not (names or data.classes):
         raise CldarknetError(f"{data.path} has no `names` or `classes`. Is it a .data file?")
-    return names or [str(number) for number in range(data.classes or 0)]
+    if names and data.classes:
+        return one_for_each(names, data.classes, shown, data.path)
+    return names or numbered(data.classes or 0)

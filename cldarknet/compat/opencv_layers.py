@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cldarknet.compat.runner import Rows, Wanted
 from cldarknet.formats.cfg import Section
@@ -24,7 +24,8 @@ _TYPES = {
     "fullyConnected": "InnerProduct",
     "bn": "BatchNorm",
     "upsample": "Resize",
-    "scale_channels": "Scale",
+    "crop": "Slice",
+    **dict.fromkeys(("scale_channels", "adjust_crop"), "Scale"),
     "logistic": "Sigmoid",
     "tanh": "TanH",
     **dict.fromkeys(("pool", "avgpool"), "Pooling"),
@@ -68,27 +69,44 @@ def steps_of(
     by_layer = defaultdict(list)
     for operation in graph.operations:
         by_layer[makers[operation.output]].append(operation)
-    steps, is_flat = list[Step](), False
+    steps, is_flat, number = list[Step](), False, 0
     for layer, y in zip(architecture.layers, outputs, strict=True):
         match by_layer[layer.index]:
             case [ops.Head() as head]:
                 rules = head_rules(layer.section)
-                name = "detection_out" if head.kind == "region" else f"yolo_{layer.index}"
-                steps.append(Step(f"permute_{layer.index}", PERMUTE, head.inputs[0]))
+                name = "detection_out" if head.kind == "region" else f"yolo_{number}"
+                steps.append(Step(f"permute_{number}", PERMUTE, head.inputs[0]))
                 rows = Rows(head, rules.least_score) if rules else Rows(head)
                 steps.append(Step(name, REGION, rows, rules=rules))
+            case [ops.Crop() as crop] if crop.shift:
+                # OpenCV cuts and adjusts in two layers, and counts both.
+                graph, cut = _with_plain_crop(graph, crop)
+                steps.append(_step("crop", number, cut))
+                number += 1
+                steps.append(_step("adjust_crop", number, y))
             case own:
                 is_flat = layer.kind == "connected" or (is_flat and y.shape.pixels == 1)
-                steps += (
-                    Step(f"{stem}_{number}", _TYPES.get(stem, stem.capitalize()), value, is_flat)
-                    for stem, number, value in _parts(layer, own, y)
-                )
+                steps += (_step(*part, is_flat) for part in _parts(layer, number, own, y))
+        number += 1
     return graph, steps
 
 
-def _parts(layer: Layer, own: list[ops.Operation], y: Tensor) -> Iterator[tuple[str, int, Tensor]]:
+def _step(stem: str, number: int, value: Tensor, is_flat: bool = False) -> Step:
+    return Step(f"{stem}_{number}", _TYPES.get(stem, stem.capitalize()), value, is_flat)
+
+
+def _with_plain_crop(graph: ops.Graph, crop: ops.Crop) -> tuple[ops.Graph, Tensor]:
+    plain = ops.Crop(crop.inputs, Tensor(crop.output.shape), 1.0, 0.0)
+    place = graph.operations.index(crop)
+    operations = *graph.operations[:place], plain, *graph.operations[place:]
+    return replace(graph, operations=operations), plain.output
+
+
+def _parts(
+    layer: Layer, number: int, own: list[ops.Operation], y: Tensor
+) -> Iterator[tuple[str, int, Tensor]]:
     """Each part ends where the next begins. An activation has the number of the next layer."""
-    stem, number = _NAMES.get(layer.kind, layer.kind), layer.index
+    stem = _NAMES.get(layer.kind, layer.kind)
     if layer.kind == "route" and own:
         stem = "concat" if isinstance(own[-1], ops.Concat) else "slice"
     for operation in own:
@@ -97,5 +115,5 @@ def _parts(layer: Layer, own: list[ops.Operation], y: Tensor) -> Iterator[tuple[
             stem = "bn"
         elif isinstance(operation, ops.Activate):
             yield stem, number, operation.inputs[0]
-            stem, number = operation.activation, layer.index + 1
+            stem, number = operation.activation, number + 1
     yield stem, number, y

@@ -1,8 +1,9 @@
 """Darknet's flags: they have one dash, may stand anywhere, and an unknown one stops nothing."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,11 +20,28 @@ log = logger(__name__)
 _Function = Callable[..., None]
 
 # All of Darknet's that take a value, so that it goes with a flag that a command has no use for.
-_WITH_A_VALUE = frozenset(
+_WITH_A_VALUE = (
     "-avgframes -c -chart -gpus -height -hier -http_post_host -i -iou_thresh -json_file_output "
-    "-json_port -mAP_epochs -mjpeg_port -num_of_clusters -out -out_filename -points -prefix -s -t "
-    "-thresh -time_limit_sec -width".split()
-)
+    "-json_port -log -mAP_epochs -mjpeg_port -nms -num_of_clusters -out -out_filename -points "
+    "-prefix -s -saveweights -skipclasses -t -thresh -time_limit_sec -width"
+).split()
+_WITHOUT_A_VALUE = (
+    "-benchmark -benchmark_layers -check_mistakes -clear -colour -dontdraw_bbox -dontfuse "
+    "-ext_output -fuse -heatmaps -letter_box -map -nocolour -random -save_labels -show -show_imgs "
+    "-topk -trace -verbose"
+).split()
+_OTHER_NAMES = {  # in hank-ai's Darknet
+    "-camera": "-c",
+    "-color": "-colour",
+    "-heatmap": "-heatmaps",
+    "-nms_thresh": "-nms",
+    "-nocolor": "-nocolour",
+    "-nofuse": "-dontfuse",
+    "-noshow": "-dont_show",
+    "-show_details": "-verbose",
+    "-threshold": "-thresh",
+}
+_FILE_ORDER = {".data": 0, ".cfg": 1, ".weights": 2}
 _ADVICE = {
     "-avgframes": "Each frame is detected on its own.",
     "-benchmark": "`cldarknet bench` times a network.",
@@ -32,6 +50,11 @@ _ADVICE = {
     "-hier": "Class trees are not supported.",
     "-http_post_host": "Read the results of `detector demo` from -json_port.",
     "-letter_box": "Set letter_box=1 in the cfg.",
+    "-log": "To keep the messages, end the command with: > FILE 2>&1",
+    "-nms": "`cldarknet detect` takes --nms.",
+    "-saveweights": "Set saveweights in DATA.",
+    "-skipclasses": "`cldarknet detect` takes --classes.",
+    "-verbose": "`cldarknet info` prints the layers.",
     "-show": "The clusters are not drawn.",
     "-show_imgs": "`cldarknet check` draws augmented samples.",
 }
@@ -46,26 +69,59 @@ class Command(click.Command):
             if isinstance(option, click.Option)
             for name in option.opts
         }
-        kept, rest = [], list(args)
+        spellings = {_bare(flag): flag for flag in (*_WITH_A_VALUE, *_WITHOUT_A_VALUE, *known)}
+        spellings |= {_bare(other): flag for other, flag in _OTHER_NAMES.items()}
+        kept, files, rest = list[str](), list[str](), list(args)
         while rest and rest[0] != "--":
             word = rest.pop(0)
-            if word in known or not re.fullmatch(r"-[A-Za-z][^/\\]*", word):
-                kept.append(word)
-                if known.get(word) and rest:
-                    kept.append(rest.pop(0))
+            name, sign, value = word.partition("=")
+            if not re.fullmatch(r"--?[A-Za-z][^/\\]*", name):
+                files.append(word)
                 continue
-            is_darknets = word in _WITH_A_VALUE or word in _ADVICE
-            has_number = not is_darknets and rest and re.fullmatch(r"-?\d*\.?\d+", rest[0])
-            if has_number or word in _WITH_A_VALUE:
-                del rest[:1]
-            advice = f" {_ADVICE.get(word, '')}" if is_darknets else did_you_mean(word, known)
-            log.warning(f"{word} is not honoured by `{ctx.command_path}`.{advice}".rstrip())
-        return super().parse_args(ctx, kept + rest)
+            flag = name if name in known else spellings.get(_bare(name), name)
+            if known.get(flag) or flag in _WITH_A_VALUE:
+                values = [value] if sign else _take_first(rest)
+            elif sign:
+                flag, values = flag + sign + value, []
+            else:
+                is_darknets = flag in known or flag in _WITHOUT_A_VALUE
+                has_number = not is_darknets and rest and re.fullmatch(r"-?\d*\.?\d+", rest[0])
+                values = _take_first(rest) if has_number else []
+            if flag in known or flag.startswith("--"):
+                kept += flag, *values
+            else:
+                _warn_of(flag, ctx, known)
+        # A flag that lacks its value stays last, where click reports it.
+        return super().parse_args(ctx, _in_order(files) + kept + rest)
 
 
 class Group(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, command_first(args, list(self.commands)))
+        names = {name.replace("_", ""): name for name in self.commands}  # as in calcanchors
+        args = command_first(args, [*self.commands, *names])
+        return super().parse_args(ctx, [*(names.get(word, word) for word in args[:1]), *args[1:]])
+
+
+def _bare(flag: str) -> str:
+    """hank-ai's Darknet takes no notice of dashes, underscores and capitals."""
+    return re.sub("[-_]", "", flag).lower()
+
+
+def _take_first(words: list[str]) -> list[str]:
+    return [words.pop(0)] if words else []
+
+
+def _warn_of(flag: str, ctx: click.Context, known: Iterable[str]) -> None:
+    is_darknets = flag in _WITH_A_VALUE or flag in _WITHOUT_A_VALUE
+    advice = f" {_ADVICE.get(flag, '')}" if is_darknets else did_you_mean(flag, known)
+    log.warning(f"{flag} is not honoured by `{ctx.command_path}`.{advice}".rstrip())
+
+
+def _in_order(files: list[str]) -> list[str]:
+    """hank-ai's Darknet tells DATA, CFG and WEIGHTS by their suffixes."""
+    places = {file: _FILE_ORDER.get(Path(file).suffix, len(_FILE_ORDER)) for file in files}
+    has_data_and_cfg = {0, 1} <= set(places.values())
+    return sorted(files, key=places.__getitem__) if has_data_and_cfg else files
 
 
 def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
@@ -112,7 +168,7 @@ def among_equals(numbers: Sequence[int], device: str | None) -> str:
 
 
 def file_argument(kind: str, required: bool = True) -> Callable[[_Function], _Function]:
-    """Darknet takes its files by their place, so one in the wrong place is named."""
+    """Files with other suffixes go by their place, so one in the wrong place is named."""
 
     def check(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
         if value is not None:
