@@ -71,7 +71,7 @@ def test_the_counter_of_the_weights_and_earlier_checkpoints(monkeypatch):
 
     Path("backup/shapes_resume.npz").unlink()  # as if Darknet had begun the run
     write_cfg("max_batches=8 burn_in=0")
-    best, scores = Path("backup/shapes_best.weights").read_bytes(), iter([0.9, 0.5])
+    best, scores = Path("backup/shapes_best.weights").read_bytes(), iter([0.9, 0.5, 0.5])
     monkeypatch.setattr(DarknetTrainer, "_score", lambda *_: next(scores))
     assert iterations("backup/shapes_final.weights", "-map")[:, 0].tolist() == [7, 8]
     assert pictures_seen(LAST) == 8 * 16

@@ -14,9 +14,10 @@ from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import find_label_file, read_boxes
 from cldarknet.formats.names import read_names
 from cldarknet.formats.xml import read_xml
-from cldarknet.media.sources import expand, pictures_below
+from cldarknet.media.sources import expand
 from cldarknet.network.architecture import Architecture
 from cldarknet.train.dataset import Scan
+from cldarknet.train.folders import contents
 
 NAMES = ["traffic light", "猫"]
 PICTURES = [Path("my photos/é 1.png"), Path("my photos/2.png")]
@@ -195,6 +196,11 @@ def test_typed_another_way(name, old, new, caplog, monkeypatch):
         ("my.data", "= 2", "= two", "line 1: classes is a number above 0, not 'two'"),
         ("my.data", "= 2", "= 3", "says 3 classes, but has 2 names"),
         ("my.data", " = ", ": ", "line 1: expected key = value.* must end in .yaml"),
+        ("my.data", "valid", "vaild", "line 3: there is no option 'vaild'. Did you mean 'valid'"),
+        ("my.yaml", "names", "name", "there is no option 'name'. Did you mean 'names'"),
+        ("my.yaml", "nc: 2", "valid: other.txt", "'valid' and 'val' name different pictures"),
+        ("label.txt", "1 0.75 0.5 0.25 1", "2 .7 .5 .2 1", "line 2: .* count from 1"),
+        ("label.txt", "1 0.75 0.5 0.25 1", ".7 .5 .2 .4 1", "line 2: .* Is the class last"),
         ("my.yaml", "nc: 2", "nc: two", "nc is a number above 0, not 'two'"),
         ("my.yaml", "  1:", "  0:", "line 6: '0' is there twice"),
         ("my.yaml", "  0:", "  2:", "numbered from 0 without gaps"),
@@ -219,9 +225,9 @@ def test_the_cause_is_named(name, old, new, message):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("my.data", "valid", "vaild", "line 3: there is no option 'vaild'; it is ignored. Did you"),
+        ("my.data", "valid", "train2 = old\nvalid", "line 3: there is no option 'train2'; it is"),
         ("my.data", "names", "train", "line 4: 'train' is already set"),
-        ("my.yaml", "names", "name", "Did you mean 'names'"),
+        ("my.yaml", "names", "name: pets\nnames", "Did you mean 'names'"),
     ],
 )
 def test_a_key_that_has_no_effect_draws_a_warning(name, old, new, message, caplog):
@@ -241,7 +247,7 @@ def test_linked_folders_are_followed_once():
     Path("set/train").symlink_to("../my photos")
     Path("set/train/again").symlink_to("../set")
     Path("set/folder.jpg").mkdir()
-    assert pictures_below(Path("set")) == [Path("set/train/2.png"), Path("set/train/é 1.png")]
+    assert contents(Path("set")).pictures == [Path("set/train/2.png"), Path("set/train/é 1.png")]
 
 
 def test_init_writes_lists_that_give_its_pictures_back():

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from pathlib import Path
 
 import click
 
@@ -95,9 +96,12 @@ def _run(trainer: Trainer, ranks: Ranks) -> None:
     console.share_warnings(ranks)
     if trainer.step < trainer.steps:
         raise SharedError(f"stopped and saved after step {trainer.step:,}. Go on with --resume.")
-    console.result(
-        printable(f"Done in {time.monotonic() - began:,.0f} s. The weights are {weights}")
-    )
+    console.result(f"Done in {time.monotonic() - began:,.0f} s. {outcome(trainer, weights)}")
+
+
+def outcome(trainer: Trainer, weights: Path) -> str:
+    best = "" if trainer.best_score is None else f"The best score is {trainer.best_score:.4f}. "
+    return printable(f"{best}The weights are {weights}")
 
 
 def announce(trainer: Trainer, ranks: Ranks) -> None:

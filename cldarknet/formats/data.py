@@ -1,7 +1,7 @@
 """The files that describe a data set: Darknet's .data, and YOLO's data.yaml."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +20,9 @@ _DARKNET_KEYS = (
 )
 _NUMBER_KEYS = "classes", "top", "saveweights"
 _YAML_KEYS = "path", "train", *_VALID_KEYS, "test", "names", "nc"
+# Keys that change results, each with the others that can take its place.
+_WEIGHTY_KEYS = ("train",), _VALID_KEYS, ("names", "labels")
+_DARKNET_WEIGHTY_KEYS = *_WEIGHTY_KEYS, ("classes",), ("difficult",), ("backup",), ("eval",)
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class DataFile:
     path: Path
     names: list[str] | None = None
     classes: int | None = None  # as stated, or else the number of names
-    # Each is a .txt list of pictures, or a folder of them.
+    # Each is a .txt list of pictures, a folder of them, or one picture.
     train: list[Path] = field(default_factory=list)
     valid: list[Path] = field(default_factory=list)
     difficult: list[Path] = field(default_factory=list)
@@ -87,6 +90,7 @@ def _read_darknet(path: Path) -> DataFile:
 
 def _darknet_values(path: Path) -> dict[str, str]:
     values: dict[str, str] = {}
+    unknown: dict[str, str] = {}
     warnings = []
     for number, line in read_lines(path):
         where = f"{path}, line {number}"
@@ -100,9 +104,13 @@ def _darknet_values(path: Path) -> dict[str, str]:
         if key == "classes":
             value = str(_count(value, key, where))
         if key not in _DARKNET_KEYS:
+            unknown[key] = where
             warnings.append((f"{where}: there is no option {key[:40]!r}; it is ignored.", key))
         elif value and values.setdefault(key, value) != value:
             warnings.append((f"{where}: '{key}' is already set, and the first wins.", ""))
+    for key in list(unknown)[:100]:
+        _refuse_misspelt(key, values, _DARKNET_WEIGHTY_KEYS, unknown[key])
+    _check_one_valid(values, path)
     for warning, key in warnings[: len(_DARKNET_KEYS)]:  # more would mean another kind of file
         log.warning(warning + did_you_mean(key, _DARKNET_KEYS))
     return values
@@ -118,8 +126,11 @@ def _without_comment(value: str, is_number: bool) -> str:
 def _read_yaml(path: Path) -> DataFile:
     values, folders = read_yaml(path), [path.parent]
     for key in list(values)[:100]:
-        if key not in _YAML_KEYS and (hint := did_you_mean(key, _YAML_KEYS, nearness=0.75)):
-            log.warning(f"{path}: there is no option {key!r}; it is ignored.{hint}")
+        if key not in _YAML_KEYS:
+            _refuse_misspelt(key, values, (*_WEIGHTY_KEYS, ("path",)), path)
+            if hint := did_you_mean(key, _YAML_KEYS, nearness=0.75):
+                log.warning(f"{path}: there is no option {key!r}; it is ignored.{hint}")
+    _check_one_valid(values, path)
     if "path" in values:
         folders.insert(0, locate(one_line(values["path"], "path", path), folders, False))
 
@@ -131,6 +142,24 @@ def _read_yaml(path: Path) -> DataFile:
     names = names_in_yaml(values["names"], path) if "names" in values else None
     classes = _count(one_line(values["nc"], "nc", path), "nc", path) if "nc" in values else None
     return DataFile(path, names, classes, places("train"), places("val", *_VALID_KEYS))
+
+
+def _refuse_misspelt(
+    key: str, values: Mapping[str, Value], weighty: Sequence[Sequence[str]], where: StrPath
+) -> None:
+    """Beside the real key, one such as `train2` is a spare that was put out of use."""
+    missing = [one for keys in weighty if values.keys().isdisjoint(keys) for one in keys]
+    if hint := did_you_mean(key, missing, nearness=0.75):
+        raise CldarknetError(f"{where}: there is no option {key[:40]!r}.{hint}")
+
+
+def _check_one_valid(values: Mapping[str, Value], path: Path) -> None:
+    first, *others = [key for key in _VALID_KEYS if key in values] or [""]
+    for other in others:
+        if values[other] != values[first]:
+            raise CldarknetError(
+                f"{path}: '{first}' and '{other}' name different pictures. Keep one."
+            )
 
 
 def _count(text: str, key: str, where: StrPath) -> int:

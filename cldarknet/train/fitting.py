@@ -13,7 +13,9 @@ from cldarknet.layers.heads import Region, Yolo
 from cldarknet.network.architecture import Architecture
 from cldarknet.train.anchors import fit_anchors
 from cldarknet.train.dataset import Example
+from cldarknet.train.diagnosis import MOST_BOXES
 from cldarknet.train.metrics import Array
+from cldarknet.train.mirroring import mirrored_class
 
 _BATCH, _EPOCHS, _LEAST_STEPS, _STEPS_PER_CLASS = 64, 100, 1500, 100
 _OUR_HEADING = re.compile(r"# (.* for the \d+ (COCO|PASCAL VOC) classes|Written by tools/)")
@@ -63,6 +65,11 @@ def fitted_cfg(
             },
         )
     ]
+    if mirrored_class(names) is not None:
+        edits.append((net, {"flip": 0}))
+    most_boxes = max(len(example.boxes) for example in train)
+    if most_boxes > heads[-1].section.integer("max", MOST_BOXES, 1):
+        edits += [(head.section, {"max": most_boxes}) for head in heads]
     count = sum(len(head.anchors) for head in heads)
     anchors, _ = fit_anchors(box_sizes(train, (shape.width, shape.height)), count)
     first = 0

@@ -12,7 +12,7 @@ from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines
 from cldarknet.cli.job_options import all_of
 from cldarknet.cli.launching import joined
-from cldarknet.cli.train import announce
+from cldarknet.cli.train import announce, outcome
 from cldarknet.ranks import Ranks, SharedError
 from cldarknet.train.darknet_trainer import DarknetTrainer, Habits
 from cldarknet.train.trainer import Progress
@@ -122,4 +122,4 @@ def _train(
                 f"stopped and saved after iteration {trainer.step:,}. To go on, name "
                 f"{trainer.last} as the weights, without -clear."
             )
-        console.note(f"Done. The weights are {kept}")
+        console.note(f"Done. {outcome(trainer, kept)}")
