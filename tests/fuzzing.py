@@ -104,7 +104,7 @@ def cfg_cases(dice):
         if dice.random() < 0.4:
             section, keys = architecture.net, []
             _use_cfg(path, architecture)  # so that its options have all been asked for
-        for key in dice.choices(sorted({*section._asked, *keys}), k=dice.randint(1, 3)):
+        for key in dice.choices(sorted({*section.asked, *keys}), k=dice.randint(1, 3)):
             lines.insert(section.line, f"{key}={dice.choice(NUMBERS[:22])}")  # the first wins
         yield path, "\n".join(lines).encode(), _use_cfg
 

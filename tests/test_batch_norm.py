@@ -11,7 +11,7 @@ from support import assert_close, cfg_text, write_model
 from cldarknet.kernels import batch_norm, training_target
 from cldarknet.kernels.conv_choice import methods_for
 from cldarknet.kernels.conv_tensor import probe_tensor_cores
-from cldarknet.kernels.profiles import PROFILES, Memory
+from cldarknet.kernels.profiles import PROFILES, Memory, profile_for
 from cldarknet.layers.layer import Training
 
 GPU = replace(PROFILES["gpu"], memory=Memory(1, 0, 0))  # Winograd in several slabs
@@ -131,6 +131,8 @@ WINOGRAD, POINTWISE = {"filters": 64, "size": 3}, {"filters": 32, "size": 1}
     ids=str,
 )
 def test_a_mean_of_many_deviations(tmp_path, device, second, share, profile, precision):
+    if profile == "fpga":  # with an engine that fits this device
+        profile = profile_for(device.with_profile("fpga"))
     assert variance_error(tmp_path, device, second, share, profile, precision) < 0.01
 
 

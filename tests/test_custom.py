@@ -113,12 +113,11 @@ def test_a_layer_without_gradients_runs_but_does_not_train(tmp_path, device):
         Recipe(architecture_of(tmp_path, "mine"), 1)
 
 
-def test_only_numbers_reach_the_source(tmp_path, device, caplog):
-    graph = random_graph(tmp_path, cfg_text("prelu ceiling=1)oops( celing=2"))
-    (launch,) = Executor(graph, device).bind(1)[1].launches
-    assert "oops" not in launch.program.source()
-    assert "is read as 1," in caplog.text
-    assert "Did you mean 'ceiling'" in caplog.text
+def test_only_numbers_reach_the_source(tmp_path):
+    with pytest.raises(CldarknetError, match="in ceiling is not a number"):
+        random_graph(tmp_path, cfg_text("prelu ceiling=1)oops("))
+    with pytest.raises(CldarknetError, match="Did you mean 'ceiling'"):
+        random_graph(tmp_path, cfg_text("prelu celing=2"))
 
 
 @pytest.mark.parametrize(
