@@ -25,8 +25,9 @@ def obstacles(
     """Warnings of boxes that would be left out, or may be taken for another class."""
     if not architecture.heads:
         return []
-    texts = [text] if (text := small_boxes(architecture, [*train, *valid])) else []
-    ids = {int(row[0]) for example in (*train, *valid) for row in example.boxes}
+    every = list({example.image: example for example in (*train, *valid)}.values())
+    texts = [text] if (text := small_boxes(architecture, every)) else []
+    ids = {int(row[0]) for example in every for row in example.boxes}
     if len(names) > 2 and ids == set(range(1, len(names))):
         texts.append(f"only class 0, {names[0]!r}, has no box. Do the labels count from 1?")
     if valid and not any(len(example.boxes) for example in valid):

@@ -134,7 +134,7 @@ def _by_folders(
         scan.of_pictures([picture for key in keys for picture in parts[key]], decode, source)
         for keys, source in zip(sides, sources, strict=True)
     )
-    return Found(scan, train, valid, " and ".join(sources))
+    return Found(scan, train, valid, ", with ".join(sources) + " to validate")
 
 
 def _name_the_rest(found: Found, below: Contents, tests: Sequence[Path]) -> None:
