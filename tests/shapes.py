@@ -15,6 +15,10 @@ HEAD = (
     "convolutional filters=14 size=1 activation=linear"
     " | yolo classes=2 num=2 mask=0,1 anchors=14,14,22,22 jitter=.1"
 )
+ONE_LAYER = (
+    "conv filters=14 size=8 stride=32 activation=linear"
+    " | yolo classes=2 num=2 mask=0,1 anchors=14,14,22,22"
+)
 
 
 def write_cfg(net="", head="", layers=f"{BODY} | {HEAD}", name="shapes.cfg"):

@@ -14,7 +14,7 @@ import faults
 import numpy as np
 import pytest
 from cascades import write_cascade
-from shapes import write_cfg, write_set
+from shapes import ONE_LAYER, write_cfg, write_set
 from support import cfg_text, write_model
 
 from cldarknet import Trainer, display, tune
@@ -45,10 +45,6 @@ COMMANDS = {
     "detector calc_anchors": f"detector calc_anchors {DATA} -width 64 -height 64",
     "partial": f"partial {NET} start.weights 1",
 }
-LAYERS = (
-    "conv filters=14 size=8 stride=32 activation=linear"
-    " | yolo classes=2 num=2 mask=0,1 anchors=14,14,22,22"
-)
 # Each command has its turn in the soak run. These are the ways of writing that they share.
 USUAL = "detect", "detect video", "init", "detector test", "detector train", "partial"
 every_command = pytest.mark.parametrize(
@@ -68,7 +64,7 @@ class Job:
 
     def __init__(self, name):
         write_set(4, 2)
-        write_cfg("batch=2 max_batches=6 burn_in=1 learning_rate=.0001", layers=LAYERS)
+        write_cfg("batch=2 max_batches=6 burn_in=1 learning_rate=.0001", layers=ONE_LAYER)
         write_model(Path(), Path("shapes.cfg").read_text(), "shapes")
         write_model(Path(), cfg_text("conv filters=8 size=1 | avg | softmax", 8, 8, 3), "kinds")
         write_clip(Path("clip.mp4"), map(numbered, range(6)))
@@ -214,7 +210,7 @@ def test_training_saves_when_its_listener_fails(tmp_path, monkeypatch):
     """As it does when Ctrl-C has ended the `tee` that keeps the log."""
     monkeypatch.chdir(tmp_path)
     write_set(2, 1)
-    write_cfg("batch=2", layers=LAYERS)
+    write_cfg("batch=2", layers=ONE_LAYER)
 
     def listen(_):
         raise BrokenPipeError

@@ -23,7 +23,7 @@ from cldarknet.kernels.pictures import Picture
 from cldarknet.media.canvas import Rectangle
 from cldarknet.media.images import Pixels
 from cldarknet.media.live import Live, Watch
-from cldarknet.media.source import Finite, Shot, Source, Still
+from cldarknet.media.source import Finite, Pages, Shot, Source, Still
 from cldarknet.media.sources import expand, open_source
 from cldarknet.network.arguments import check_count, check_number
 
@@ -92,7 +92,7 @@ class Stream:
         self._track_above, self._on_failure = search.track_above, on_failure
 
     def of_files(self, sources: Sequence[Finite], stages: Stages) -> Iterator[Result]:
-        all_stills = all(isinstance(source, Still) for source in sources)
+        all_stills = all(isinstance(source, Still | Pages) for source in sources)
         shots = stages.ahead(stages.timed("decoding", self._shots(sources)), self._search.batch)
         developing = "decoding" if all_stills else "converting colours"
         developed = filter(None, stages.map(developing, self._develop, shots, WORKERS))
@@ -155,6 +155,7 @@ class Stream:
             if len(group) == 1:
                 shot = group[0][0]
                 place = "" if shot.time is None else f", frame {shot.index}"
+                place = f", page {shot.index + 1}" if isinstance(shot.source, Pages) else place
                 self._on_failure(CldarknetError(f"{shot.source.name}{place}: {error}"))
                 return []
         # One picture with too many boxes must not cost the others theirs.

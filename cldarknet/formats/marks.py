@@ -2,7 +2,8 @@
 
     Drawn by cldarknet; format 1; plain; source 3f1c9a0b7d2e4c58; check 91b0e6a2c47d3f05
 
-The check is a hash of the rest of the file. Editors keep metadata, but an edited file is kept.
+A picture without boxes is "Saved by cldarknet". The check is a hash of the rest of the file:
+editors keep metadata, and an edited file is no longer ours to replace.
 """
 
 import hashlib
@@ -19,7 +20,7 @@ from cldarknet.formats.output import Kind, Origin, Output
 
 _DIGITS = 16
 _MARK = re.compile(
-    rb"Drawn by cldarknet; format 1; (plain|blurred|live|frame); source (\w{16}); check (\w{16})"
+    rb" by cldarknet; format 1; (plain|blurred|live|frame); source (\w{16}); check (\w{16})"
 )
 _PIECE, _PIECES = 2**20, 32
 _PNG_START, _CRC_BYTES = b"\x89PNG", 4
@@ -37,6 +38,7 @@ class Drawing(Output):
         kind: Kind = Kind.PLAIN,
         is_named: bool = False,
         other_names: Iterable[Path] = (),
+        has_boxes: bool = True,
     ) -> None:
         def read_origin(path: Path) -> Origin | None:
             # Scripts name the empty files that mktemp makes.
@@ -46,12 +48,13 @@ class Drawing(Output):
             path, force, advice, read_origin, None if is_named else source, other_names
         )
         self._kind, self._own_source = kind, source
+        self._verb = "Drawn" if has_boxes and kind in (Kind.PLAIN, Kind.LIVE) else "Saved"
 
     @property
     def mark(self) -> str:
         """For the file's metadata. `seal` completes it."""
         origin = f"{self._kind.name.lower()}; source {self._own_source()}"
-        return f"Drawn by cldarknet; format 1; {origin}; check {'0' * _DIGITS}"
+        return f"{self._verb} by cldarknet; format 1; {origin}; check {'0' * _DIGITS}"
 
 
 def seal(file: BinaryIO) -> None:
@@ -81,6 +84,13 @@ def _read_mark(path: Path, *version: int) -> Origin | None:
     kind = Kind[mark[1].decode().upper()]
     is_whole = kind == Kind.LIVE or mark[3].decode() == _check(content, mark)  # none is sealed
     return Origin(kind, mark[2].decode()) if is_whole else None
+
+
+def has_drawn_boxes(path: Path) -> bool:
+    with path.open("rb") as file:
+        content = _sample(file)
+    mark = _MARK.search(content)
+    return mark is not None and content.endswith(b"Drawn", 0, mark.start())
 
 
 def hash_file(path: Path) -> str:

@@ -20,8 +20,13 @@ from cldarknet.formats.text import impostor
 from cldarknet.limits import MOST_PIXELS
 from cldarknet.media import samples
 from cldarknet.media.alpha import flattened, flattened_samples, on_white_unless_padded
-from cldarknet.media.pages import ANIMATED_FORMATS, PAGE_DAMAGE, is_heif_sequence, page_numbers
-from cldarknet.media.pages import DAMAGE as _DAMAGE
+from cldarknet.media.pages import (
+    ANIMATED_FORMATS,
+    DAMAGE,
+    PAGE_DAMAGE,
+    is_heif_sequence,
+    page_numbers,
+)
 
 Pixels = NDArray[np.uint8]  # [height][width][3]
 AnyImage = StrPath | Image.Image | NDArray[np.uint8]
@@ -133,7 +138,7 @@ def looks_like_picture(path: Path) -> bool:
             return True
     except Image.DecompressionBombError:
         return True
-    except _DAMAGE:
+    except DAMAGE:
         return False
 
 
@@ -165,7 +170,7 @@ def _open(file: BinaryIO, path: StrPath) -> Image.Image:
         raise CldarknetError(f"{path} is {kind}.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise CldarknetError(f"{path} {_TOO_LARGE}") from None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise CldarknetError(f"{path} is damaged: {error}") from error
     if image.format not in _FORMATS:
         raise CldarknetError(f"{path} is in {image.format} format. Save it as JPEG or PNG.")
@@ -227,7 +232,7 @@ def _upright_rgb(image: Image.Image, deep_colour: samples.DeepColour) -> Pixels:
 def _tag(image: Image.Image, tag: int) -> object:
     try:
         return image.getexif().get(tag)
-    except (*_DAMAGE, struct.error):
+    except (*DAMAGE, struct.error):
         return None
 
 

@@ -143,7 +143,7 @@ def _content(image: Any, size: int = -1) -> bytes:
 def _set_raw_mode(image: Any, mode: str) -> None:
     for number, tile in enumerate(image.tile):
         fields = *tile[:3], mode if isinstance(tile[3], str) else (mode, *tile[3][1:])
-        image.tile[number] = getattr(tile, "_make", tuple)(fields)  # named since Pillow 11
+        image.tile[number] = tile._make(fields)
 
 
 def _tiff_tag(image: Image.Image, tag: int) -> object:

@@ -70,7 +70,7 @@ def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry
         if is_glob:
             avoided = leaving_out and leaving_out.absolute()
             if avoided not in path.absolute().parents:
-                matches = [match for match in matches if match.absolute().parent != avoided]
+                matches = [match for match in matches if avoided not in match.absolute().parents]
             return _media_among(matches, f"no picture or video matches {source}.")
     if path.suffix.lower() not in LIST_SUFFIXES:
         return [path]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cldarknet.display import tracked
-from cldarknet.errors import CldarknetError, logger
+from cldarknet.errors import CldarknetError, file_errors, logger
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.labels import (
     Boxes,
@@ -21,6 +21,7 @@ from cldarknet.formats.labels import (
     read_boxes,
 )
 from cldarknet.formats.lists import locate, read_list
+from cldarknet.formats.marks import has_drawn_boxes
 from cldarknet.media.images import read_image
 from cldarknet.media.sources import is_picture
 from cldarknet.train.coordinates import other_coordinates
@@ -273,6 +274,10 @@ def _hold_the_same(label: Path, other: Path) -> bool:
 def _size_of(image: Path) -> tuple[int, int] | Problem:
     try:
         height, width, _ = read_image(image).shape
+        with file_errors("read", image):
+            if has_drawn_boxes(image):  # a network would learn to find those
+                advice = "Label the original, as `detect --save-labels --no-save` can."
+                return Problem(f"{image} has boxes drawn on it by cldarknet. {advice}")
     except CldarknetError as error:
         return Problem(str(error))
     return width, height

@@ -96,7 +96,15 @@ def demo(
     source = _open(camera if video is None else video)
     destination = _destination(source, out_filename, force)
     prepare_drawings({source: destination})
-    is_live, kind = isinstance(source, Live), kind_for(source)
+    is_live = isinstance(source, Live)
+    frame_file = partial(
+        Drawing,
+        force=force,
+        advice=choose_another("-prefix"),
+        source=destination.source_hash,
+        kind=kind_for(source),
+        has_boxes=not dontdraw_bbox,
+    )
     if prefix:
         prepare_folder(Path(f"{prefix}_").parent)
 
@@ -120,10 +128,7 @@ def demo(
             if frame_server:
                 frame_server.publish(jpeg_piece(drawn.pixels))
             if prefix:
-                path, advice = f"{prefix}_{number:08}.jpg", choose_another("-prefix")
-                write_image(
-                    Drawing(path, force, advice, destination.source_hash, kind), drawn.pixels
-                )
+                write_image(frame_file(f"{prefix}_{number:08}.jpg"), drawn.pixels)
             found = lines.objects(frame.detections, ext_output)
             console.result("\n".join(["Objects:", "", *found, "", pace.next_line()]))
             if windows:
