@@ -77,6 +77,10 @@ def test_a_surplus_name_is_an_error():
         commands.append(("classifier", "predict", data, *FILES[:2]))
         with pytest.raises(CldarknetError, match=r"7 names, but .* has 6 classes"):
             darknet.load_network(FILES[0], data, FILES[1])
+    Path("2.data").write_text("classes=6\nlabels=kinds.list\nnames=n\ntrain=.\nvalid=.")
+    for command in ("predict", "valid", "train"):
+        said = run("classifier", command, "2.data", *FILES[:2], status=1).stderr
+        assert "kinds.list has 7 names, but 2.data has 6 classes" in said
     for command in commands:
         assert "7 names, but kinds.cfg has 6" in run(*command, "a.png", status=1).stderr
 

@@ -93,7 +93,7 @@ def write_patterns(folder, count, seed):
 def train_classifier():
     write_patterns("train", 90, 0)
     write_patterns("valid", 30, 1)
-    Path("labels.list").write_text("\n".join([*KINDS, "unused"]))
+    Path("labels.list").write_text("\n".join(KINDS))
     Path("shown.list").write_text("\n".join(KINDS).upper())
     keys = "classes=3 train=train valid=valid labels=labels.list names=shown.list top=2"
     Path("kinds.data").write_text("\n".join(keys.split()))

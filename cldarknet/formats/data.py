@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cldarknet.errors import CldarknetError, StrPath, did_you_mean, logger
+from cldarknet.formats.classes import one_for_each
 from cldarknet.formats.lists import as_path, locate
 from cldarknet.formats.names import names_in_yaml, read_names
 from cldarknet.formats.text import read_lines, unquoted
@@ -21,8 +22,11 @@ _DARKNET_KEYS = (
 _NUMBER_KEYS = "classes", "top", "saveweights"
 _YAML_KEYS = "path", "train", *_VALID_KEYS, "test", "names", "nc"
 # Keys that change results, each with the others that can take its place.
-_WEIGHTY_KEYS = ("train",), _VALID_KEYS, ("names", "labels")
-_DARKNET_WEIGHTY_KEYS = *_WEIGHTY_KEYS, ("classes",), ("difficult",), ("backup",), ("eval",)
+_YAML_WEIGHTY_KEYS = ("train",), _VALID_KEYS, ("names", "labels"), ("path",)
+_DARKNET_WEIGHTY_KEYS = (
+    _VALID_KEYS,
+    *((key,) for key in "train names labels classes difficult backup eval results top".split()),
+)
 
 
 @dataclass(frozen=True)
@@ -71,12 +75,14 @@ def _read_darknet(path: Path) -> DataFile:
     def places(*keys: str) -> list[Path]:
         return [place] if (place := DataFile(path, values=values).place(*keys)) else []
 
-    names = places("labels", "names")  # a classifier's labels are what its paths are searched for
+    lists = places("labels", "names")  # a classifier's labels are what its paths are searched for
+    names = read_names(lists[0]) if lists else None
     classes = int(values["classes"]) if "classes" in values else None
-    most = classes if "labels" in values else None  # Darknet's ImageNet list is longer
+    if names and classes and "labels" in values:
+        names = one_for_each(names, classes, lists[0], path)
     return DataFile(
         path,
-        read_names(names[0])[:most] if names else None,
+        names,
         classes,
         places("train"),
         places(*_VALID_KEYS),
@@ -103,6 +109,8 @@ def _darknet_values(path: Path) -> dict[str, str]:
         key, value = key.lower(), _without_comment(rest, key.lower() in _NUMBER_KEYS)
         if key == "classes":
             value = str(_count(value, key, where))
+        if key == "tree" and value:
+            raise CldarknetError(f"{where}: class trees are not supported. Remove `tree`.")
         if key not in _DARKNET_KEYS:
             unknown[key] = where
             warnings.append((f"{where}: there is no option {key[:40]!r}; it is ignored.", key))
@@ -127,7 +135,7 @@ def _read_yaml(path: Path) -> DataFile:
     values, folders = read_yaml(path), [path.parent]
     for key in list(values)[:100]:
         if key not in _YAML_KEYS:
-            _refuse_misspelt(key, values, (*_WEIGHTY_KEYS, ("path",)), path)
+            _refuse_misspelt(key, values, _YAML_WEIGHTY_KEYS, path)
             if hint := did_you_mean(key, _YAML_KEYS, nearness=0.75):
                 log.warning(f"{path}: there is no option {key!r}; it is ignored.{hint}")
     _check_one_valid(values, path)
@@ -149,7 +157,8 @@ def _refuse_misspelt(
 ) -> None:
     """Beside the real key, one such as `train2` is a spare that was put out of use."""
     missing = [one for keys in weighty if values.keys().isdisjoint(keys) for one in keys]
-    if hint := did_you_mean(key, missing, nearness=0.75):
+    jumbled = [one for one in missing if sorted(one) == sorted(key)]  # short ones, such as `vla`
+    if hint := did_you_mean(key, missing, nearness=0.75) or did_you_mean(key, jumbled, nearness=0):
         raise CldarknetError(f"{where}: there is no option {key[:40]!r}.{hint}")
 
 
