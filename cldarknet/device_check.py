@@ -201,7 +201,7 @@ def _learning(device: Device) -> Answers:
     zeros = {spec: np.zeros(spec.shape, np.float32) for spec in architecture.specs}
     learner, cells = Learner(Recipe(architecture), zeros, device), _HEIGHT * _WIDTH
     x = learner.queue.constant(_noise(_BATCH * 6 * cells))
-    bound = learner.bind((_WIDTH, _HEIGHT), 1, lambda view: from_planes(x, view, learner.target))
+    bound = learner.bind((_WIDTH, _HEIGHT), 1, lambda view: [from_planes(x, view, learner.target)])
     loss = learner.learn(bound, 1, 0, [MiniBatch(np.zeros(3, "i4"), np.zeros(0), lambda: None)])()
     biases = learner.arrays()[architecture.specs[0]]
     return [(loss, 0.25 * cells), (biases, [0, 0, 0, 0, -0.01 * 0.5 * cells, 0])]

@@ -14,6 +14,7 @@ from cldarknet.errors import CldarknetError, file_errors
 from cldarknet.formats.output import prepare_folder
 
 _PASSWORD = re.compile(r"//[^/\s]*@")
+_BARE_PATH = re.compile(r" with url: \S+")  # a key in it would not be seen as an address's
 
 
 def model_folder() -> Path:
@@ -52,7 +53,8 @@ def _download(name: str, sha256: str, folders: Sequence[str]) -> None:
                     f"{folder}/{name}", sha256, name, model_folder(), downloader=downloader
                 )
         except (OSError, ValueError) as error:  # the network's errors, and a wrong checksum
-            failures.append(_PASSWORD.sub("//", f"  {folder}/{name}: {error}"))
+            reason = _BARE_PATH.sub("", str(error))
+            failures.append(_PASSWORD.sub("//", f"  {folder}/{name}: {reason}"))
         else:
             (model_folder() / name).chmod(0o644)  # pooch's temporary file is its owner's alone
             return

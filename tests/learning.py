@@ -43,7 +43,7 @@ class Lesson:
         self.bound = bound = self.learner.bind(
             (shape.width, shape.height),
             number,
-            lambda x: from_planes(self.mailbox.buffer, x, target),
+            lambda x: [from_planes(self.mailbox.buffer, x, target)],
         )
         for buffer in {target.scratch, *(view.buffer for view in bound.target.views.values())}:
             buffer.fill(0xFF)

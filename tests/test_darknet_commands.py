@@ -81,9 +81,10 @@ def test_lines_and_json_have_darknets_numbers(shared, fastest, mode, flags):
     assert read_image("predictions.jpg").shape == (576, 768, 3)
 
 
-def test_paths_on_stdin():
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_paths_on_stdin(encoding):
     Path('b "ü".png').write_bytes(Path("a.png").read_bytes())
-    paths = '\ufeffa.png\r\n\ngone.png\nb "ü".png'.encode()
+    paths = '\ufeffa.png\r\n\ngone.png\nb "ü".png'.encode(encoding)
     result = CliRunner().invoke(
         main, [*TEST, "-ext_output", "-thresh", "0", "-out", "o.json"], paths
     )
@@ -142,7 +143,7 @@ def test_nothing_is_lost():
     assert label.read_text() == "0 .5 .5 .1 .1\n"
     run(*TEST, str(image), "-save_labels", "--force")
     assert label.read_text() == ours
-    assert "no earlier results" in run(*TEST, str(image), "-out", "net.cfg", status=1).stderr
+    assert "net.cfg exists" in run(*TEST, str(image), "-out", "net.cfg", status=1).stderr
     assert "is the input" in run(*TEST, "predictions.jpg", status=1).stderr
 
 

@@ -25,7 +25,7 @@ def data(workplace):
         (f"detector -verbose -log out.log test {FILES} -dont_show -thresh .3", "-verbose -log"),
         (f"detector test {FILES} -thresh .3 -log out.log", "-log"),
         (f"--log logs/out.log detector test --nocolor {FILES} --threshold .3", "-log -nocolour"),
-        (f"detector test -skipclasses 7,8-9 --dont-show {FILES} -thresh=.3", "-skipclasses"),
+        (f"detector test -skipclasses 7,8-9 --dont-show {FILES} -thresh=.3", ""),
         ("detector test a.png net.weights -noshow net.cfg net.data -Thresh .3", ""),
     ],
 )
@@ -34,6 +34,16 @@ def test_the_command_goes_on(line, reported):
     result = run(*line.split())
     assert result.stdout.splitlines()[1:] == usual[1:] != []
     assert re.findall(r"Warning: (\S+) is not honoured", result.stderr) == reported.split()
+
+
+def test_nms_and_skipped_classes():
+    def classes(flags):
+        lines = run(*f"detector test {FILES} -thresh .1 {flags}".split()).stdout.splitlines()
+        return [line.partition(":")[0] for line in lines[1:]]
+
+    assert set(usual := classes("")) == {"0", "1", "2"}
+    assert set(classes("-skipclasses 0,2-5")) == {"1"}
+    assert len(classes("-nms .1")) < len(usual)
 
 
 def test_calcanchors():

@@ -13,7 +13,7 @@ from cldarknet import CldarknetError, Network, darknet, dnn
 from cldarknet.formats.weights import Weights, read_weights, write_weights
 from cldarknet.network.architecture import Architecture
 from cldarknet.resources import SAMPLE_PHOTO
-from cldarknet.train.start import starting_weights, warn_if_frozen_unlearned
+from cldarknet.train.start import prepare_frozen_layers, starting_weights
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_a_clearly_negative_variance_is_refused(tiny_model):
 
 def test_a_frozen_layer_that_has_learnt_nothing_keeps_its_input_in_size(wide):
     arrays, _ = starting_weights(Architecture(wide[0]), None, 0)
-    warn_if_frozen_unlearned(arrays, 1)
+    prepare_frozen_layers(arrays, 1)
     variances = [set(arrays[spec]) for spec in arrays if spec.name == "rolling_variance"]
     assert variances == [{1}, {0}]
 

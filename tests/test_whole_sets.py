@@ -297,6 +297,14 @@ def test_labels_that_are_not_read_stop_training(file, text):
     assert re.search(f"0-3.png has .*labels in set/{file}, which is not read", said)
 
 
+def test_labels_may_be_in_a_file_too_large_to_look_into():
+    write_set(8)
+    Path("set/labels/0-3.txt").unlink()
+    with Path("set/instances.json").open("wb") as file:
+        file.truncate(2**27)
+    assert "only in set/instances.json" in run("anchors", DATA, CFG, status=1).stderr
+
+
 def test_background_pictures_may_have_other_files():
     write_set(8)
     Path("set/labels/0-3.txt").unlink()

@@ -10,10 +10,11 @@ from click.core import ParameterSource
 
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, sort_arguments
-from cldarknet.errors import CldarknetError, StrPath, megabytes, printable
+from cldarknet.errors import StrPath, megabytes, printable
 from cldarknet.export.onnx_model import network_as_onnx
 from cldarknet.export.onnx_nodes import import_onnx
 from cldarknet.export.opencl import network_as_opencl
+from cldarknet.formats.classes import one_for_each
 from cldarknet.formats.names import read_names
 from cldarknet.formats.output import Output, choose_another, prepare_folder
 from cldarknet.kernels.engine import DE5_NET, SMALLEST, Budget
@@ -107,10 +108,8 @@ def _model(arguments: Arguments, size: tuple[int, int] | None, needs_weights: bo
     names = read_names(names_file) if names_file else None
     heads = architecture.heads
     classes = heads[0].classes if heads else architecture.layers[-1].output.size
-    if names is not None and len(names) != classes:
-        raise CldarknetError(
-            f"{names_file} has {len(names)} names, but {architecture.cfg} has {classes} classes."
-        )
+    if names is not None:
+        names = one_for_each(names, classes, names_file, architecture.cfg)
     stem = Path(weights).stem if weights else named.name
     return _Model(stem, architecture, lambda: weights or named.fetch(), names)
 

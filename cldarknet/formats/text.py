@@ -1,6 +1,9 @@
 """Text files as editors save them. Every reader of a text format starts here."""
 
+import itertools
 import re
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import webencodings
 
@@ -42,6 +45,19 @@ def read_lines(
     """Return (line number, trimmed text) for each line that is not blank."""
     lines = map(trimmed, read_text(path, errors, largest).split("\n"))
     return [(number, line) for number, line in enumerate(lines, 1) if line]
+
+
+def stream_lines(stream: BinaryIO) -> Iterator[str]:
+    """Each as soon as it has come. Bytes that are not text stay what they are in a file's name."""
+    decoder, text = webencodings.IncrementalDecoder(webencodings.UTF8, "surrogateescape"), ""
+    try:
+        for piece in itertools.chain(iter(stream.readline, b""), [b""]):
+            *lines, text = (text + decoder.decode(piece, final=not piece)).split("\n")
+            yield from lines
+    except UnicodeDecodeError:
+        raise CldarknetError("the list of paths is not UTF-8 text.") from None
+    if text:
+        yield text
 
 
 def trimmed(line: str) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cldarknet.errors import CldarknetError, StrPath, did_you_mean, file_errors
+from cldarknet.formats.text import decode
 from cldarknet.graph.operations import Custom
 from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
 from cldarknet.layers.layer import KEYS_OF_ANY_LAYER, REFUSED_KEYS
@@ -117,7 +118,7 @@ class Fitted:
         }
         self._file = _source_file(type(layer))
         with file_errors("read", self._file):
-            self._text = self._file.read_text(encoding="utf-8-sig", errors="replace")
+            self._text = decode(self._file.read_bytes(), "replace").replace("\r\n", "\n")
         self._require("forward", "run")
 
     def start(self, random: np.random.Generator) -> dict[str, Floats]:

@@ -30,7 +30,6 @@ VIDEO_SUFFIXES = frozenset(
 )
 # Those that can be written, with FFmpeg's names for them.
 VIDEO_CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
-_NOT_PHOTOS = "predictions", "backup", "lost+found"
 _WITHOUT_SCHEME = re.compile(  # a login, or a host and its port
     r"(?![A-Za-z]:[\\/])[^/:\s]+:\S*@[\w.-]+(:\d+)?([/?]|$)|[a-zA-Z\d.-]{3,}:\d{2,5}[/?]"
 )
@@ -92,25 +91,6 @@ def open_source(entry: Entry, shown: Counter[str] | None = None) -> Source:
     if is_picture(entry) or (not is_video(entry) and looks_like_picture(entry)):
         return _open_picture(entry)
     return _open_video(entry)
-
-
-def pictures_below(folder: Path) -> list[Path]:
-    """In its sub-folders too, but for hidden ones and earlier results."""
-    found: list[Path] = []
-    visited = set()
-    with file_errors("read", folder):
-        for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
-            if (real := os.path.realpath(parent)) in visited:  # a link leads back
-                folders.clear()
-                continue
-            visited.add(real)
-            folders[:] = sorted(n for n in folders if n[0] != "." and n not in _NOT_PHOTOS)
-            found += filter(is_picture, (Path(parent, name) for name in files if name[0] != "."))
-    return sorted(found, key=_in_natural_order)
-
-
-def _raise(error: OSError) -> None:
-    raise error
 
 
 def _check_not_an_address(name: str) -> None:
@@ -198,8 +178,8 @@ def _media_among(paths: Iterable[Path], if_none: str) -> list[Entry]:
     media = [path for path in visible if (is_picture(path) or is_video(path)) and not path.is_dir()]
     if not media:
         raise CldarknetError(if_none)
-    return [*sorted(media, key=_in_natural_order)]
+    return [*sorted(media, key=natural_order)]
 
 
-def _in_natural_order(path: Path) -> tuple[str, Path]:
+def natural_order(path: Path) -> tuple[str, Path]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path).casefold()), path

@@ -22,6 +22,7 @@ from cldarknet.formats.labels import (
 )
 from cldarknet.formats.lists import locate, read_list
 from cldarknet.formats.marks import has_drawn_boxes
+from cldarknet.limits import LARGEST_XML
 from cldarknet.media.images import read_image
 from cldarknet.media.sources import is_picture
 from cldarknet.train.coordinates import other_coordinates
@@ -35,6 +36,7 @@ log = logger(__name__)
 THREADS = min(os.cpu_count() or 1, 16)
 
 _NO_BOXES = np.zeros((0, 5), np.float32)
+_USUAL_BACKGROUND = 0.05  # COCO has 1% without labels, beside a JSON too large to look into
 _SHOWN = 10  # problems, outside `check`
 
 
@@ -234,6 +236,11 @@ class Scan:
             self.problems.append(Problem(text))
         elif missing:
             some = f"{len(missing):,} of {len(pictures):,} pictures in {source}"
+            is_many = len(missing) > _USUAL_BACKGROUND * len(pictures)
+            if is_many and (other := possible_labels(missing[0], LARGEST_XML + 1)):
+                advice = "Export them as YOLO text, or give each background picture an empty file."
+                self.problems.append(Problem(f"{some} may have labels only in {other}. {advice}"))
+                return
             text = f"{some} have no label file, and count as background. The first is {missing[0]}."
             self.problems.append(Problem(text, False))
 

@@ -1,7 +1,6 @@
 """The files below a data set's folder. No labelled picture is passed over without a word."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from cldarknet.errors import file_errors
 from cldarknet.formats.labels import Problem, label_files
-from cldarknet.media.sources import is_picture
+from cldarknet.media.sources import is_picture, natural_order
 
 _NOT_PHOTOS = "predictions", "backup", "lost+found"
 _MOST_NAMED = 10
@@ -41,7 +40,7 @@ def contents(folder: Path, names: Collection[str] = ()) -> Contents:
     if skipped:
         reason = "Hidden ones, and those in `backup` or `predictions`, are used only once renamed."
         problems.append(Problem(f"{left_out(skipped, 'labelled pictures')} {reason}", False))
-    return Contents(sorted(pictures, key=_natural_order), sorted(others), problems)
+    return Contents(sorted(pictures, key=natural_order), sorted(others), problems)
 
 
 def left_out(paths: Iterable[Path], what: str) -> str:
@@ -79,7 +78,3 @@ def _labelled_below(folder: Path) -> Iterator[Path]:
 def _is_labelled(path: Path) -> bool:
     """macOS leaves a `._` file beside every file that it copies, label files too."""
     return is_picture(path) and not path.name.startswith("._") and bool(label_files(path))
-
-
-def _natural_order(path: Path) -> tuple[str, Path]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path).casefold()), path

@@ -35,7 +35,7 @@ _COPIES_OF_PARAMETERS = 9  # the master, its gradient, momentum, and packed ones
 _USABLE_MEMORY = 0.9
 
 Size = tuple[int, int]
-FillInput = Callable[[View], Launch | list[Launch]]
+FillInput = Callable[[View], list[Launch]]
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,7 @@ class Learner:
             launches = [
                 launch for op in plan.operations for launch in training_launches(op, target)
             ]
-            first = fill_input(views[graph.input])
-            filling = first if isinstance(first, list) else [first]
+            filling = fill_input(views[graph.input])
             self._passes[key] = Pass(graph, target, Plan(self.queue, [*filling, *launches]))
         return self._passes[key]
 

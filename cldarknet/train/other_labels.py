@@ -52,10 +52,11 @@ def unread_labels(pictures: Sequence[Path]) -> dict[Path, Path]:
     return found
 
 
-def possible_labels(picture: Path) -> Path | None:
+def possible_labels(picture: Path, least_bytes: int = 0) -> Path | None:
     """Any file nearby whose kind may hold labels."""
     files = (path for place in _places(picture.parent, _listing) for path in _listing(place))
-    return next((path for path in files if path.suffix.lower() in (".xml", ".json", ".csv")), None)
+    tables = (path for path in files if path.suffix.lower() in (".xml", ".json", ".csv"))
+    return next((p for p in tables if p.is_file() and p.stat().st_size >= least_bytes), None)
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -132,8 +133,8 @@ def _boxed_in(file: Path) -> set[str]:
 def _boxed_in_coco(text: str) -> set[str]:
     content = json.loads(text)
     boxed = {one["image_id"] for one in content["annotations"] if not one.get("iscrowd")}
-    names = (one["file_name"] for one in content["images"] if one["id"] in boxed)
-    return {_BEFORE_NAME.split(name)[-1] for name in names}
+    files = (one["file_name"] for one in content["images"] if one["id"] in boxed)
+    return {_BEFORE_NAME.split(name)[-1] for name in files}
 
 
 def _boxed_in_table(text: str) -> Iterator[str]:

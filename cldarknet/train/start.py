@@ -55,8 +55,8 @@ def stored_arrays(architecture: Architecture, path: StrPath) -> Mapping[ArraySpe
     return {spec: arrays[spec] for spec in sure}
 
 
-def warn_if_frozen_unlearned(arrays: Mapping[ArraySpec, Floats], frozen_below: int) -> None:
-    """Their variances also become 1: frozen at 0, each would multiply its input by 316."""
+def prepare_frozen_layers(arrays: Mapping[ArraySpec, Floats], frozen_below: int) -> None:
+    """Unlearnt variances become 1: frozen at 0, each would multiply its input by 316."""
     variances = (spec for spec in arrays if spec.name == "rolling_variance")
     unlearned = [spec for spec in variances if spec.layer < frozen_below and not arrays[spec].any()]
     for spec in unlearned:

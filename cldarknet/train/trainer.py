@@ -36,7 +36,7 @@ from cldarknet.train.loader import Loader
 from cldarknet.train.mirroring import keep_sides
 from cldarknet.train.recipe import Recipe
 from cldarknet.train.reports import Reports
-from cldarknet.train.start import starting_weights, warn_if_frozen_unlearned
+from cldarknet.train.start import prepare_frozen_layers, starting_weights
 from cldarknet.train.writer import Writer
 
 log = logger(__name__)
@@ -208,7 +208,7 @@ class Trainer:
         recipe = Recipe(self._architecture, steps, self._ranks)
         self._history: History = History(int(seed or 0), recipe.steps)
         arrays, origin = starting_weights(self._architecture, weights, self._history.seed)
-        warn_if_frozen_unlearned(arrays, recipe.phase(1).frozen_below)
+        prepare_frozen_layers(arrays, recipe.phase(1).frozen_below)
         return recipe, arrays, origin
 
     def _resumed(self, weights: StrPath | None, steps: int | None, seed: int | None) -> Start:

@@ -51,6 +51,8 @@ def _named(flag: str, metavar: str, text: str) -> Callable[[_Command], _Command]
 @click.argument("video", required=False)
 @click.option("-c", "camera", type=_COUNT, metavar="N", default=0, help="Without VIDEO: a camera.")
 @flags.thresh
+@flags.nms
+@flags.skipclasses
 @flags.ext_output
 @flags.letter_box
 @flags.dont_show
@@ -72,6 +74,8 @@ def demo(
     video: str | None,
     camera: int,
     thresh: float,
+    nms: float,
+    skipclasses: list[range],
     ext_output: bool,
     letter_box: bool,
     dont_show: bool,
@@ -114,7 +118,7 @@ def demo(
         json_server = _serve(stack, host, json_port, JSON_ARRAY, "JSON")
         frame_server = _serve(stack, host, mjpeg_port, MJPEG, "frames")
         detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
-        search = loading.shown_search(detector, thresh)
+        search = loading.shown_search(detector, thresh, nms, skipclasses)
         search.warm_up(1 if is_live else search.batch)
         wants_pixels = bool(windows or prefix or frame_server)
         recorder = stack.enter_context(Recorder({source: destination}, _raise, wants_pixels))

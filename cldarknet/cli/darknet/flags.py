@@ -41,6 +41,7 @@ _OTHER_NAMES = {  # in hank-ai's Darknet
     "-show_details": "-verbose",
     "-threshold": "-thresh",
 }
+_LIST = re.compile(r"[^,\s]+")
 _FILE_ORDER = {".data": 0, ".cfg": 1, ".weights": 2}
 _ADVICE = {
     "-avgframes": "Each frame is detected on its own.",
@@ -51,9 +52,7 @@ _ADVICE = {
     "-http_post_host": "Read the results of `detector demo` from -json_port.",
     "-letter_box": "Set letter_box=1 in the cfg.",
     "-log": "To keep the messages, end the command with: > FILE 2>&1",
-    "-nms": "`cldarknet detect` takes --nms.",
     "-saveweights": "Set saveweights in DATA.",
-    "-skipclasses": "`cldarknet detect` takes --classes.",
     "-verbose": "`cldarknet info` prints the layers.",
     "-show": "The clusters are not drawn.",
     "-show_imgs": "`cldarknet check` draws augmented samples.",
@@ -178,9 +177,22 @@ def file_argument(kind: str, required: bool = True) -> Callable[[_Function], _Fu
     return click.argument(kind, required=required, callback=check)
 
 
+def _class_ranges(ctx: click.Context, param: click.Parameter, value: str | None) -> list[range]:
+    parts = [re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", one) for one in _LIST.findall(value or "")]
+    if not all(parts):
+        raise click.BadParameter("give class numbers, as in 2,5-8.")
+    return [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
+
+
 model_files = all_of(*map(file_argument, ("data", "cfg", "weights")))
 thresh = click.option(
     "-thresh", type=options.FRACTION, default=0.25, help="Keep scores above this."
+)
+nms = click.option(
+    "-nms", type=options.FRACTION, default=0.45, help="The overlap that drops a box."
+)
+skipclasses = click.option(
+    "-skipclasses", metavar="N,N-N", callback=_class_ranges, help="Leave out these classes."
 )
 iou_thresh = click.option(
     "-iou_thresh",

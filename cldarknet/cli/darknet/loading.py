@@ -1,5 +1,6 @@
 """From DATA, CFG and WEIGHTS to a search that is ready to run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cldarknet.classify.classifier import Classifier, class_search
@@ -10,8 +11,6 @@ from cldarknet.detect.network_search import NetworkSearch
 from cldarknet.errors import CldarknetError
 from cldarknet.formats.data import DataFile
 from cldarknet.media.window import Windows
-
-NMS = 0.45
 
 
 def load_detector(
@@ -41,10 +40,16 @@ def unclipped_search(detector: Detector, thresh: float, nms: float) -> NetworkSe
     return replace(search_with(detector, thresh, nms, None, tile=False), clips=False)
 
 
-def shown_search(detector: Detector, thresh: float) -> NetworkSearch:
-    """Darknet hides the classes whose names start with dont_show."""
-    shown = [k for k, name in enumerate(detector.names) if not name.startswith("dont_show")]
-    return replace(unclipped_search(detector, thresh, NMS), classes=shown)
+def shown_search(
+    detector: Detector, thresh: float, nms: float, skipped: Sequence[range]
+) -> NetworkSearch:
+    """Darknet also hides the classes whose names start with dont_show."""
+    shown = [
+        number
+        for number, name in enumerate(detector.names)
+        if not name.startswith("dont_show") and not any(number in span for span in skipped)
+    ]
+    return replace(unclipped_search(detector, thresh, nms), classes=shown)
 
 
 def load_classifier(

@@ -1,7 +1,6 @@
 """`detector test` and `classifier predict`: one picture, or those that stdin names."""
 
 import math
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from cldarknet.formats.labels import darknet_label_path, find_label_file
 from cldarknet.formats.lists import entry_in
 from cldarknet.formats.marks import Drawing
 from cldarknet.formats.output import MOVE_IT, Output, prepare_folder, result_if
+from cldarknet.formats.text import stream_lines
 from cldarknet.kernels.pictures import Picture
 from cldarknet.media.image_writer import write_image
 from cldarknet.media.images import Pixels, read_image
@@ -37,6 +37,8 @@ _DRAWING = Path("predictions.jpg")
 @flags.model_files
 @click.argument("image", required=False)
 @flags.thresh
+@flags.nms
+@flags.skipclasses
 @flags.ext_output
 @flags.letter_box
 @flags.dont_show
@@ -50,6 +52,8 @@ def test(
     weights: str,
     image: str | None,
     thresh: float,
+    nms: float,
+    skipclasses: list[range],
     ext_output: bool,
     letter_box: bool,
     dont_show: bool,
@@ -79,7 +83,9 @@ def test(
             _show(windows, drawn)
 
     with results:
-        failures = _each_picture(image, loading.shown_search(detector, thresh), report)
+        failures = _each_picture(
+            image, loading.shown_search(detector, thresh, nms, skipclasses), report
+        )
     if failures:
         raise SystemExit(1)
 
@@ -133,13 +139,14 @@ def _each_picture(image: str | None, search: Search, report: Callable[[Frame], N
 
 def _asked_paths() -> Iterator[str]:
     """Nothing is read ahead, so another program can wait for the prompt and answer it."""
+    lines = stream_lines(sys.stdin.buffer)
     while True:
         console.result("Enter Image Path: ", end="")
-        if not (line := sys.stdin.buffer.readline()):
+        if (line := next(lines, None)) is None:
             return
-        if b"\0" in line:
+        if "\0" in line:
             raise CldarknetError("stdin is not a list of paths in UTF-8.")
-        if name := entry_in(os.fsdecode(line)):
+        if name := entry_in(line):
             yield name
 
 
