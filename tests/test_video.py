@@ -141,7 +141,7 @@ def test_sound_is_kept_in_step(name, sound):
     run("detect", *MODEL, make(name, steady(20), sound=sound))
     with av.open("predictions/a.mp4") as file:
         assert file.streams.audio[0].codec_context.name == "aac"
-        wave = np.concatenate([piece.to_ndarray()[0] for piece in file.decode(audio=0)])
+        wave = np.concatenate([piece.to_ndarray().sum(0) for piece in file.decode(audio=0)])
     beep = np.flatnonzero(np.abs(wave) > np.abs(wave).max() / 2) / 48000
     assert np.allclose([beep[0], beep[-1], len(wave) / 48000], [1, 1.2, 2], atol=0.04)
 

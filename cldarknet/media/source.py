@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from cldarknet.errors import CldarknetError
 from cldarknet.media.images import Pixels, open_picture, read_image
+from cldarknet.media.tracks import Cue, Track
 
 if TYPE_CHECKING:
     from av import AudioFrame, VideoFrame
 
-Sound = deque[tuple[float, "AudioFrame"]]  # each piece with its time
+Sound = deque[tuple[float, Track, "AudioFrame | Cue"]]  # and subtitles; each piece with its time
 
 
 class Source:
@@ -84,7 +85,7 @@ class Connection(ABC):
     """An open video file, stream or camera."""
 
     rate: float  # frames a second, on average
-    has_sound = False
+    tracks: tuple[Track, ...] = ()
     first_packet = b""
     comes_in_bursts = False  # as HLS does, a few seconds at a time
     end = 0.0  # the time at which the last frame that was read ends

@@ -8,14 +8,16 @@ import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
+from PIL import Image
 
 from cldarknet.errors import CldarknetError
+from cldarknet.media.alpha import flattened, on_white_unless_padded
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.images import Pixels
+from cldarknet.media.video_levels import HDR_TRANSFERS, Levels, has_transparency, narrowed
 
 BT709 = 1  # FFmpeg's number for the matrix, the primaries and the transfer function alike
 _UNSPECIFIED = 2
-_HDR_TRANSFERS = (16, 18)  # PQ and HLG
 
 
 class Developer(threading.local):
@@ -24,31 +26,52 @@ class Developer(threading.local):
     A converter starts no threads: a forked child frees it, and would wait for them for ever.
     """
 
-    def __init__(self, pixel_aspect: float = 1.0) -> None:
-        self._pixel_aspect = pixel_aspect if 0.1 < pixel_aspect < 10 else 1.0
-        self._converter = VideoReformatter()
+    def __init__(self, may_be_padded: bool = False) -> None:
+        """With `may_be_padded`, alpha that is zero everywhere is only an unused byte."""
+        self._may_be_padded = may_be_padded
+        self._converter, self._stretcher = VideoReformatter(), VideoReformatter()
 
-    def pixels(self, frame: av.VideoFrame) -> Pixels:
-        to_sdr = BT709 if frame.color_trc in _HDR_TRANSFERS else None
+    def pixels(self, frame: av.VideoFrame, aspect: float, levels: Levels | None) -> Pixels:
+        """`aspect` is the shape of the frame's pixels, and `levels` are those of deep samples."""
+        width, has_alpha = max(round(frame.width * aspect), 1), has_transparency(frame)
         try:
-            rgb = self._converter.reformat(
-                frame,
-                width=max(round(frame.width * self._pixel_aspect), 1),
-                format="rgb24",
-                src_colorspace=Colorspace.ITU709 if _is_bt709(frame) else None,
-                src_color_range=frame.color_range,
-                dst_color_trc=to_sdr,
-                dst_color_primaries=to_sdr,
-                threads=1,
+            if levels is None and not has_alpha:
+                return _upright(self._converted(frame, width, "rgb24"), frame)
+            pixels = (
+                self._converted(frame, frame.width, "rgba")
+                if levels is None
+                else narrowed(frame, levels)
             )
         except av.FFmpegError as error:
             raise CldarknetError(f"cannot convert a frame from {frame.format.name}.") from error
-        return _upright(np.asarray(rgb.to_ndarray(), np.uint8), frame)
+        if has_alpha and self._may_be_padded:
+            pixels = on_white_unless_padded(pixels)
+        elif has_alpha:
+            pixels = flattened(Image.fromarray(pixels))
+        pixels = np.ascontiguousarray(pixels)
+        if width != frame.width:  # only now, or erased colours would run into their neighbours
+            flat = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            pixels = np.asarray(self._stretcher.reformat(flat, width, threads=1).to_ndarray(), "u1")
+        return _upright(pixels, frame)
 
-    def as_encoded(self, frame: av.VideoFrame) -> av.VideoFrame | None:
+    def _converted(self, frame: av.VideoFrame, width: int, layout: str) -> Pixels:
+        to_sdr = BT709 if frame.color_trc in HDR_TRANSFERS else None
+        converted = self._converter.reformat(
+            frame,
+            width=width,
+            format=layout,
+            src_colorspace=Colorspace.ITU709 if _is_bt709(frame) else None,
+            src_color_range=frame.color_range,
+            dst_color_trc=to_sdr,
+            dst_color_primaries=to_sdr,
+            threads=1,
+        )
+        return np.asarray(converted.to_ndarray(), np.uint8)
+
+    def as_encoded(self, frame: av.VideoFrame, aspect: float) -> av.VideoFrame | None:
         """The frame itself, if it is already what a player shows and what the encoder takes."""
-        is_plain = self._pixel_aspect == 1 and _display_matrix(frame) is None
-        is_sdr_709 = _is_bt709(frame) and frame.color_trc not in _HDR_TRANSFERS
+        is_plain = aspect == 1 and _display_matrix(frame) is None
+        is_sdr_709 = _is_bt709(frame) and frame.color_trc not in HDR_TRANSFERS
         is_420 = frame.format.name == "yuv420p" and frame.width % 2 == frame.height % 2 == 0
         is_limited = frame.color_range != ColorRange.JPEG
         return frame if is_plain and is_sdr_709 and is_420 and is_limited else None
@@ -76,6 +99,21 @@ class Developer(threading.local):
             for copy, plane in zip(_planes(frame), _planes(original), strict=True):
                 copy[...] = plane
         return frame, Canvas(_planes(frame), is_yuv=True)
+
+
+def letterboxed(frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
+    """An encoder's frame at another size, with its proportions kept, between black bars."""
+    scale = min(width / frame.width, height / frame.height)
+    across, down = (max(2 * round(side * scale / 2), 2) for side in (frame.width, frame.height))
+    inner = frame.reformat(across, down, interpolation="BICUBIC", threads=1)
+    outer = av.VideoFrame(width, height, "yuv420p")
+    left, top = (width - across) // 4 * 2, (height - down) // 4 * 2
+    for plane, part, step, black in zip(
+        _planes(outer), _planes(inner), (1, 2, 2), (16, 128, 128), strict=True
+    ):
+        plane[...] = black
+        plane[top // step :, left // step :][: down // step, : across // step] = part
+    return outer
 
 
 def _is_bt709(frame: av.VideoFrame) -> bool:

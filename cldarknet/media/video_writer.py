@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
@@ -9,16 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import av
-from av.filter import Graph
 
-from cldarknet.errors import CldarknetError
+from cldarknet.errors import CldarknetError, clock_time, logger
 from cldarknet.formats.marks import Drawing, seal
-from cldarknet.formats.output import is_stream
+from cldarknet.formats.output import OutputError, is_stream
 from cldarknet.media.source import Moving
 from cldarknet.media.sources import VIDEO_CONTAINERS
-from cldarknet.media.video_pixels import BT709
+from cldarknet.media.video_pixels import BT709, letterboxed
+from cldarknet.media.video_sound import TrackWriter
+
+log = logger(__name__)
 
 _ENCODER = "libx264"
+_LONGEST_SIDE = 16384  # that it takes
 # Without B-frames packets stay in order, so the last one's length can end the video exactly.
 _QUALITY = {"preset": "veryfast", "crf": "21", "bf": "0"}
 # A buffer before the lookahead thread, so that a late frame does not stall the encoder's others.
@@ -32,7 +36,8 @@ _FRAGMENTS = {
 }
 _SEALABLE = {"matroska": {"write_crc32": "0"}, "avi": {}}  # the mark is completed afterwards
 _TICK = Fraction(1, 120000)  # every usual frame rate is a whole number of these
-_SAMPLE_RATE = 48000
+_LONGEST_FRAME = 2**30  # ticks that an MP4 can store, with some to spare
+_LONGEST_AVI_FRAME = 50000
 _BOX = struct.Struct(">I4s")  # the size and the kind with which each part of an MP4 starts
 
 
@@ -49,7 +54,14 @@ class VideoWriter:
     """A recording is written in place. Any other file gets its name only once it can be played."""
 
     def __init__(self, drawing: Drawing, source: Moving, size: tuple[int, int], live: bool) -> None:
+        if max(size) > _LONGEST_SIDE:
+            raise OutputError(
+                f"cannot write {drawing.path}: the video is {size[0]}x{size[1]}, and the H.264 "
+                f"encoder's limit is {_LONGEST_SIDE} pixels a side. Scale it down, or use "
+                "--no-save."
+            )
         self._drawing, self._source = drawing, source
+        self._size, self._sizes_seen = size, {size}
         options, tuning = (
             (_FRAGMENTS, _AT_ONCE) if live else ({"movflags": "faststart"}, _THREADING)
         )
@@ -58,11 +70,12 @@ class VideoWriter:
         self._is_fragmented = options == _FRAGMENTS
         rate = Fraction(source.connection.rate).limit_denominator(1001)
         self._unit = 1 / rate if container == "avi" else _TICK  # AVI stores a chunk for each
+        self._longest = _LONGEST_AVI_FRAME if container == "avi" else _LONGEST_FRAME
         self._closing, self._has_failed = ExitStack(), False
         with self._errors():
             place = self._closing.enter_context((_in_place if live else _sealed)(drawing))
             self._file = av.open(f"file:{place}", "w", container, options=dict(options))
-            self._closing.enter_context(self._file)
+            self._closing.callback(_abandon, self._file)
             self._file.metadata["comment"] = drawing.mark
             self._video: Any = self._file.add_stream(_ENCODER, rate, options=_QUALITY | tuning)
             codec: Any = self._video.codec_context
@@ -72,38 +85,62 @@ class VideoWriter:
             codec.thread_count = min(os.cpu_count() or 1, 16)
             codec.gop_size = 60
             codec.colorspace = codec.color_primaries = codec.color_trc = BT709
-            with_sound = source.sound is not None and source.connection.has_sound
-            self._sound = _SoundEncoder(self._file) if with_sound else None
+            self._tracks = TrackWriter(self._file, source, live)
             self._file.start_encoding()
         self._held: Any = None  # the last packet, whose length is not known yet
+        self._frame: av.VideoFrame | None = None  # the last one
         self._tick = -1
-        self._time, self._step = 0.0, 1 / source.connection.rate
+        self._time, self._steps = 0.0, deque[float](maxlen=2)  # one of them may be a pause
 
     def write(self, frame: av.VideoFrame, time: float) -> None:
         if self._tick >= 0:
-            self._step = time - self._time
+            self._steps.append(time - self._time)
         # The first frame also covers whatever came before it.
-        self._tick = 0 if self._tick < 0 else max(round(time / self._unit), self._tick + 1)
+        tick = 0 if self._tick < 0 else max(round(time / self._unit), self._tick + 1)
         self._time = time
-        frame.pts, frame.time_base = self._tick, self._unit
         with self._errors():
-            self._write_sound(until=time)
-            self._mux(self._video.encode(frame))
+            self._tracks.write(until=time)
+            self._hold(until=tick)
+            self._encode(self._fitted(frame, time), tick)
 
     def close(self, whole: bool) -> None:
         """If the source was `whole`, the file lasts as long as it did."""
         if self._has_failed:
             return
-        end = self._source.connection.end if whole else self._time + self._step
+        connection = self._source.connection
+        step = min(self._steps, default=1 / connection.rate)
+        end = connection.end if whole else self._time + step
         with self._errors():
+            last = max(round(end / self._unit), self._tick + 1)
+            self._hold(until=last)
             self._mux(self._video.encode(None))
             if self._held is not None:
-                last = max(round(end / self._unit), self._tick + 1)
                 self._release(last * self._unit)
-            self._write_sound(until=float("inf") if whole else end)
-            if self._sound:
-                self._sound.finish()
+            self._tracks.finish(end, whole)
+            self._file.close()
             self._closing.close()
+
+    def _fitted(self, frame: av.VideoFrame, time: float) -> av.VideoFrame:
+        if (size := (frame.width, frame.height)) == self._size:
+            return frame
+        if size not in self._sizes_seen:
+            self._sizes_seen.add(size)
+            log.warning(
+                f"{self._source.name} changes size from {self._size[0]}x{self._size[1]} to "
+                f"{size[0]}x{size[1]} at {clock_time(time)}. {self._drawing.path} has the first "
+                "size throughout, and the frames keep their proportions within it."
+            )
+        return letterboxed(frame, *self._size)
+
+    def _hold(self, until: int) -> None:
+        """Repeat the last frame through a pause that is too long for one."""
+        while self._frame and until - self._tick > self._longest:
+            self._encode(self._frame, self._tick + self._longest)
+
+    def _encode(self, frame: av.VideoFrame, tick: int) -> None:
+        self._frame, self._tick = frame, tick
+        frame.pts, frame.time_base = tick, self._unit
+        self._mux(self._video.encode(frame))
 
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:
@@ -115,24 +152,23 @@ class VideoWriter:
         self._held.duration = round(end / self._held.time_base) - self._held.pts
         self._file.mux(self._held)
 
-    def _write_sound(self, until: float) -> None:
-        waiting = self._source.sound
-        while waiting and waiting[0][0] < until:
-            time, piece = waiting.popleft()
-            if self._sound:
-                self._sound.write(piece, time)
-
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except av.FFmpegError as error:
             self._has_failed = True
-            with suppress(av.FFmpegError, CldarknetError), self._closing:  # gives up the file
-                raise
+            failure = OutputError(f"cannot write {self._drawing.path}: {error.strerror}")
+            with suppress(CldarknetError), self._closing:  # gives up the file
+                raise failure from error
             if self._is_fragmented:
                 _cut_to_whole_fragments(self._drawing.path)
-            raise CldarknetError(f"cannot write {self._drawing.path}: {error.strerror}") from error
+            raise failure from error
+
+
+def _abandon(file: av.container.OutputContainer) -> None:
+    with suppress(av.FFmpegError):  # the first error is the one to report
+        file.close()
 
 
 @contextmanager
@@ -163,52 +199,3 @@ def _cut_to_whole_fragments(path: Path) -> None:
             whole = place if kind == b"mdat" else whole
         if whole:
             file.truncate(whole)
-
-
-class _SoundEncoder:
-    """Any sound as stereo AAC. Gaps become silence, so that it stays in step with the picture."""
-
-    def __init__(self, file: av.container.OutputContainer) -> None:
-        self._file = file
-        self._stream: Any = file.add_stream("aac", _SAMPLE_RATE, layout="stereo")
-        self._graph: Graph | None = None
-        self._form: tuple[str, str, int] | None = None
-        self._samples = 0
-
-    def write(self, piece: av.AudioFrame, time: float) -> None:
-        form = piece.format.name, piece.layout.name, piece.rate
-        piece.pts, piece.time_base = round(time * piece.rate), Fraction(1, piece.rate)
-        if self._graph is None or form != self._form:  # broadcasts change it in mid-stream
-            self._drain()
-            self._graph, self._form = self._resampler(piece), form
-        self._graph.push(piece)
-        self._encode(self._graph)
-
-    def finish(self) -> None:
-        self._drain()
-        self._file.mux(self._stream.encode(None))
-
-    def _resampler(self, piece: av.AudioFrame) -> Graph:
-        graph = Graph()
-        form = {"format": piece.format.name, "layout": piece.layout.name, "sample_rate": piece.rate}
-        first = self._samples * piece.rate // _SAMPLE_RATE
-        graph.link_nodes(
-            graph.add_abuffer(**form, time_base=piece.time_base),  # type: ignore[arg-type]
-            graph.add("aresample", f"{_SAMPLE_RATE}:async=1:first_pts={first}"),
-            graph.add("aformat", "sample_fmts=fltp:channel_layouts=stereo"),
-            graph.add("abuffersink"),
-        ).configure()
-        return graph
-
-    def _drain(self) -> None:
-        if self._graph:
-            self._graph.push(None)
-            self._encode(self._graph)
-
-    def _encode(self, graph: Graph) -> None:
-        with suppress(av.BlockingIOError, av.EOFError):  # the graph has no more for now
-            while True:
-                piece: Any = graph.pull()
-                piece.pts, piece.time_base = self._samples, Fraction(1, _SAMPLE_RATE)
-                self._samples += piece.samples
-                self._file.mux(self._stream.encode(piece))
