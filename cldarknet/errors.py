@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cldarknet.addresses import hide_secrets_in
 
@@ -40,8 +40,8 @@ def file_errors(action: str, path: StrPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if isinstance(error.filename, str):  # a traceback shows the cause too
-            error.filename = hide_secrets_in(error.filename)
+        with suppress(AttributeError, TypeError):  # it may have no name, or a read-only one
+            error.filename = hide_secrets_in(error.filename)  # a traceback shows the cause too
         raise CldarknetError(f"cannot {action} {path}: {error.strerror or error}") from error
 
 

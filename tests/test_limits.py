@@ -7,7 +7,7 @@ import zlib
 import pytest
 from cascades import write_cascade
 from isolated import printed_by
-from support import TINY_DETECTOR, cfg_text
+from support import TINY_DETECTOR, cfg_text, write_model
 
 from cldarknet import limits
 from cldarknet.network.architecture import Architecture
@@ -70,7 +70,10 @@ CASES = {
     "tuning": ("tuning._read(Path('5gb'))", "the limit is 4.0 MB"),
     "list": ("read_list(Path('5gb'))", "the limit is 256.0 MB"),
     "xml": ("FaceDetector('5gb')", "the limit is 64.0 MB"),
-    "weights": ("stored_arrays(Architecture('net.cfg'), '5gb')", "left after the last layer"),
+    "weights": (
+        "stored_arrays(Architecture('net.cfg'), '5gb.weights')",
+        "left after the last layer",
+    ),
     "resume": ("Checkpoints(Path(), '5gb').load_state(9)", "is damaged"),
     "picture": ("read_image('large.png')", "the limit is 268 megapixels"),
     "frame": ("read_video('large.png')", "large.png"),
@@ -97,7 +100,8 @@ def black_png(side):
 def refusals(tmp_path_factory):
     """Each call's message and seconds, from one process with capped memory."""
     folder = tmp_path_factory.mktemp("limits")
-    for name in ("5gb", "5gb.yaml", "5gb_resume.npz"):
+    write_model(folder, TINY_DETECTOR, "5gb")
+    for name in ("5gb", "5gb.weights", "5gb.yaml", "5gb_resume.npz"):
         (folder / name).touch()
         os.truncate(folder / name, 5 * 10**9)  # sparse, so it takes no room
     for kind, text in NETWORKS.items():

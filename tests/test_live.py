@@ -114,7 +114,9 @@ def test_saved_only_on_request_and_without_its_password(server):
     assert "hunter2" not in result.output + Path("out.json").read_text()
     run("detect", *MODEL, address, "--max-frames", "5", "--output", "out")
     (saved,) = names_in("out")
-    assert re.fullmatch(rf"127.0.0.1-{server.server_port}-live-token-\w{{6}}-\d{{8}}-\d{{6}}.mp4", saved)
+    assert re.fullmatch(
+        rf"127.0.0.1-{server.server_port}-live-token-\w{{6}}-\d{{8}}-\d{{6}}.mp4", saved
+    )
     assert "--force" in run("detect", *MODEL, address, "--output", f"out/{saved}", status=1).stderr
     server.is_up = False
     assert "hunter2" not in run("detect", *MODEL, address, "--reconnect", "0", status=1).output

@@ -219,7 +219,7 @@ def test_a_folder_of_videos_and_pictures():
     Image.fromarray(random_pixels(9, 9)).save("in/b.png")
     result = run("detect", *MODEL, "in", "--save-labels", "--batch", "4", "--track")
     assert names_in("predictions") == ["a", "a-2", "a-2.mp4", "a.mp4", "b.png", "b.txt"]
-    assert names_in("predictions/a") == ["000000.txt", "000001.txt", "000002.txt"]
+    assert names_in("predictions/a") == [f"00000{k}.{end}" for k in "012" for end in ("jpg", "txt")]
     assert [read(f"predictions/{name}.mp4")[2] for name in ("a", "a-2")] == [0.3, 0.5]
     assert "in/a.mp4 at 0:00.00, frame 0: " in result.stdout
     assert "in/a.mp4, distinct objects: " in result.stdout
@@ -293,7 +293,7 @@ def test_outputs_are_checked_before_any_work(monkeypatch):
     assert (
         "is an input" in run("detect", *MODEL, "a.mp4", "--output", ".", "--force", status=1).stderr
     )
-    assert "did not draw" in run("detect", *MODEL, "b.mp4", "--output", "a.mp4", status=1).stderr
+    assert "a.mp4 exists" in run("detect", *MODEL, "b.mp4", "--output", "a.mp4", status=1).stderr
     assert "ends in .mp4" in run("detect", *MODEL, "a.mp4", "--output", "a.avi", status=2).stderr
     assert Path("a.mp4").read_bytes() == before
     monkeypatch.setattr(video_writer, "_ENCODER", "missing")

@@ -237,6 +237,13 @@ def test_subtitles_are_kept():
     assert shown == [(0.2, 0.4, "Grüß dich"), (0.6, 0.4, "Grüß dich\nHallo"), (1, 0.5, "Hallo")]
 
 
+def test_a_blurred_copy_has_no_subtitles():
+    write("a.mkv", counting(), cues=("subrip", (200, 800, "GPS 48.1, 11.6")))
+    assert "blurred copy" in run("detect", *MODEL, "a.mkv", "--blur", "--output", "out.mp4").stderr
+    with av.open("out.mp4") as file:
+        assert not file.streams.subtitles
+
+
 def test_subtitles_end_with_the_last_frame_that_is_saved():
     write("a.mkv", counting(), cues=("subrip", (200, 1700, "Hallo")))
     run("detect", *MODEL, "a.mkv", "--max-frames", "5", "--output", "out.mp4")

@@ -47,13 +47,13 @@ class Drawing(Output):
         super().__init__(
             path, force, advice, read_origin, None if is_named else source, other_names
         )
-        self._kind, self._own_source = kind, source
+        self.kind, self._own_source = kind, source
         self._verb = "Drawn" if has_boxes and kind in (Kind.PLAIN, Kind.LIVE) else "Saved"
 
     @property
     def mark(self) -> str:
         """For the file's metadata. `seal` completes it."""
-        origin = f"{self._kind.name.lower()}; source {self._own_source()}"
+        origin = f"{self.kind.name.lower()}; source {self._own_source()}"
         return f"{self._verb} by cldarknet; format 1; {origin}; check {'0' * _DIGITS}"
 
 

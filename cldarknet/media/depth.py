@@ -18,7 +18,7 @@ def to_eight_bits(samples: Samples, shown: NDArray[np.bool_] | None = None) -> N
     counts = np.isfinite(samples) if shown is None else np.isfinite(samples) & shown[:, :, None]
     if not counts.all():
         samples = np.where(counts, samples, samples[counts].min() if counts.any() else 0)
-    black, white = (0, 2**16) if _was_eight_bits(samples) else _black_and_white(samples)
+    black, white = (0, 2**16) if was_eight_bits(samples) else black_and_white(samples)
     with np.errstate(over="ignore"):  # floats may mark what is missing with their largest value
         levels = (samples.astype(np.result_type(samples, "f4")) - black) * (256 / (white - black))
     return np.asarray(levels.clip(0, 255), np.uint8)
@@ -30,14 +30,14 @@ def bits_for(value: float) -> int:
     return bits if bits <= 14 else 16
 
 
-def _was_eight_bits(samples: Samples) -> bool:
+def was_eight_bits(samples: Samples) -> bool:
     """Widened to 16, by either of the usual factors."""
     if samples.dtype.kind == "f" or samples.min(initial=0) < 0 or samples.max(initial=0) >= 2**16:
         return False
     return any(not (samples % np.uint16(factor)).any() for factor in (257, 256))
 
 
-def _black_and_white(samples: Samples) -> tuple[float, float]:
+def black_and_white(samples: Samples) -> tuple[float, float]:
     low, high = _range_of_scene(samples)
     full = 1 if samples.dtype.kind == "f" and high <= 1 else 2 ** bits_for(high)
     # A photo that uses all 16 bits is left as it is, unless it has next to no contrast.

@@ -26,7 +26,7 @@ Entry = Path | str | int  # one file, one address, or a camera's number
 
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .mkv .webm .avi .wmv .asf .flv .mpg .mpeg .ts .mts .m2ts .3gp .ogv .mxf .vob "
-    ".mjpg .mjpeg .h264 .264 .h265 .265 .hevc .y4m .dv".split()
+    ".mjpg .mjpeg .h264 .264 .h265 .265 .hevc .y4m .dv .m1v .m2v .mpv".split()
 )
 # Those that can be written, with FFmpeg's names for them.
 VIDEO_CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}

@@ -3,7 +3,7 @@
 import av
 import numpy as np
 
-from cldarknet.media.depth import Samples, _black_and_white, _was_eight_bits, bits_for
+from cldarknet.media.depth import Samples, bits_for, black_and_white, was_eight_bits
 from cldarknet.media.images import Pixels
 
 HDR_TRANSFERS = (16, 18)  # PQ and HLG
@@ -31,7 +31,7 @@ class Exposure:
         low, high = float(samples.min()), float(samples.max())
         if low == high:
             return self._levels
-        black, white = (0, 2**16) if _was_eight_bits(samples) else _black_and_white(samples)
+        black, white = (0, 2**16) if was_eight_bits(samples) else black_and_white(samples)
         full = 1 if samples.dtype.kind == "f" else 2 ** (_bits(frame) if _is_grey(frame) else 16)
         if (black, white) == (0, full) and low < full / 8:
             self._is_ordinary = high > full / 2

@@ -13,6 +13,7 @@ from av.filter import Graph
 from av.subtitles.subtitle import SubtitleSet
 
 from cldarknet.errors import logger
+from cldarknet.formats.output import Kind
 from cldarknet.media.source import Moving
 from cldarknet.media.tracks import Cue, Track
 
@@ -34,19 +35,21 @@ _MILLISECOND = Fraction(1, 1000)
 class TrackWriter:
     """Every track is kept, or named in a warning."""
 
-    def __init__(self, file: av.container.OutputContainer, source: Moving, live: bool) -> None:
+    def __init__(self, file: av.container.OutputContainer, source: Moving, kind: Kind) -> None:
         self._source = source
         self._encoders: dict[Track, _SoundEncoder | _SubtitleEncoder] = {}
         self._waiting: dict[Track, deque[tuple[float, Any]]] = {}
         self._warnings: set[str] = set()
         # The file would wait for a live source's next subtitle, and hold its frames back.
-        codec = None if live else _SUBTITLE_CODECS.get(file.format.name)
+        codec = None if kind == Kind.LIVE else _SUBTITLE_CODECS.get(file.format.name)
         self._known = () if source.sound is None else source.connection.tracks
         for track in self._known:
             if track.obstacle:
                 self._warn(track, f"is left out: {track.obstacle}")
             elif track.kind == "sound":
                 self._add(track, _SoundEncoder(file, track, self._warn))
+            elif kind == Kind.BLURRED:
+                self._warn(track, "is left out of a blurred copy: it may hold names or places")
             elif codec:
                 self._add(track, _SubtitleEncoder(file, codec))
             else:

@@ -85,7 +85,7 @@ class VideoWriter:
             codec.thread_count = min(os.cpu_count() or 1, 16)
             codec.gop_size = 60
             codec.colorspace = codec.color_primaries = codec.color_trc = BT709
-            self._tracks = TrackWriter(self._file, source, live)
+            self._tracks = TrackWriter(self._file, source, drawing.kind)
             self._file.start_encoding()
         self._held: Any = None  # the last packet, whose length is not known yet
         self._frame: av.VideoFrame | None = None  # the last one
