@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 
 # On PyPI this brings gigabytes of CUDA. To spare them, give pip PyTorch's index of CPU builds.
 TORCH ?= torch==2.13.0
-FRAMEWORK_TESTS := $(addprefix tests/test_,torch.py keras.py custom.py extending_page.py)
+FRAMEWORK_TESTS := $(addprefix tests/,test_torch.py test_keras.py test_custom.py system/test_extending_page.py)
 # The emulator's compiler fails on processors that it does not know, unless it is told one.
 EMULATOR := OCL_ICD_FILENAMES=$(abspath $(VENV))/emulator/lib/libintelocl_emu.so \
 	CL_CONFIG_CPU_TARGET_ARCH=core-avx2 PYOPENCL_NO_CACHE=1
@@ -26,7 +26,7 @@ test: lint
 test-extended: $(VENV)/.dev $(VENV)/.extended
 	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest -n 2 -m "extended and not soak" -k "not emulator" \
 		$(addprefix --ignore=,$(FRAMEWORK_TESTS))
-	$(EMULATOR) $(BIN)/pytest -m extended tests/test_fpga.py
+	$(EMULATOR) $(BIN)/pytest -m extended tests/export/test_fpga.py
 	$(VENV)/frameworks/bin/pytest -m "extended and not soak" $(FRAMEWORK_TESTS)
 
 lint: $(VENV)/.dev
@@ -44,7 +44,7 @@ soak: $(VENV)/.dev $(VENV)/.extended
 	$(VENV)/frameworks/bin/pytest -m soak $(FRAMEWORK_TESTS)
 	$(PYTHON) -m venv $(VENV)/newest
 	$(VENV)/newest/bin/pip install --quiet --upgrade --editable . pytest av opencv-python
-	$(VENV)/newest/bin/pytest tests/test_video.py tests/test_live.py tests/test_window.py
+	$(VENV)/newest/bin/pytest tests/media/test_video.py tests/media/test_live.py tests/media/test_window.py
 
 cfgs: $(VENV)/.product
 	$(BIN)/python -m tools.write_cfgs

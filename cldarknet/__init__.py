@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError
 
 if TYPE_CHECKING:
-    from cldarknet.classify.classifier import Classifications, Classifier
-    from cldarknet.compat.cascade import CascadeClassifier
-    from cldarknet.detect.detections import Detections
-    from cldarknet.detect.detector import Detector
-    from cldarknet.detect.streaming import Frame
-    from cldarknet.faces.detector import FaceDetector
+    from cldarknet.compat.opencv.cascade import CascadeClassifier
     from cldarknet.network.gemm import gemm
     from cldarknet.network.network import Network
-    from cldarknet.runtime.devices import devices
+    from cldarknet.results.detections import Detections
+    from cldarknet.runtime.selection import devices
+    from cldarknet.stream.loop import Frame
+    from cldarknet.tasks.classifier import Classifications, Classifier
+    from cldarknet.tasks.detector import Detector
+    from cldarknet.tasks.faces.detector import FaceDetector
     from cldarknet.train.trainer import Progress, Trainer
 
 __version__ = "0.1.0"
@@ -36,17 +36,17 @@ __all__ = [
 
 # Loaded on first use, so that `import cldarknet` is quick and touches no driver.
 _MODULES = {
-    "CascadeClassifier": "compat.cascade",
-    "Classifications": "classify.classifier",
-    "Classifier": "classify.classifier",
-    "Detections": "detect.detections",
-    "Detector": "detect.detector",
-    "FaceDetector": "faces.detector",
-    "Frame": "detect.streaming",
+    "CascadeClassifier": "compat.opencv.cascade",
+    "Classifications": "tasks.classifier",
+    "Classifier": "tasks.classifier",
+    "Detections": "results.detections",
+    "Detector": "tasks.detector",
+    "FaceDetector": "tasks.faces.detector",
+    "Frame": "stream.loop",
     "Network": "network.network",
     "Progress": "train.trainer",
     "Trainer": "train.trainer",
-    "devices": "runtime.devices",
+    "devices": "runtime.selection",
     "gemm": "network.gemm",
 }
 

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from numpy.typing import ArrayLike
 
-from cldarknet.errors import CldarknetError
-from cldarknet.layers import plugins
-from cldarknet.layers.catalogue import is_built_in
-from cldarknet.layers.custom import Layer, option_types
+from cldarknet.base.errors import CldarknetError
+from cldarknet.models.darknet import plugins
+from cldarknet.models.darknet.layers.catalogue import is_built_in
+from cldarknet.models.darknet.user_layer import Layer, option_types
 
 if TYPE_CHECKING:
-    from cldarknet.runtime.devices import DeviceSpec
+    from cldarknet.runtime.selection import DeviceSpec
 
 __all__ = ["Layer", "check_gradients", "register"]
 

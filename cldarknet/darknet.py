@@ -3,7 +3,7 @@
 # Scripts reach these through darknet.py, to build the arguments of its calls.
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, pointer
 
-from cldarknet.compat.darknet_boxes import (
+from cldarknet.compat.darknet.boxes import (
     BOX,
     DETECTION,
     DETNUMPAIR,
@@ -20,7 +20,7 @@ from cldarknet.compat.darknet_boxes import (
     remove_negatives,
     remove_negatives_faster,
 )
-from cldarknet.compat.darknet_images import (
+from cldarknet.compat.darknet.images import (
     IMAGE,
     copy_image_from_bytes,
     free_image,
@@ -29,13 +29,13 @@ from cldarknet.compat.darknet_images import (
     make_image,
     rgbgr_image,
 )
-from cldarknet.compat.darknet_messages import (
+from cldarknet.compat.darknet.messages import (
     set_output_stream,
     set_trace,
     set_verbose,
     show_version_info,
 )
-from cldarknet.compat.darknet_network import (
+from cldarknet.compat.darknet.network import (
     METADATA,
     add_skipped_class,
     clear_skipped_classes,

@@ -1,14 +1,14 @@
 """In place of `cv2.dnn` for Darknet models, beside OpenCV 4 or 5. See docs/migrating.md."""
 
-from cldarknet.compat.detection_model import DetectionModel
-from cldarknet.compat.opencv_functions import (
+from cldarknet.compat.opencv.detection_model import DetectionModel
+from cldarknet.compat.opencv.functions import (
     NMSBoxes,
     NMSBoxesBatched,
     blobFromImage,
     blobFromImages,
     softNMSBoxes,
 )
-from cldarknet.compat.opencv_net import Net, readNet, readNetFromDarknet
+from cldarknet.compat.opencv.net import Net, readNet, readNetFromDarknet
 
 __all__ = [
     "DNN_BACKEND_CUDA",

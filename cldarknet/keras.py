@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cldarknet import custom
-from cldarknet.errors import CldarknetError, StrPath, logger
+from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.graph.tensors import Floats, Shape
-from cldarknet.layers import plugins
-from cldarknet.layers.custom import options_of
+from cldarknet.models.darknet import plugins
+from cldarknet.models.darknet.user_layer import options_of
 from cldarknet.offload import functions
 from cldarknet.offload.extras import needing
 from cldarknet.offload.operator import (
@@ -19,7 +19,7 @@ from cldarknet.offload.operator import (
     refuse_second_derivatives,
     saved_device,
 )
-from cldarknet.runtime.devices import DeviceSpec
+from cldarknet.runtime.selection import DeviceSpec
 
 with needing("tensorflow", "keras"):
     import keras

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cldarknet import custom
-from cldarknet.errors import CldarknetError, StrPath, logger
+from cldarknet.base.arguments import check_count
+from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.graph.tensors import Floats, Shape
-from cldarknet.network.arguments import check_count
 from cldarknet.offload import functions
 from cldarknet.offload.extras import needing
 from cldarknet.offload.operator import Operator, Placement, refuse_second_derivatives
-from cldarknet.runtime.devices import DeviceSpec
+from cldarknet.runtime.selection import DeviceSpec
 
 with needing("torch"):
     import torch

@@ -6,11 +6,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from support import TINY_DETECTOR, write_model
 
 from cldarknet import Detector
 from cldarknet.kernels import tuning
-from cldarknet.runtime.devices import select_device
+from cldarknet.runtime.selection import select_device
+from tests.support.builders import TINY_DETECTOR, write_model
 
 
 def pytest_configure():

@@ -9,21 +9,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import test_gradients
-import test_half_training
 from cldarknet_prelu import PReLU
-from custom_layers import Blend
-from reference.operations import forward
-from shapes import HEAD, write_cfg, write_set
-from support import TOLERANCES, assert_close, cfg_text, random_graph, random_input, run_poisoned
 
 from cldarknet import CldarknetError, custom
-from cldarknet.formats.weights import read_weights
-from cldarknet.layers import plugins
-from cldarknet.network.architecture import Architecture
+from cldarknet.formats.darknet.weights import read_weights
+from cldarknet.models.darknet import plugins
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import starting_weights
 from cldarknet.network.executor import Executor, Options
-from cldarknet.train.recipe import Recipe
-from cldarknet.train.start import starting_weights
+from cldarknet.train.config import TrainConfig
+from tests.kernels import test_gradients
+from tests.reference.operations import forward
+from tests.support.builders import (
+    TOLERANCES,
+    assert_close,
+    cfg_text,
+    random_graph,
+    random_input,
+    run_poisoned,
+)
+from tests.support.custom_layers import Blend
+from tests.support.shapes import HEAD, write_cfg, write_set
+from tests.train import test_half_training
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "prelu"
 PRELU_TEXT = (EXAMPLE / "cldarknet_prelu" / "prelu.cl").read_text()
@@ -110,7 +117,7 @@ def test_a_layer_without_gradients_runs_but_does_not_train(tmp_path, device):
     graph = random_graph(tmp_path, cfg_text("mine"))
     assert (Executor(graph, device).forward(random_input(graph))[0] == 10).all()
     with pytest.raises(CldarknetError, match=r"mine\.cl has no function backward"):
-        Recipe(architecture_of(tmp_path, "mine"), 1)
+        TrainConfig(architecture_of(tmp_path, "mine"), 1)
 
 
 def test_only_numbers_reach_the_source(tmp_path):
@@ -167,7 +174,8 @@ def test_bad_options(options):
 
 
 def test_entry_points(tmp_path, monkeypatch):
-    points = "prelu = cldarknet_prelu:PReLU\nbroken = absent:Layer\nother = custom_layers:Blend"
+    points = "prelu = cldarknet_prelu:PReLU\nbroken = absent:Layer\n"
+    points += "other = tests.support.custom_layers:Blend"
     (tmp_path / "mine-1.dist-info").mkdir()
     (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1")
     (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(f"[cldarknet.layers]\n{points}")

@@ -7,15 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from migration import assert_alike, run_both_ways, with_a_blank
-from support import TINY_DETECTOR, assert_close, cfg_text, random_pixels, write_model
-from test_goldens import PHOTOS, SYNTHETIC
 
 from cldarknet import CldarknetError, dnn
-from cldarknet.formats.weights import Weights, read_weights, write_weights
-from cldarknet.models import BUILT_IN
-from cldarknet.network.architecture import Architecture
-from cldarknet.resources import SAMPLE_PHOTO
+from cldarknet.base.resources import SAMPLE_PHOTO
+from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
+from cldarknet.models.catalogue import BUILT_IN
+from cldarknet.models.darknet.architecture import Architecture
+from tests.golden.test_goldens import PHOTOS, SYNTHETIC
+from tests.support.builders import TINY_DETECTOR, assert_close, cfg_text, random_pixels, write_model
+from tests.support.migration import assert_alike, run_both_ways, with_a_blank
 
 TOLERANCE = 1e-4
 SCRIPTS = ["row_by_row", "whole_arrays", "detection_model"]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from cldarknet_prelu import PReLU
-from custom_layers import Blend
-from support import assert_close
-from twins import write_twin
 
 from cldarknet import CldarknetError, Network
+from tests.support.builders import assert_close
+from tests.support.custom_layers import Blend
+from tests.support.twins import write_twin
 
 pytestmark = pytest.mark.extended
 tf = pytest.importorskip("tensorflow")

@@ -5,10 +5,10 @@ import io
 
 import pytest
 from cldarknet_prelu import PReLU
-from support import assert_close, cfg_text, write_model
-from twins import write_twin
 
 from cldarknet import CldarknetError, Network
+from tests.support.builders import assert_close, cfg_text, write_model
+from tests.support.twins import write_twin
 
 pytestmark = pytest.mark.extended
 torch = pytest.importorskip("torch")

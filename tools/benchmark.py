@@ -18,7 +18,10 @@ import numpy as np
 import pyopencl as cl
 
 from cldarknet import Detector, Network
-from cldarknet.bench import (
+from cldarknet.base.arguments import PRECISIONS
+from cldarknet.base.errors import StrPath, megabytes
+from cldarknet.base.resources import SAMPLE_PHOTO
+from cldarknet.diagnostics.bench import (
     Timing,
     busy_threshold,
     sample_picture,
@@ -27,15 +30,12 @@ from cldarknet.bench import (
     training_steps,
     weights_or_random,
 )
-from cldarknet.errors import StrPath, megabytes
-from cldarknet.models import find_model
-from cldarknet.network.architecture import Architecture
-from cldarknet.network.arguments import PRECISIONS
+from cldarknet.models.catalogue import find_model
+from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor
 from cldarknet.network.gemm import product_graph
-from cldarknet.resources import SAMPLE_PHOTO
 from cldarknet.runtime.device import Device
-from cldarknet.runtime.devices import select_device
+from cldarknet.runtime.selection import select_device
 from tools import peer_onnx, peer_torch, peers
 
 Timers = dict[str, Callable[[float], Timing]]  # each is given the seconds of its turn
@@ -123,9 +123,9 @@ def time_network(job: peers.Job, real: bool, on: list[Device]) -> dict[str, floa
 def time_training(job: peers.Job, device: Device) -> None:
     print(f"  a training step of {job.batch} pictures in {job.precision}")
     steps = training_steps(job.architecture, job.weights, job.batch, device, job.precision)
-    with steps as (step, learner):
+    with steps as (step, train_step):
         step()  # claims our memory before PyTorch's search takes all that is free
-        ours = f"cldarknet on {device}, {megabytes(learner.queue.allocated)}"
+        ours = f"cldarknet on {device}, {megabytes(train_step.queue.allocated)}"
         printed(race(timers_of({ours: step} | peer_torch.pytorch_training(job))))
 
 

@@ -16,20 +16,19 @@ import click
 import numpy as np
 
 from cldarknet import Detections, FaceDetector
-from cldarknet.bench import time_calls
+from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.cli import console, options
-from cldarknet.faces.catalogue import find_cascade
-from cldarknet.faces.detector import cascade_search
-from cldarknet.faces.search import CascadeSearch
-from cldarknet.kernels.cascade_tables import Planes
-from cldarknet.kernels.cascades import CascadeProgram
-from cldarknet.kernels.pictures import Picture
-from cldarknet.kernels.pyramid import Pyramid
-from cldarknet.media.images import Pixels, read_image
+from cldarknet.diagnostics.bench import time_calls
+from cldarknet.kernels.cascade.program import CascadeProgram
+from cldarknet.kernels.cascade.pyramid import Pyramid
+from cldarknet.kernels.cascade.tables import Planes
+from cldarknet.media.images.reader import Picture, Pixels, read_image
 from cldarknet.media.opencv import import_opencv
-from cldarknet.resources import SAMPLE_PHOTO
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch, Queue
+from cldarknet.tasks.faces.catalogue import find_cascade
+from cldarknet.tasks.faces.detector import cascade_predictor
+from cldarknet.tasks.faces.predictor import CascadePredictor
 
 SIZES = {"480p": (640, 480), "1080p": (1920, 1080), "4K": (3840, 2160)}
 
@@ -93,8 +92,8 @@ def compare_with_opencv(detector: FaceDetector, photos: Sequence[Pixels], second
 
 def compare_techniques(detector: FaceDetector, photos: Sequence[Pixels], seconds: float) -> None:
     picture = Picture(tiled(photos, *SIZES["1080p"]))
-    search = cascade_search(detector, 1.1, 3, None, None)
-    code, expected = search.code, detector(picture.pixels).xyxy
+    predictor = cascade_predictor(detector, 1.1, 3, None, None)
+    code, expected = predictor.code, detector(picture.pixels).xyxy
     variants: dict[str, CascadeProgram] = {}
     variants["Plain"] = PlainProgram(code.cascade, code.device, code.profile)
     if not code.profile.is_serial:
@@ -103,11 +102,11 @@ def compare_techniques(detector: FaceDetector, photos: Sequence[Pixels], seconds
         variants["+ local memory"] = CascadeProgram(code.cascade, code.device, unshared)
     variants["+ tiles and vectors" if code.profile.is_serial else "+ granularity"] = code
     calls: dict[str, Callable[[], Detections]] = {
-        name: partial(_alone, replace(search, code=variant, idle=[]), picture)
+        name: partial(_alone, replace(predictor, code=variant, idle=[]), picture)
         for name, variant in variants.items()
     }
     times = {}
-    for name, call in {**calls, "+ overlap": _overlapped(search, picture)}.items():
+    for name, call in {**calls, "+ overlap": _overlapped(predictor, picture)}.items():
         if not np.array_equal(call().xyxy, expected):
             raise click.ClickException(f"{name} finds other boxes.")
         times[name] = time_calls(call, seconds).median
@@ -115,16 +114,16 @@ def compare_techniques(detector: FaceDetector, photos: Sequence[Pixels], seconds
     console.print_table(["At 1080p", "ms", "Gain"], rows)
 
 
-def _alone(search: CascadeSearch, picture: Picture) -> Detections:
-    return search.send([picture], ahead=False)()[0]
+def _alone(predictor: CascadePredictor, picture: Picture) -> Detections:
+    return predictor.submit([picture], ahead=False)()[0]
 
 
-def _overlapped(search: CascadeSearch, picture: Picture) -> Callable[[], Detections]:
+def _overlapped(predictor: CascadePredictor, picture: Picture) -> Callable[[], Detections]:
     """As on video: the next frame is sent before this one's boxes are fetched."""
-    pending = [search.send([picture], ahead=True)]
+    pending = [predictor.submit([picture], ahead=True)]
 
     def call() -> Detections:
-        pending.append(search.send([picture], ahead=True))
+        pending.append(predictor.submit([picture], ahead=True))
         return pending.pop(0)()[0]
 
     return call

@@ -8,11 +8,11 @@ import click
 import numpy as np
 from mpi4py import MPI
 
-from cldarknet.bench import training_steps, weights_or_random
-from cldarknet.errors import megabytes
-from cldarknet.network.architecture import Architecture
-from cldarknet.ranks import Ranks
-from cldarknet.runtime.devices import select_for_rank
+from cldarknet.base.errors import megabytes
+from cldarknet.base.ranks import Ranks
+from cldarknet.diagnostics.bench import training_steps, weights_or_random
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.runtime.selection import select_for_rank
 from tools.benchmark import model_files
 
 
@@ -37,14 +37,14 @@ def main(model: str, batch: int, steps: int, spec: str | None) -> None:
     network, device = Architecture(cfg), select_for_rank(spec, ranks)
     with (
         weights_or_random(network, real) as weights,
-        training_steps(network, weights, batch, device, ranks=ranks) as (step, learner),
+        training_steps(network, weights, batch, device, ranks=ranks) as (step, train_step),
     ):
         whole = median_seconds(step, steps)
-    gradients = np.zeros(learner.master.gradients.size // 4, np.float32)
+    gradients = np.zeros(train_step.optimiser.gradients.size // 4, np.float32)
     adding = median_seconds(lambda: ranks.add_up(gradients), steps)
     if ranks.is_first:
         print(f"{ranks.count} x {device}, {device.compute_units} compute units each")
-        print(f"  {1e3 * whole:9.1f} ms  a step of {learner.recipe.batch} pictures")
+        print(f"  {1e3 * whole:9.1f} ms  a step of {train_step.config.batch} pictures")
         print(f"  {1e3 * adding:9.1f} ms  of it for adding {megabytes(gradients.nbytes)}")
 
 

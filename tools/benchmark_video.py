@@ -15,17 +15,17 @@ from typing import TypeVar
 import click
 
 from cldarknet import Detector
-from cldarknet.bench import sample_picture, time_calls
+from cldarknet.base.errors import CldarknetError
 from cldarknet.cli.outputs import hasher
-from cldarknet.detect.detector import search_with
-from cldarknet.detect.recording import Destination, Recorder
-from cldarknet.detect.search import Search
-from cldarknet.detect.stages import Stages
-from cldarknet.detect.streaming import WORKERS, Selection, Stream
-from cldarknet.errors import CldarknetError
+from cldarknet.diagnostics.bench import sample_picture, time_calls
 from cldarknet.formats.marks import Drawing
-from cldarknet.kernels.pictures import Picture
-from cldarknet.media.video import Video
+from cldarknet.media.images.reader import Picture
+from cldarknet.media.video.file import Video
+from cldarknet.stream.loop import WORKERS, Selection, Stream
+from cldarknet.stream.predictor import Predictor
+from cldarknet.stream.recording import Destination, Recorder
+from cldarknet.stream.stages import Stages
+from cldarknet.tasks.detector import box_predictor
 from tools.clips import LiveServer, number_of, numbered, repeat_clip, write_clip
 
 _Item = TypeVar("_Item")
@@ -47,13 +47,13 @@ def recorder_of(source: Video, output: Path | None) -> Recorder:
     return Recorder({source: Destination(hasher(source), drawing)}, _raise)
 
 
-def whole_run(clip: Path, search: Search, output: Path | None) -> Iterator[object]:
-    source, stream = Video.of_file(clip), Stream(search, Selection(), _raise)
+def whole_run(clip: Path, predictor: Predictor, output: Path | None) -> Iterator[object]:
+    source, stream = Video.of_file(clip), Stream(predictor, Selection(), _raise)
     with recorder_of(source, output) as recorder, Stages() as stages:
         yield from recorder.record(stream.of_files([source], stages), stages)
 
 
-def stages_alone(clip: Path, search: Search, output: Path, frames: int) -> dict[str, float]:
+def stages_alone(clip: Path, predictor: Predictor, output: Path, frames: int) -> dict[str, float]:
     """Each stage with the threads that it has in the pipeline, on frames that wait in memory."""
 
     def alone(work: Callable[[_Item], object], items: Iterable[_Item], workers: int = 1) -> float:
@@ -62,14 +62,18 @@ def stages_alone(clip: Path, search: Search, output: Path, frames: int) -> dict[
             return rate_of(stages.map("", work, cycle, workers))
 
     source = Video.of_file(clip)
-    rates = {"decoding": rate_of(source.shots())}
-    shots = list(itertools.islice(source.shots(), _LOOP))
-    rates["converting colours"] = alone(lambda shot: shot.negative.develop(), shots, WORKERS)
-    batch = [Picture(shot.negative.develop()) for shot in shots[: search.batch]]
-    rates["uploading"] = len(batch) / time_calls(lambda: search.send(batch, True)).median
-    rates["detecting"] = len(batch) / time_calls(search.send(batch, True)).median
+    rates = {"decoding": rate_of(source.source_frames())}
+    source_frames = list(itertools.islice(source.source_frames(), _LOOP))
+    rates["converting colours"] = alone(
+        lambda source_frame: source_frame.image.decode(), source_frames, WORKERS
+    )
+    batch = [
+        Picture(source_frame.image.decode()) for source_frame in source_frames[: predictor.batch]
+    ]
+    rates["uploading"] = len(batch) / time_calls(lambda: predictor.submit(batch, True)).median
+    rates["detecting"] = len(batch) / time_calls(predictor.submit(batch, True)).median
     with Stages() as stages:
-        results = list(Stream(search, Selection(1, _LOOP), _raise).of_files([source], stages))
+        results = list(Stream(predictor, Selection(1, _LOOP), _raise).of_files([source], stages))
     recorder = recorder_of(source, output)
     rates["drawing"] = alone(recorder.draw, results, WORKERS)
     drawn = list(map(recorder.draw, results))
@@ -83,12 +87,12 @@ def stages_alone(clip: Path, search: Search, output: Path, frames: int) -> dict[
     return rates | {"encoding": rate_of(encoded())}
 
 
-def compare_with_stages(clip: Path, search: Search, frames: int) -> None:
+def compare_with_stages(clip: Path, predictor: Predictor, frames: int) -> None:
     output, rounds = clip.with_name("drawn.mp4"), []
     for _ in range(3):
-        rates = stages_alone(clip, search, output, frames)
-        rates["whole run"] = rate_of(whole_run(clip, search, output))
-        rates["whole run, not saved"] = rate_of(whole_run(clip, search, None))
+        rates = stages_alone(clip, predictor, output, frames)
+        rates["whole run"] = rate_of(whole_run(clip, predictor, output))
+        rates["whole run, not saved"] = rate_of(whole_run(clip, predictor, None))
         rounds.append(rates)
     rates = {name: statistics.median(rates[name] for rates in rounds) for name in rounds[0]}
     stages = list(rates.values())
@@ -149,7 +153,7 @@ def main(spec: str | None, frames: int, only: tuple[str, ...]) -> None:
         repeat_clip(loop, clip, frames // _LOOP)
         repeat_clip(clip, long, 10)
         if not only or "rate" in only:
-            compare_with_stages(clip, search_with(detector, 0.25, 0.45, None, False), frames)
+            compare_with_stages(clip, box_predictor(detector, 0.25, 0.45, None, False), frames)
         if not only or "delay" in only:
             measure_delay(detector)
         if (not only or "memory" in only) and sys.platform == "linux":

@@ -13,7 +13,7 @@ from typing import Any
 import av
 import numpy as np
 
-from cldarknet.media.images import Pixels
+from cldarknet.media.images.reader import Pixels
 
 _BITS = 16
 

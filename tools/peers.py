@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cldarknet.errors import StrPath
+from cldarknet.base.errors import StrPath
 from cldarknet.graph import operations as ops
 from cldarknet.graph.fusion import drop_unused, fold_batch_norm
 from cldarknet.graph.tensors import Floats
-from cldarknet.media.images import Pixels
-from cldarknet.network.architecture import Architecture
+from cldarknet.media.images.reader import Pixels
+from cldarknet.models.darknet.architecture import Architecture
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@
 // tops    each level's first row there
 
 #define PLANE global
-#include "cascade.cl"
+#include "cascade/cascade.cl"
 
 #define PLAIN_ARGUMENTS PYRAMID_ARGUMENTS, global const int *tops, global uint *planes
 

@@ -12,10 +12,10 @@ import click
 import numpy as np
 
 from cldarknet import Network
-from cldarknet.bench import sample_picture
-from cldarknet.formats.weights import Weights, write_weights
+from cldarknet.diagnostics.bench import sample_picture
+from cldarknet.formats.darknet.weights import Weights, write_weights
 from cldarknet.graph.tensors import Floats
-from cldarknet.network.architecture import Architecture
+from cldarknet.models.darknet.architecture import Architecture
 from tools.builtin_cfg import resnet_stages, start
 
 State = Mapping[str, Floats]  # PyTorch's arrays by name

@@ -9,26 +9,26 @@ from itertools import takewhile
 import click
 
 from cldarknet import __version__
+from cldarknet.base.errors import CldarknetError, did_you_mean, harmless
 from cldarknet.cli import console
 from cldarknet.cli.darknet import command_first
-from cldarknet.errors import CldarknetError, did_you_mean, harmless
 
 # Each command's module is loaded only when it is wanted, so that `detect` starts quickly.
 _COMMANDS = {
-    "detect": "detect.detect",
-    "faces": "faces.faces",
-    "classify": "classify.classify",
-    "devices": "devices.devices",
-    "info": "listings.info",
-    "models": "listings.models",
-    "bench": "bench.bench",
-    "tune": "tune.tune",
-    "init": "datasets.init",
-    "check": "datasets.check",
-    "anchors": "datasets.anchors",
-    "train": "train.train",
-    "map": "scoring.map_command",
-    "export": "export.export",
+    "detect": "commands.detect.detect",
+    "faces": "commands.faces.faces",
+    "classify": "commands.classify.classify",
+    "devices": "commands.devices.devices",
+    "info": "commands.listings.info",
+    "models": "commands.listings.models",
+    "bench": "commands.bench.bench",
+    "tune": "commands.tune.tune",
+    "init": "commands.datasets.init",
+    "check": "commands.datasets.check",
+    "anchors": "commands.datasets.anchors",
+    "train": "commands.train.train",
+    "map": "commands.scoring.map_command",
+    "export": "commands.export.export",
     "detector": "darknet.groups.detector",
     "classifier": "darknet.groups.classifier",
     "partial": "darknet.preparing.partial",

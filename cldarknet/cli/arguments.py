@@ -9,14 +9,14 @@ from pathlib import Path
 
 import click
 
-from cldarknet.addresses import is_address
+from cldarknet.base.addresses import is_address
+from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.text import read_lines
 from cldarknet.cli import console
-from cldarknet.errors import CldarknetError, StrPath, logger
 from cldarknet.formats.lists import LIST_SUFFIXES, read_list
-from cldarknet.formats.text import read_lines
 from cldarknet.formats.yaml import is_yaml
-from cldarknet.media.sources import is_picture, is_video
-from cldarknet.models import MODELS, find_model
+from cldarknet.media.discovery import is_picture, is_video
+from cldarknet.models.catalogue import MODELS, find_model
 
 log = logger(__name__)
 

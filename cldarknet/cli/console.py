@@ -13,11 +13,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cldarknet import display
+from cldarknet.base import display
+from cldarknet.base.errors import CldarknetError, harmless, printable
+from cldarknet.base.output import Output
+from cldarknet.base.ranks import Ranks
 from cldarknet.cli.signals import orderly_endings
-from cldarknet.errors import CldarknetError, harmless, printable
-from cldarknet.formats.output import Output
-from cldarknet.ranks import Ranks
 
 _is_quiet = False
 _warnings: dict[str, None] = {}  # this rank's first ones

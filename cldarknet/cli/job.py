@@ -9,23 +9,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cldarknet import display
+from cldarknet.base import display
+from cldarknet.base.errors import CldarknetError, printable
+from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console, report
 from cldarknet.cli.json_lines import JsonLines
 from cldarknet.cli.outputs import DEFAULT_FOLDER, plan_destinations, prepare_drawings
 from cldarknet.cli.saved_labels import prepare_labels
 from cldarknet.cli.signals import on_ending_signals
-from cldarknet.detect.recording import Drawn, Recorder
-from cldarknet.detect.search import Search
-from cldarknet.detect.stages import Stages
-from cldarknet.detect.streaming import WAITING, Result, Selection, Stream
-from cldarknet.errors import CldarknetError, printable
 from cldarknet.graph.tensors import divide_up
-from cldarknet.media.live import Live
-from cldarknet.media.source import Finite, Moving, Source
-from cldarknet.media.sources import expand, open_source
+from cldarknet.media.discovery import expand, open_source
+from cldarknet.media.source import FiniteSource, Source, VideoSource
+from cldarknet.media.video.live import Live
 from cldarknet.media.window import WindowClosed, Windows
-from cldarknet.ranks import Ranks
+from cldarknet.stream.loop import WAITING, Result, Selection, Stream
+from cldarknet.stream.predictor import Predictor
+from cldarknet.stream.recording import Drawn, Recorder
+from cldarknet.stream.stages import Stages
 
 
 @dataclass(frozen=True)
@@ -75,16 +75,16 @@ class Job:
         self._listing = listing
         self._playing_since = 0.0
 
-    def run(self, search: Search) -> None:
+    def run(self, predictor: Predictor) -> None:
         self._ranks.check_alike([source.name for source in self._sources], "sources")
         with self._ranks.together():
             if self._ranks.is_first:
-                prepare_labels(self._destinations, search.names)
-        stream = Stream(search, self._selection, self._fail)
-        files = self._ranks.share([one for one in self._sources if isinstance(one, Finite)])
+                prepare_labels(self._destinations, predictor.names)
+        stream = Stream(predictor, self._selection, self._fail)
+        files = self._ranks.share([one for one in self._sources if isinstance(one, FiniteSource)])
         live = [source for source in self._sources if isinstance(source, Live)]
-        if any(isinstance(source, Moving) for source in self._sources):
-            search.warm_up(search.batch if files else 1)
+        if any(isinstance(source, VideoSource) for source in self._sources):
+            predictor.warm_up(predictor.batch if files else 1)
         with self._json:
             with console.quiet(False):
                 self._watch(stream, files, live)
@@ -97,7 +97,7 @@ class Job:
         if self._failures:
             raise SystemExit(1)
 
-    def _watch(self, stream: Stream, files: Sequence[Finite], live: Sequence[Live]) -> None:
+    def _watch(self, stream: Stream, files: Sequence[FiniteSource], live: Sequence[Live]) -> None:
         try:
             if files:
                 self._pass(files, lambda stages: stream.of_files(files, stages))
@@ -169,7 +169,7 @@ class Job:
 
     def _expected(self, sources: Sequence[Source]) -> int | None:
         stride, limit = self._selection.stride, self._selection.max_frames or math.inf
-        lengths = (s.expected_frames if isinstance(s, Finite) else None for s in sources)
+        lengths = (s.expected_frames if isinstance(s, FiniteSource) else None for s in sources)
         total = sum(min(divide_up(n, stride) if n else math.inf, limit) for n in lengths)
         return None if total == math.inf else int(total)
 
@@ -202,7 +202,7 @@ class Job:
 
     def _summarise(self, sources: Sequence[Source], seconds: float, stages: Stages) -> None:
         done = sum(self._done[source] for source in sources)
-        has_video = any(isinstance(source, Moving) for source in sources)
+        has_video = any(isinstance(source, VideoSource) for source in sources)
         line = f"{console.count(done, 'frame' if has_video else 'picture')} in {seconds:.2f} s"
         dropped = sum(source.dropped for source in sources if isinstance(source, Live))
         if dropped > done / 20:
@@ -227,5 +227,5 @@ class Job:
 def _check_divisible(sources: Sequence[Source], shows: bool, tracks: bool) -> None:
     if shows or any(isinstance(source, Live) for source in sources):
         raise CldarknetError("ranks share files alone. Use one device for --show or a live source.")
-    if tracks and not all(isinstance(source, Moving) for source in sources):
+    if tracks and not all(isinstance(source, VideoSource) for source in sources):
         raise CldarknetError("--track follows objects from picture to picture. Use one device.")

@@ -5,17 +5,17 @@ from functools import reduce
 
 import click
 
+from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console, options
 from cldarknet.cli.job import Job, Outputs
 from cldarknet.cli.launching import joined
 from cldarknet.cli.report import Listing
-from cldarknet.detect.search import Search
-from cldarknet.detect.streaming import Selection
-from cldarknet.ranks import Ranks
-from cldarknet.runtime.devices import DeviceSpec, select_for_rank
+from cldarknet.runtime.selection import DeviceSpec, select_for_rank
+from cldarknet.stream.loop import Selection
+from cldarknet.stream.predictor import Predictor
 
-# Given a device and whether to track, it returns the search and a sentence about it.
-Prepare = Callable[[DeviceSpec, bool], tuple[Search, str]]
+# Given a device and whether to track, it returns the predictor and a sentence about it.
+Prepare = Callable[[DeviceSpec, bool], tuple[Predictor, str]]
 
 _Command = Callable[..., None]
 
@@ -80,7 +80,7 @@ def run_job(
         with ranks.together():
             selection = Selection(stride, max_frames, reconnect)
             job = Job(sources, selection, outputs, ranks, track, listing())
-            search, sentence = prepare(select_for_rank(device, ranks) if comm else device, track)
+            predictor, sentence = prepare(select_for_rank(device, ranks) if comm else device, track)
         console.share_warnings(ranks)
-        console.note(f"Using {console.devices(search.device, ranks)}. {sentence}", "dim")
-        job.run(search)
+        console.note(f"Using {console.devices(predictor.device, ranks)}. {sentence}", "dim")
+        job.run(predictor)

@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+from cldarknet.base.errors import file_errors
+from cldarknet.base.output import Origin, Output, choose_another, is_stream, prepare_folder
 from cldarknet.cli import console
-from cldarknet.errors import file_errors
 from cldarknet.formats.json_results import LIVE_LINES, read_origin
-from cldarknet.formats.output import Origin, Output, choose_another, is_stream, prepare_folder
 
 _Self = TypeVar("_Self", bound="JsonFile")
 

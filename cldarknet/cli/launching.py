@@ -12,11 +12,11 @@ from typing import Any
 
 import click
 
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.ranks import SharedError
 from cldarknet.cli import console
 from cldarknet.cli.signals import on_ending_signals
-from cldarknet.errors import CldarknetError
-from cldarknet.ranks import SharedError
-from cldarknet.runtime.devices import device_list
+from cldarknet.runtime.selection import device_list
 
 _INSTALL = 'Install the mpi extra, as in: pip install ".[mpi]"'
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from cldarknet.addresses import is_address
-from cldarknet.network.arguments import PRECISIONS
+from cldarknet.base.addresses import is_address
+from cldarknet.base.arguments import PRECISIONS
 from cldarknet.runtime.hardware import HARDWARE
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])

@@ -11,13 +11,13 @@ from uuid import uuid4
 
 import click
 
-from cldarknet.detect.recording import Destination
-from cldarknet.errors import CldarknetError, logger
+from cldarknet.base.errors import CldarknetError, logger
+from cldarknet.base.output import Kind, choose_another, numbered, prepare_folder
 from cldarknet.formats.marks import Drawing, hash_file, hash_text
-from cldarknet.formats.output import Kind, choose_another, numbered, prepare_folder
-from cldarknet.media.live import Live
-from cldarknet.media.source import Moving, Pages, Source, Still
-from cldarknet.media.sources import is_picture, is_video
+from cldarknet.media.discovery import is_picture, is_video
+from cldarknet.media.source import Pages, Source, Still, VideoSource
+from cldarknet.media.video.live import Live
+from cldarknet.stream.recording import Destination
 
 log = logger(__name__)
 
@@ -55,8 +55,8 @@ def plan_destinations(
 def prepare_drawings(destinations: Mapping[Source, Destination]) -> None:
     """Make sure that all can be written."""
     drawings = {source: to.drawing for source, to in destinations.items() if to.drawing}
-    if any(isinstance(source, Moving) for source in drawings):
-        from cldarknet.media.video_writer import check_encoders
+    if any(isinstance(source, VideoSource) for source in drawings):
+        from cldarknet.media.video.writer import check_encoders
 
         check_encoders()
     for folder in {drawing.path.parent for drawing in drawings.values()}:
@@ -161,6 +161,6 @@ def _is_one_file(place: Path, typed: str, sources: Sequence[Source]) -> bool:
 
 
 def _suffixes(source: Source) -> tuple[str, ...]:
-    if isinstance(source, Moving):
+    if isinstance(source, VideoSource):
         return (".mp4",)
     return _PAGE_SUFFIXES if isinstance(source, Pages) else _PICTURE_SUFFIXES

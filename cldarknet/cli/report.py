@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from cldarknet.addresses import is_address
+from cldarknet.base.addresses import is_address
+from cldarknet.base.errors import clock_time, printable
 from cldarknet.cli import console
-from cldarknet.detect.detections import Detections
-from cldarknet.detect.streaming import Frame, Result
-from cldarknet.errors import clock_time, printable
 from cldarknet.media.source import Pages
+from cldarknet.results.detections import Detections
+from cldarknet.stream.loop import Frame, Result
 
 
 def tally(counts: Counter[str]) -> str:

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cldarknet.detect.recording import Destination
-from cldarknet.errors import CldarknetError, file_errors
+from cldarknet.base.errors import CldarknetError, file_errors
+from cldarknet.base.output import Kind, Output, choose_another, prepare_folder
+from cldarknet.data.other_labels import unread_labels
 from cldarknet.formats.labels import label_files, reads_labels_from
 from cldarknet.formats.marks import read_mark
 from cldarknet.formats.names import read_names
-from cldarknet.formats.output import Kind, Output, choose_another, prepare_folder
+from cldarknet.media.discovery import is_picture
 from cldarknet.media.source import Source, Still
-from cldarknet.media.sources import is_picture
-from cldarknet.train.other_labels import unread_labels
+from cldarknet.stream.recording import Destination
 
 _NAMES_FILE = "classes.names"
 _FRAME = "[0-9]" * 6

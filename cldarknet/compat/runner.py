@@ -9,7 +9,7 @@ import numpy as np
 
 from cldarknet.graph.operations import Graph, Head
 from cldarknet.graph.tensors import Floats, Tensor
-from cldarknet.kernels.box_rows import list_boxes
+from cldarknet.kernels.detect.box_rows import list_boxes
 from cldarknet.kernels.target import HalfOverflowError
 from cldarknet.network.executor import Executor, Options, Readout
 from cldarknet.runtime.device import Device

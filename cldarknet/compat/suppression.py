@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.detect.overlap import iou
+from cldarknet.results.overlap import iou
 
 Indices = NDArray[np.intp]
 

@@ -1,4 +1,4 @@
-"""The functions of cl/activations.cl, in ONNX's operators."""
+"""The functions of cl/common/activations.cl, in ONNX's operators."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""A head's output and its boxes in ONNX's operators, as cl/heads.cl computes them."""
+"""A head's output and its boxes in ONNX's operators, as cl/detect/decode.cl computes them."""
 
 import numpy as np
 

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Sequence
 
-from cldarknet.errors import CldarknetError, StrPath
+from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.export.onnx_heads import decoded
 from cldarknet.export.onnx_nodes import Nodes
 from cldarknet.export.onnx_operations import translate
-from cldarknet.formats.weights import read_weights
+from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.graph.fusion import drop_unused, fold_batch_norm
 from cldarknet.graph.operations import Activate, Graph, Head, Operation
-from cldarknet.network.architecture import Architecture
+from cldarknet.models.darknet.architecture import Architecture
 
 
 class UnknownOperationError(CldarknetError):

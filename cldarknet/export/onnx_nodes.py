@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.errors import CldarknetError, megabytes
+from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.graph.tensors import Shape
 
 _OPSET, _IR_VERSION = 13, 7  # old enough for the runtimes of small boards

@@ -6,17 +6,17 @@ import numpy as np
 
 from cldarknet.export.opencl_source import join_programs
 from cldarknet.graph.operations import Convolution, Graph, Head
-from cldarknet.kernels.box_rows import list_boxes
-from cldarknet.kernels.boxes import BoxFinder
-from cldarknet.kernels.conv_pipelined import Pipelined
-from cldarknet.kernels.engine import Budget, Engine
+from cldarknet.kernels.conv.engine import Budget, Engine
+from cldarknet.kernels.conv.pipelined import Pipelined
+from cldarknet.kernels.detect.box_rows import list_boxes
+from cldarknet.kernels.detect.boxes import BoxFinder
+from cldarknet.kernels.detect.pictures import resize_launch
 from cldarknet.kernels.launches import from_planes, to_planes
-from cldarknet.kernels.pictures import resize_launch
 from cldarknet.kernels.profiles import PROFILES
-from cldarknet.network.architecture import Architecture
+from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
-from cldarknet.runtime.devices import SELF_TEST, devices, select_device
 from cldarknet.runtime.queue import Launch
+from cldarknet.runtime.selection import SELF_TEST, devices, select_device
 
 _HEADER = """\
 // Written by `cldarknet export --opencl`. Build it with your FPGA's OpenCL compiler, and give the

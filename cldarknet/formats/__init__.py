@@ -1,1 +1,1 @@
-"""Darknet's files: cfg, weights and names. Nothing here knows a device."""
+"""Readers and writers of files. Nothing here knows a device."""

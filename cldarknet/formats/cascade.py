@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cldarknet.errors import StrPath
+from cldarknet.base.errors import StrPath
+from cldarknet.base.limits import LARGEST_CASCADE_WINDOW, MOST_NODES, MOST_STAGES, MOST_TREE_NODES
 from cldarknet.formats.xml import Element, read_xml
-from cldarknet.limits import LARGEST_CASCADE_WINDOW, MOST_NODES, MOST_STAGES, MOST_TREE_NODES
 
 _LBP_WORDS = 8
 

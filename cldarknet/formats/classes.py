@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError
 
 # PASCAL VOC's words, which Darknet's coco.names also has, and other usual ones, with COCO's own.
 _SPELLINGS = {

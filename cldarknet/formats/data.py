@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cldarknet.errors import CldarknetError, StrPath, did_you_mean, logger
+from cldarknet.base.errors import CldarknetError, StrPath, did_you_mean, logger
+from cldarknet.base.text import read_lines, unquoted
 from cldarknet.formats.classes import one_for_each
 from cldarknet.formats.lists import as_path, locate
 from cldarknet.formats.names import names_in_yaml, read_names
-from cldarknet.formats.text import read_lines, unquoted
 from cldarknet.formats.yaml import Value, is_yaml, one_line, read_yaml
 
 log = logger(__name__)

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from cldarknet.addresses import is_address
-from cldarknet.formats.output import Kind, Origin
+from cldarknet.base.addresses import is_address
+from cldarknet.base.output import Kind, Origin
 
 LIVE_LINES, LIVE_ARRAY = Origin(Kind.LIVE, "lines"), Origin(Kind.LIVE, "array")
 ARRAY_END = b"\n]\n"

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.errors import CldarknetError
-from cldarknet.formats.text import read_lines
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.text import read_lines
 
 Boxes = NDArray[np.float32]  # [box][class, centre x, centre y, width, height]
 

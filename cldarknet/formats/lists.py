@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cldarknet.errors import CldarknetError
-from cldarknet.formats.text import read_lines, trimmed, unquoted
-from cldarknet.limits import LARGEST_LIST
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.limits import LARGEST_LIST
+from cldarknet.base.text import read_lines, trimmed, unquoted
 
 LIST_SUFFIXES = ".txt", ".list"
 

@@ -15,8 +15,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from cldarknet.errors import StrPath
-from cldarknet.formats.output import Kind, Origin, Output
+from cldarknet.base.errors import StrPath
+from cldarknet.base.output import Kind, Origin, Output
 
 _DIGITS = 16
 _MARK = re.compile(

@@ -1,7 +1,7 @@
 """Class names: one to a line in class order, or the `names` of a data.yaml."""
 
-from cldarknet.errors import CldarknetError, StrPath
-from cldarknet.formats.text import read_lines
+from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.base.text import read_lines
 from cldarknet.formats.yaml import Value, is_yaml, one_line, read_yaml
 
 

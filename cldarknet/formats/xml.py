@@ -4,10 +4,10 @@ import re
 from typing import Any
 from xml.parsers import expat
 
-from cldarknet.errors import CldarknetError, StrPath
-from cldarknet.formats.files import read_bytes
-from cldarknet.formats.text import decode
-from cldarknet.limits import LARGEST_XML
+from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.base.files import read_bytes
+from cldarknet.base.limits import LARGEST_XML
+from cldarknet.base.text import decode
 
 _WEB_PAGE = re.compile(r"(?i)\s*<(!doctype\s+)?html")
 _COMMENT = re.compile(r"(?s)<!--.*?(-->|\Z)")

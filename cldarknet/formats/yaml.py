@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cldarknet.errors import CldarknetError, StrPath
-from cldarknet.formats.text import read_text
+from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.base.text import read_text
 
 Value = str | list["Value"] | dict[str, "Value"]
 

@@ -13,7 +13,7 @@ Views = dict[Tensor, tuple[Tensor, int]]
 
 
 @dataclass(frozen=True)
-class Home:
+class Allocation:
     """A tensor's place: pixel p starts at `offset + p * pixel_stride` in a buffer."""
 
     buffer: int
@@ -26,7 +26,7 @@ class Schedule:
     """A graph made ready for kernels. It has no Slice or Concat, and holds for any batch size."""
 
     operations: Sequence[Operation]
-    homes: Mapping[Tensor, Home]
+    allocations: Mapping[Tensor, Allocation]
     buffer_sizes: Sequence[int]  # values for each picture
 
 
@@ -50,11 +50,11 @@ def schedule(graph: Graph, views: bool = True, reuse: bool = True) -> Schedule:
 
     buffers = share_buffers(lives)
     number = {root: index for index, tenants in enumerate(buffers) for root in tenants}
-    homes = {}
+    allocations = {}
     for tensor in (tensor for tensors in uses for tensor in tensors):
         root, offset = owner(tensor)
-        homes[tensor] = Home(number[root], offset, root.shape.padded_channels)
-    return Schedule(operations, homes, [tenants[0].shape.padded_size for tenants in buffers])
+        allocations[tensor] = Allocation(number[root], offset, root.shape.padded_channels)
+    return Schedule(operations, allocations, [tenants[0].shape.padded_size for tenants in buffers])
 
 
 def place_routes(graph: Graph, use_views: bool) -> tuple[list[Operation], Views]:

@@ -171,7 +171,7 @@ class Softmax(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Custom(Operation):
-    """A user's layer: OpenCL functions, and the numbers that cl/custom.cl hands them."""
+    """A user's layer: OpenCL functions, and the numbers that cl/ops/custom.cl hands them."""
 
     section: str
     file: str

@@ -101,7 +101,7 @@ class Loss(Operation):
 
 @dataclass(frozen=True)
 class YoloRules:
-    """The cfg's options of the same names, in the order of Rules in cl/loss_yolo.cl."""
+    """The cfg's options of the same names, in the order of Rules in cl/train/loss/loss_yolo.cl."""
 
     ignore_thresh: float = 0.5
     truth_thresh: float = 1.0
@@ -134,7 +134,7 @@ class YoloLoss(Loss):
 
 @dataclass(frozen=True)
 class RegionRules:
-    """Likewise for cl/loss_region.cl."""
+    """Likewise for cl/train/loss/loss_region.cl."""
 
     coord_scale: float = 1.0
     object_scale: float = 1.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cldarknet.kernels.conv_tensor import probe_tensor_cores
+from cldarknet.kernels.conv.tensor import probe_tensor_cores
 from cldarknet.kernels.target import Target
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
 
@@ -23,7 +23,7 @@ def measure_ceilings(target: Target) -> Ceilings:
     queue, profile = Queue(target.queue.device, profiling=True), target.profile
     has_tensor_cores = target.is_half and probe_tensor_cores(queue.device, False) > 0
     constants = {"WIDTH": profile.width, "CHAINS": _CHAINS, "GROUP_ITEMS": profile.group}
-    program = target.program("ceilings.cl", USE_PTX=has_tensor_cores, **constants)
+    program = target.program("gemm/ceilings.cl", USE_PTX=has_tensor_cores, **constants)
 
     def seconds(kernel: str, items: int, *arguments: Buffer | float) -> float:
         plan = Plan(queue, [Launch(program, kernel, (items,), profile.group, arguments)])

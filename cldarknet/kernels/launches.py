@@ -10,15 +10,19 @@ from cldarknet.graph import operations as ops
 from cldarknet.graph.fusion import scale_and_shift
 from cldarknet.graph.splitting import Rows
 from cldarknet.graph.tensors import ALIGNMENT, Floats
-from cldarknet.kernels import custom
-from cldarknet.kernels.boxes import activate_head
-from cldarknet.kernels.conv_choice import choose_method
-from cldarknet.kernels.conv_pair import pair_launch
+from cldarknet.kernels.conv.choice import choose_method
+from cldarknet.kernels.conv.pair import pair_launch
+from cldarknet.kernels.detect.boxes import activate_head
+from cldarknet.kernels.ops import user_kernel
 from cldarknet.kernels.target import Target, View, padded
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch
 
-_REARRANGE, OPERAND_WEIGHTS, _SOFTMAX = "rearrange.cl", "operand_weights.cl", "softmax.cl"
+_REARRANGE, OPERAND_WEIGHTS, _SOFTMAX = (
+    "ops/rearrange.cl",
+    "ops/operand_weights.cl",
+    "ops/softmax.cl",
+)
 
 
 @singledispatch
@@ -26,7 +30,7 @@ def launches_for(operation: ops.Operation, target: Target) -> list[Launch]:
     raise TypeError(f"no kernel computes {type(operation).__name__}")
 
 
-launches_for.register(ops.Custom, custom.forward_launches)
+launches_for.register(ops.Custom, user_kernel.forward_launches)
 
 
 @launches_for.register
@@ -47,7 +51,7 @@ def _locally_connected(op: ops.LocallyConnected, target: Target) -> list[Launch]
     )
     biases = target.floats(op.biases, "local", lambda: padded(op.biases.values.T, filters))
     extra = weights, biases, window.size[0], window.stride[0], window.padding[0]
-    return per_vector(target, "locally_connected.cl", "locally_connected", op, *extra)
+    return per_vector(target, "ops/locally_connected.cl", "locally_connected", op, *extra)
 
 
 @launches_for.register
@@ -87,19 +91,21 @@ def _multiply(op: ops.Multiply, target: Target) -> list[Launch]:
 def _pool(op: ops.Pool, target: Target) -> list[Launch]:
     window = window_record(op)
     if op.method == "max":
-        return per_vector(target, "resample.cl", "pool_max", op, window)
-    return per_vector(target, "resample.cl", "pool_sum", op, window, op.scale, op.method == "mean")
+        return per_vector(target, "ops/resample.cl", "pool_max", op, window)
+    return per_vector(
+        target, "ops/resample.cl", "pool_sum", op, window, op.scale, op.method == "mean"
+    )
 
 
 @launches_for.register
 def _upsample(op: ops.Upsample, target: Target) -> list[Launch]:
     stride = op.output.shape.width // op.inputs[0].shape.width
-    return per_vector(target, "resample.cl", "upsample_nearest", op, stride, op.scale)
+    return per_vector(target, "ops/resample.cl", "upsample_nearest", op, stride, op.scale)
 
 
 @launches_for.register
 def _crop(op: ops.Crop, target: Target) -> list[Launch]:
-    return per_vector(target, "resample.cl", "crop_centre", op, op.scale, op.shift)
+    return per_vector(target, "ops/resample.cl", "crop_centre", op, op.scale, op.shift)
 
 
 @launches_for.register
@@ -108,7 +114,7 @@ def _copy(op: ops.Copy, target: Target) -> list[Launch]:
     if op.source_start % ALIGNMENT == op.target_start % ALIGNMENT == op.count % ALIGNMENT == 0:
         parts = x.channels(op.source_start, op.count), y.channels(op.target_start, op.count)
         width = target.width(op.count)
-        program, items = target.program("resample.cl", WIDTH=width), parts[1].values // width
+        program, items = target.program("ops/resample.cl", WIDTH=width), parts[1].values // width
         return [launch(target, program, "crop_centre", items, parts, 1.0, 0.0)]
     is_last = op.target_start + op.count == y.shape.channels
     written = y.shape.padded_channels - op.target_start if is_last else op.count
@@ -124,7 +130,9 @@ def _rows(op: Rows, target: Target) -> list[Launch]:
         for picture in range(y.batch):
             parts = x.band(picture, run.start, len(run)), y.band(picture, top, len(run))
             items = parts[1].values // ALIGNMENT
-            launches.append(launch(target, "resample.cl", "crop_centre", items, parts, 1.0, 0.0))
+            launches.append(
+                launch(target, "ops/resample.cl", "crop_centre", items, parts, 1.0, 0.0)
+            )
         top += len(run)
     return launches
 
@@ -227,7 +235,7 @@ def elementwise(
     target: Target, kernel: str, op: ops.Operation, *extra: Argument, activation: str = "linear"
 ) -> list[Launch]:
     return per_vector(
-        target, "elementwise.cl", kernel, op, *extra, **activation_constants(activation)
+        target, "ops/elementwise.cl", kernel, op, *extra, **activation_constants(activation)
     )
 
 

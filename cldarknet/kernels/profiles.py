@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from cldarknet.kernels.engine import DE5_NET, Budget, Engine
+from cldarknet.kernels.conv.engine import DE5_NET, Budget, Engine
 from cldarknet.runtime.device import Device
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A work-group's share of the local-tiled GEMM. cl/gemm.cl draws it."""
+    """A work-group's share of the local-tiled GEMM. cl/gemm/gemm.cl draws it."""
 
     pixels: int
     filters: int
@@ -34,7 +34,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class TensorTile:
-    """A work-group's share of a product on tensor cores. cl/conv_tensor.cl draws it."""
+    """A work-group's share of a product on tensor cores. cl/conv/conv_tensor.cl draws it."""
 
     pixels: int
     filters: int
@@ -68,7 +68,7 @@ class Block:
 
 @dataclass(frozen=True)
 class CascadeTile:
-    """A work-group's windows in cl/cascade_tiled.cl."""
+    """A work-group's windows in cl/cascade/cascade_tiled.cl."""
 
     columns: int
     rows: int

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter, Shape, Tensor, divide_up
 from cldarknet.kernels.profiles import Profile
 from cldarknet.runtime.program import Program
@@ -28,7 +28,7 @@ class HalfOverflowError(CldarknetError):
 
 @dataclass(frozen=True)
 class View:
-    """A batch of one tensor on the device. cl/tensor.cl draws the layout."""
+    """A batch of one tensor on the device. cl/common/tensor.cl draws the layout."""
 
     buffer: Buffer
     offset: int

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import platformdirs
 
-from cldarknet.errors import CldarknetError, file_errors, logger
-from cldarknet.formats.files import read_bytes
-from cldarknet.formats.output import cache_file, prepare_folder
-from cldarknet.limits import LARGEST_TEXT
+from cldarknet.base.errors import CldarknetError, file_errors, logger
+from cldarknet.base.files import read_bytes
+from cldarknet.base.limits import LARGEST_TEXT
+from cldarknet.base.output import cache_file, prepare_folder
 from cldarknet.runtime.device import Device
 
 log = logger(__name__)

@@ -1,1 +1,1 @@
-"""Pictures: finding, reading and drawing on them. Nothing here knows a device."""
+"""Sources of pictures, and drawing on them. Nothing here knows a device."""

@@ -7,23 +7,30 @@ from pathlib import Path
 
 import numpy as np
 
-from cldarknet.errors import CldarknetError, DamagedError
-from cldarknet.media.images import open_picture
-from cldarknet.media.source import Connection, Finite, Moving, Negative, Shot, Sound
+from cldarknet.base.errors import CldarknetError, DamagedError
+from cldarknet.media.images.reader import open_picture
+from cldarknet.media.source import (
+    Connection,
+    FiniteSource,
+    LazyImage,
+    Sound,
+    SourceFrame,
+    VideoSource,
+)
 
 _UNTIMED = 0.1  # seconds for which browsers show a frame that has no duration
 
 
-class Animation(Finite, Moving):
+class Animation(FiniteSource, VideoSource):
     def __init__(self, path: Path, count: int) -> None:
         super().__init__(str(path), path.stem, path)
         self.expected_frames = count
 
-    def shots(self) -> Generator[Shot]:
+    def source_frames(self) -> Generator[SourceFrame]:
         self.connection = _Player(self.name)
         with closing(self.connection.frames(None)) as frames:
-            for index, (time, negative) in enumerate(frames):
-                yield Shot(self, index, time, negative)
+            for index, (time, image) in enumerate(frames):
+                yield SourceFrame(self, index, time, image)
         self.is_exhausted = True
 
 
@@ -31,7 +38,7 @@ class _Player(Connection):
     def __init__(self, name: str) -> None:
         self._name, self.rate = name, 1 / _UNTIMED
 
-    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Negative]]:
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, LazyImage]]:
         """Each frame is painted over the last, so none can be left for later."""
         with open_picture(self._name) as file:
             shortest = 10 if file.image.format == "GIF" else 0  # there, 10 ms also means none
@@ -46,7 +53,7 @@ class _Player(Connection):
                 time, self.end = self.end, round(self.end + seconds, 9)
                 if not index:  # WebP gives no duration in advance, and a first frame may linger
                     self.rate = 1 / min(seconds, _UNTIMED)
-                yield time, Negative(partial(np.ascontiguousarray, pixels))
+                yield time, LazyImage(partial(np.ascontiguousarray, pixels))
 
     def close(self) -> None:
         """The file is open only while `frames` runs."""

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from cldarknet.errors import logger, printable
+from cldarknet.base.errors import logger, printable
 from cldarknet.media.canvas import Canvas, Colour, Rectangle
 
 log = logger(__name__)

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError
 
 
 def import_opencv(purpose: str) -> Any:

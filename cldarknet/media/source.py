@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cldarknet.errors import CldarknetError
-from cldarknet.media.images import Pixels, open_picture, read_image
+from cldarknet.base.errors import CldarknetError
+from cldarknet.media.images.reader import Pixels, open_picture, read_image
 from cldarknet.media.tracks import Cue, Track
 
 if TYPE_CHECKING:
@@ -26,56 +26,56 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Negative:
+class LazyImage:
     """A frame before the work that makes its pixels, which is spared if it is passed over."""
 
-    develop: Callable[[], Pixels]  # runs on any thread
+    decode: Callable[[], Pixels]  # runs on any thread
     as_encoded: "VideoFrame | None" = None  # the same picture, if an encoder can take it as it is
 
 
 @dataclass(frozen=True)
-class Shot:
+class SourceFrame:
     source: Source
     index: int
     time: float | None
-    negative: Negative
+    image: LazyImage
 
 
-class Finite(Source, ABC):
+class FiniteSource(Source, ABC):
     """A source that ends, and of which every frame is wanted."""
 
     expected_frames: int | None = 1
 
     @abstractmethod
-    def shots(self) -> Generator[Shot]: ...
+    def source_frames(self) -> Generator[SourceFrame]: ...
 
 
-class Still(Finite):
+class Still(FiniteSource):
     def __init__(self, path: Path) -> None:
         super().__init__(str(path), path.stem, path)
 
-    def shots(self) -> Generator[Shot]:
-        yield Shot(self, 0, None, Negative(partial(read_image, self.name)))
+    def source_frames(self) -> Generator[SourceFrame]:
+        yield SourceFrame(self, 0, None, LazyImage(partial(read_image, self.name)))
 
 
-class Pages(Finite):
+class Pages(FiniteSource):
     """A file of several pictures that have no times, such as a scanner's TIFF."""
 
     def __init__(self, path: Path, count: int) -> None:
         super().__init__(str(path), path.stem, path)
         self.expected_frames = count
 
-    def shots(self) -> Generator[Shot]:
+    def source_frames(self) -> Generator[SourceFrame]:
         with open_picture(self.name) as file:
             for index in range(len(file.pages)):
                 try:
                     page: Pixels | CldarknetError = file.read(index)
                 except CldarknetError as error:  # the later pages may be sound
                     page = error
-                yield Shot(self, index, None, Negative(partial(self._develop, page)))
+                yield SourceFrame(self, index, None, LazyImage(partial(self._decode, page)))
 
     @staticmethod
-    def _develop(page: Pixels | CldarknetError) -> Pixels:
+    def _decode(page: Pixels | CldarknetError) -> Pixels:
         if isinstance(page, CldarknetError):
             raise page
         return page
@@ -91,14 +91,14 @@ class Connection(ABC):
     end = 0.0  # the time at which the last frame that was read ends
 
     @abstractmethod
-    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, Negative]]:
+    def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, LazyImage]]:
         """Yield each frame with its time, counted from `start`, and put the sound in `sound`."""
 
     @abstractmethod
     def close(self) -> None: ...
 
 
-class Moving(Source):
+class VideoSource(Source):
     """A source of video. Its sound is kept only if that is asked for before it is read."""
 
     connection: Connection  # the latest one; there is one once a frame has come

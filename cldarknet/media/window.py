@@ -8,10 +8,10 @@ from collections import deque
 
 import numpy as np
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import draw_caption
-from cldarknet.media.images import Pixels
+from cldarknet.media.images.reader import Pixels
 from cldarknet.media.opencv import import_opencv
 
 _QUIT_KEYS = (ord("q"), ord("Q"), 27)

@@ -1,1 +1,1 @@
-"""From a cfg and its weights to a graph, and from a graph to plans on a device."""
+"""From a graph to plans on a device."""

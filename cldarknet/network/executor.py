@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from cldarknet.errors import CldarknetError, megabytes
+from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.graph.fusion import INFERENCE_PASSES, Pass
 from cldarknet.graph.memory import Schedule, schedule
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.splitting import split_filters, split_rows
 from cldarknet.graph.tensors import Floats, Tensor
-from cldarknet.kernels.conv_pair import fuse_depthwise_pairs
+from cldarknet.kernels.conv.pair import fuse_depthwise_pairs
 from cldarknet.kernels.launches import from_planes, launches_for, to_planes
 from cldarknet.kernels.profiles import Profile, profile_for
 from cldarknet.kernels.target import Target, View
@@ -58,8 +58,14 @@ def place_tensors(
     for buffer, size in zip(buffers, plan.buffer_sizes, strict=False):
         buffer.reserve(value_bytes * size * batch)
     return {
-        tensor: View(buffers[home.buffer], home.offset, home.pixel_stride, batch, tensor.shape)
-        for tensor, home in plan.homes.items()
+        tensor: View(
+            buffers[allocation.buffer],
+            allocation.offset,
+            allocation.pixel_stride,
+            batch,
+            tensor.shape,
+        )
+        for tensor, allocation in plan.allocations.items()
     }
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.arguments import as_floats
+from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.operations import Convolution, Graph, Window
 from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
-from cldarknet.network.arguments import as_floats
 from cldarknet.network.executor import Executor
-from cldarknet.runtime.devices import DeviceSpec, select_device
+from cldarknet.runtime.selection import DeviceSpec, select_device
 
 
 def gemm(a: ArrayLike, b: ArrayLike, device: DeviceSpec = None) -> Floats:

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cldarknet.errors import CldarknetError, StrPath
+from cldarknet.base.arguments import as_floats, check_precision
+from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.graph.tensors import Floats
 from cldarknet.kernels.target import HalfOverflowError
-from cldarknet.network.architecture import Architecture, Size
-from cldarknet.network.arguments import as_floats, check_precision
+from cldarknet.models.darknet.architecture import Architecture, Size
 from cldarknet.network.executor import Executor, Options
 from cldarknet.runtime.device import Device
-from cldarknet.runtime.devices import DeviceSpec, select_device
+from cldarknet.runtime.selection import DeviceSpec, select_device
 
 
 class Network:

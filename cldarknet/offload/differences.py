@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.arguments import as_floats, check_number
+from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.tensors import Floats, Shape
-from cldarknet.layers import custom
-from cldarknet.network.arguments import as_floats, check_number
+from cldarknet.models.darknet import user_layer
 from cldarknet.offload.functions import CustomLayer
 from cldarknet.offload.operator import Operator, Placement
-from cldarknet.runtime.devices import DeviceSpec
+from cldarknet.runtime.selection import DeviceSpec
 
 _USUAL_INPUT = 2, 12, 6, 8
 _MOST_PLACES = 200  # that are tried in each array
@@ -22,7 +22,7 @@ _LEAST_SIZE = 0.01  # of the outputs' size; a gradient below that is compared wi
 
 
 def compare(
-    layer: custom.Layer, given: ArrayLike | None, tolerance: float, device: DeviceSpec
+    layer: user_layer.Layer, given: ArrayLike | None, tolerance: float, device: DeviceSpec
 ) -> dict[str, float]:
     check_number("tolerance", tolerance, 0, 1)
     random = np.random.default_rng(0)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cldarknet.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError
 
 
 class MissingExtraError(CldarknetError, ImportError):

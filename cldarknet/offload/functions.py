@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.errors import CldarknetError, StrPath, logger
-from cldarknet.formats.cfg import Section
-from cldarknet.formats.output import Output
-from cldarknet.formats.weights import Weights, write_weights
+from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.output import Output
+from cldarknet.formats.darknet.cfg import Section
+from cldarknet.formats.darknet.weights import Weights, write_weights
 from cldarknet.graph import operations as ops
 from cldarknet.graph.fusion import drop_unused
 from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
 from cldarknet.graph.training import Normalize
-from cldarknet.layers import custom
-from cldarknet.layers.layer import Training
-from cldarknet.network.architecture import Architecture
-from cldarknet.train.start import starting_weights
+from cldarknet.models.darknet import user_layer
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.layers.layer import Training
+from cldarknet.models.darknet.start import starting_weights
 
 log = logger(__name__)
 
@@ -81,11 +81,11 @@ class Convolution(Function):
 class CustomLayer(Function):
     """Its arrays are those that the layer has for an input of the shape that it was made for."""
 
-    def __init__(self, layer: custom.Layer, x: Shape) -> None:
-        self.fitted = custom.Fitted(layer, x)
+    def __init__(self, layer: user_layer.Layer, x: Shape) -> None:
+        self.fitted = user_layer.Fitted(layer, x)
 
     def graph(self, x: Shape, arrays: Places, is_training: bool) -> ops.Graph:
-        fitted, own = custom.Fitted(self.fitted.layer, x), self.fitted.array_shapes
+        fitted, own = user_layer.Fitted(self.fitted.layer, x), self.fitted.array_shapes
         if fitted.array_shapes != own:
             raise CldarknetError(
                 f"an input of {x} needs the parameters {fitted.array_shapes}, but this "

@@ -11,17 +11,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cldarknet.errors import CldarknetError, logger
+from cldarknet.base.arguments import check_precision
+from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.graph.backward import with_supplied_gradients, without_gradients
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats, Shape
-from cldarknet.kernels.master import places_in, split
 from cldarknet.kernels.target import HalfOverflowError
-from cldarknet.network.arguments import check_precision
+from cldarknet.kernels.train.optimiser import places_in, split
 from cldarknet.offload.functions import Function
 from cldarknet.offload.session import Session, nchw
 from cldarknet.runtime.device import Device
-from cldarknet.runtime.devices import DeviceSpec, select_device
+from cldarknet.runtime.selection import DeviceSpec, select_device
 
 log = logger(__name__)
 

@@ -12,10 +12,10 @@ from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats, Tensor
 from cldarknet.graph.training import Supplied
 from cldarknet.kernels.launches import from_planes, to_planes
-from cldarknet.kernels.master import LiveParameters
 from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.training_launches import training_launches
-from cldarknet.kernels.training_target import Step, TrainingTarget
+from cldarknet.kernels.train.launches import training_launches
+from cldarknet.kernels.train.optimiser import ParameterBuffer
+from cldarknet.kernels.train.target import Step, TrainingTarget
 from cldarknet.network.executor import place_tensors
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Plan, Queue
@@ -54,7 +54,7 @@ class Session:
         self._space = space = _workspaces.get(device) or _Workspace(device)
         _workspaces[device] = space
         self.queue, self._is_half, self._size = space.queue, is_half, max(size, 1)
-        self._parameters = LiveParameters(space.queue, np.zeros(self._size, np.float32))
+        self._parameters = ParameterBuffer(space.queue, np.zeros(self._size, np.float32))
         self._loaded: Floats | None = None
         self._bound: dict[Hashable, _Bound] = {}  # the last used comes last
 

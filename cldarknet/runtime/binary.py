@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from cldarknet.errors import CldarknetError, StrPath, file_errors
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.runtime.compiler import status_of
 from cldarknet.runtime.program import Program
 

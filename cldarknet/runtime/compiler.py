@@ -17,8 +17,8 @@ import platformdirs
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 
-from cldarknet.errors import CldarknetError
-from cldarknet.formats.output import cache_file
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.output import cache_file
 
 _FORMAT = 1  # a file is the SHA-256 of a binary, and then the binary
 _DIGEST_BYTES = 32

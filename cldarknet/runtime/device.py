@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pyopencl as cl
 
-from cldarknet.errors import CldarknetError, StrPath, refuse_if_forked
+from cldarknet.base.errors import CldarknetError, StrPath, refuse_if_forked
 from cldarknet.runtime.binary import Binary
 from cldarknet.runtime.compiler import BuildError, build
 from cldarknet.runtime.hardware import HARDWARE, recognise, shares_host_memory

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from cldarknet.errors import printable
-from cldarknet.resources import KERNELS
+from cldarknet.base.errors import printable
+from cldarknet.base.resources import KERNELS
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _USER_FILE = "#include USER_FILE"

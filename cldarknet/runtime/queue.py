@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from cldarknet.errors import CldarknetError, megabytes
+from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
 

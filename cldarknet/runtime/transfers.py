@@ -70,7 +70,7 @@ class Upload:
         self._host = mapped[0]  # pyopencl's annotation omits the event that comes with it
 
 
-class Mailbox:
+class AsyncWrite:
     """A buffer that gets new contents in the queue's order, while the host runs `depth` ahead."""
 
     def __init__(self, queue: Queue, depth: int) -> None:
@@ -86,7 +86,7 @@ class Mailbox:
         self._uploads[0].send()
 
 
-class Receipt:
+class AsyncRead:
     """One float on its way back from the device. The buffer is zero again afterwards."""
 
     def __init__(self, queue: Queue, buffer: Buffer) -> None:

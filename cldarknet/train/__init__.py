@@ -1,1 +1,1 @@
-"""The job of training: data, the step, checkpoints and evaluation."""
+"""The training run and its files."""

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.errors import CldarknetError, file_errors
-from cldarknet.formats.output import Output, as_it_is
-from cldarknet.formats.weights import ArraySpec, Weights, write_weights
+from cldarknet.base.errors import CldarknetError, file_errors
+from cldarknet.base.output import Output, as_it_is
+from cldarknet.formats.darknet.weights import ArraySpec, Weights, write_weights
 from cldarknet.graph.tensors import Floats
 
 FORMAT_VERSION = 1

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from cldarknet.errors import CldarknetError, StrPath, file_errors, logger
-from cldarknet.formats.weights import ArraySpec, pictures_seen, read_weights, stored_values
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors, logger
+from cldarknet.evaluate.metrics import Scores
+from cldarknet.formats.darknet.weights import ArraySpec, pictures_seen, read_weights, stored_values
 from cldarknet.graph.tensors import Floats
 from cldarknet.train.checkpoints import History
-from cldarknet.train.metrics import Scores
-from cldarknet.train.recipe import Recipe
+from cldarknet.train.config import TrainConfig
 from cldarknet.train.trainer import Progress, Start, Trainer
 
 log = logger(__name__)
 
 
 @dataclass(frozen=True)
-class Habits:
+class DarknetOptions:
     is_detector: bool
     clear: bool = False  # count from 0, whatever the weights have seen
     epochs_between_scores: int = 4
@@ -30,15 +30,22 @@ class Habits:
 
 class DarknetTrainer(Trainer):
     def __init__(
-        self, data: StrPath, cfg: StrPath, weights: StrPath | None, habits: Habits, **options: Any
+        self,
+        data: StrPath,
+        cfg: StrPath,
+        weights: StrPath | None,
+        darknet_options: DarknetOptions,
+        **options: Any,
     ) -> None:
-        self._habits, self._inherits_best = habits, False
+        self._options, self._inherits_best = darknet_options, False
         super().__init__(data, cfg, weights, **options)
-        self._least_iou = habits.least_iou
-        self.batch, self.pictures = self._learner.recipe.batch, len(self._examples)
+        self._least_iou = darknet_options.least_iou
+        self.batch, self.pictures = self._train_step.config.batch, len(self._examples)
         self.names, self.last = self._names, self._files.last
-        self._score_every = max(100, habits.epochs_between_scores * self.pictures // self.batch)
-        is_long = habits.is_detector and self.steps >= 10_000
+        self._score_every = max(
+            100, darknet_options.epochs_between_scores * self.pictures // self.batch
+        )
+        is_long = darknet_options.is_detector and self.steps >= 10_000
         self._copy_every = self._data.count("saveweights", 10_000 if is_long else 1000)
 
     @property
@@ -55,11 +62,11 @@ class DarknetTrainer(Trainer):
     def _begun(
         self, weights: StrPath | None, steps: int | None, seed: int | None, force: bool
     ) -> Start:
-        if (is_detector := bool(self._architecture.heads)) != self._habits.is_detector:
+        if (is_detector := bool(self._architecture.heads)) != self._options.is_detector:
             kind = "detector" if is_detector else "classifier"
             raise CldarknetError(f"{self._architecture.cfg} is a {kind}. Use `{kind} train`.")
-        recipe, arrays, origin = self._fresh(weights, steps, seed)
-        done = self._steps_done(weights, recipe) if weights else 0
+        config, arrays, origin = self._fresh(weights, steps, seed)
+        done = self._steps_done(weights, config) if weights else 0
         copies, own = self._copies(), []
         earlier = [path for path in self._files.earlier() if path != self._files.state] + copies
         if weights and done and Path(weights).resolve() in map(Path.resolve, earlier):
@@ -72,18 +79,18 @@ class DarknetTrainer(Trainer):
         )
         self._files.claim(own, force, advice, copies)
         if not done:
-            return recipe, arrays, origin
-        self._history.start, self._history.steps = done, recipe.steps
+            return config, arrays, origin
+        self._history.start, self._history.steps = done, config.steps
         self._state = self._state or {"averages": _flat(arrays)}
-        return recipe, arrays, f"{origin} Going on after iteration {done:,}; -clear starts at 0."
+        return config, arrays, f"{origin} Going on after iteration {done:,}; -clear starts at 0."
 
-    def _steps_done(self, weights: StrPath, recipe: Recipe) -> int:
+    def _steps_done(self, weights: StrPath, config: TrainConfig) -> int:
         is_whole = stored_values(weights) == sum(spec.size for spec in self._architecture.specs)
-        done = pictures_seen(weights) // recipe.batch if is_whole and not self._habits.clear else 0
-        if done < recipe.steps:
+        done = pictures_seen(weights) // config.batch if is_whole and not self._options.clear else 0
+        if done < config.steps:
             return done
         log.warning(
-            f"{weights} has done {done:,} iterations, and max_batches is {recipe.steps:,}, so the "
+            f"{weights} has done {done:,} iterations, and max_batches is {config.steps:,}, so the "
             "count starts again, as with -clear. To go on instead, raise max_batches."
         )
         return 0
@@ -115,7 +122,7 @@ class DarknetTrainer(Trainer):
     ) -> None:
         if history.step % self._copy_every == 0:
             copy = self._files.folder / f"{self._files.name}_{history.step}.weights"
-            self._files.save_weights(copy, self._learner.arrays(state["values"]), seen)
+            self._files.save_weights(copy, self._train_step.arrays(state["values"]), seen)
         super()._save_the_rest(history, state, seen, ends)
 
     def _remove_leftovers(self, history: History) -> None:

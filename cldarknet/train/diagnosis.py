@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cldarknet.data.dataset import Example
 from cldarknet.formats.labels import Problem
-from cldarknet.network.architecture import Architecture
+from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.train.checkpoints import History
-from cldarknet.train.dataset import Example
 
 MOST_BOXES = 200  # of a picture, unless the last head's `max` says otherwise
 

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from cldarknet.errors import CldarknetError
-from cldarknet.formats.cfg import Section
-from cldarknet.formats.text import read_text
-from cldarknet.layers.heads import Region, Yolo
-from cldarknet.network.architecture import Architecture
-from cldarknet.train.anchors import fit_anchors
-from cldarknet.train.dataset import Example
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.text import read_text
+from cldarknet.data.anchors import fit_anchors
+from cldarknet.data.dataset import Example
+from cldarknet.data.mirroring import mirrored_class
+from cldarknet.evaluate.metrics import Array
+from cldarknet.formats.darknet.cfg import Section
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.layers.heads import Region, Yolo
 from cldarknet.train.diagnosis import MOST_BOXES
-from cldarknet.train.metrics import Array
-from cldarknet.train.mirroring import mirrored_class
 
 _BATCH, _EPOCHS, _LEAST_STEPS, _STEPS_PER_CLASS = 64, 100, 1500, 100
 _OUR_HEADING = re.compile(r"# (.* for the \d+ (COCO|PASCAL VOC) classes|Written by tools/)")

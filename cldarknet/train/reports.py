@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from cldarknet.errors import file_errors, logger
+from cldarknet.base.errors import file_errors, logger
+from cldarknet.base.output import Origin, Output, is_in_use, numbered, result_if
 from cldarknet.formats.marks import Drawing, hash_text, read_mark
-from cldarknet.formats.output import Origin, Output, is_in_use, numbered, result_if
+from cldarknet.train.chart import plot_training
 from cldarknet.train.checkpoints import Checkpoints, History, Row
-from cldarknet.train.plots import plot_training
 
 log = logger(__name__)
 

@@ -13,30 +13,31 @@ from typing import Any
 
 import numpy as np
 
-from cldarknet.detect.detector import count_classes
-from cldarknet.detect.stages import Stages
-from cldarknet.errors import CldarknetError, StrPath, logger
+from cldarknet.base.arguments import check_count, check_precision
+from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.output import choose_another, prepare_folder
+from cldarknet.base.ranks import Ranks, SharedError
+from cldarknet.data.dataset import Example, Scan, class_names
+from cldarknet.data.mirroring import keep_sides
+from cldarknet.evaluate import evaluation, metrics
+from cldarknet.formats.darknet.weights import ArraySpec, stored_values
 from cldarknet.formats.data import read_data
-from cldarknet.formats.output import choose_another, prepare_folder
-from cldarknet.formats.weights import ArraySpec, stored_values
 from cldarknet.graph.tensors import Floats
-from cldarknet.kernels.pictures import Picture
-from cldarknet.network.architecture import Architecture
-from cldarknet.network.arguments import check_count, check_precision
+from cldarknet.media.images.reader import Picture
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import prepare_frozen_layers, starting_weights
 from cldarknet.network.executor import Options
-from cldarknet.ranks import Ranks, SharedError
 from cldarknet.runtime.device import Device
-from cldarknet.runtime.devices import DeviceSpec, select_for_rank
-from cldarknet.train import diagnosis, evaluation, metrics
-from cldarknet.train.augmentation import Augmentation
+from cldarknet.runtime.selection import DeviceSpec, select_for_rank
+from cldarknet.stream.stages import Stages
+from cldarknet.tasks.detector import count_classes
+from cldarknet.train import diagnosis
+from cldarknet.train.augment.augmentation import Augmentation
+from cldarknet.train.augment.loader import Loader
 from cldarknet.train.checkpoints import Checkpoints, History, Row
-from cldarknet.train.dataset import Example, Scan, class_names
-from cldarknet.train.learner import STEPS_AHEAD, Learner, MiniBatch, Size
-from cldarknet.train.loader import Loader
-from cldarknet.train.mirroring import keep_sides
-from cldarknet.train.recipe import Recipe
+from cldarknet.train.config import TrainConfig
 from cldarknet.train.reports import Reports
-from cldarknet.train.start import prepare_frozen_layers, starting_weights
+from cldarknet.train.step import STEPS_AHEAD, MiniBatch, Size, TrainStep
 from cldarknet.train.writer import Writer
 
 log = logger(__name__)
@@ -48,7 +49,9 @@ _DIVERGED = 1e17  # no reader would take such weights
 _EPOCHS_BETWEEN_SCORES, _MOST_SCORES = 4, 25
 _TRIED_PICTURES = 64  # at the end of a run without scores
 
-Start = tuple[Recipe, dict[ArraySpec, Floats], str]  # with a sentence on where the arrays are from
+Start = tuple[
+    TrainConfig, dict[ArraySpec, Floats], str
+]  # with a sentence on where the arrays are from
 
 
 @dataclass(frozen=True)
@@ -91,26 +94,26 @@ class Trainer:
             self._state: dict[str, Floats] = {}
             self._force, self._is_resumed = force, resume
             if resume:
-                recipe, arrays, origin = self._resumed(weights, steps, seed)
+                config, arrays, origin = self._resumed(weights, steps, seed)
             else:
-                recipe, arrays, origin = self._begun(weights, steps, seed, force)
+                config, arrays, origin = self._begun(weights, steps, seed, force)
             keep_sides(architecture.net, described.names or ())
-            self._history.steps, self._augmentation = recipe.steps, Augmentation(architecture)
+            self._history.steps, self._augmentation = config.steps, Augmentation(architecture)
 
             self._scan_data(data, cfg, evaluate)
             examples = self._examples
-            epochs = _EPOCHS_BETWEEN_SCORES * len(examples) // recipe.batch
-            self._score_every = max(100, epochs, recipe.steps // _MOST_SCORES)
+            epochs = _EPOCHS_BETWEEN_SCORES * len(examples) // config.batch
+            self._score_every = max(100, epochs, config.steps // _MOST_SCORES)
 
             chosen, options = select_for_rank(device, ranks), Options(precision=precision)
-            self._learner = learner = Learner(recipe, arrays, chosen, options)
-            self._loader = Loader(examples, self._augmentation, learner.target, learner.depth)
-            learner.check_fit(self._augmentation.largest_size, self._loader.cache_bytes)
+            self._train_step = train_step = TrainStep(config, arrays, chosen, options)
+            self._loader = Loader(examples, self._augmentation, train_step.target, train_step.depth)
+            train_step.check_fit(self._augmentation.largest_size, self._loader.cache_bytes)
             prepare_folder(files.folder)
             log.info(origin)
         if ranks.count > 1:
             start = [zlib.crc32(one.tobytes()) for one in (*arrays.values(), *self._state.values())]
-            counts = len(examples), len(self._valid), recipe.batch, self.step, self.steps
+            counts = len(examples), len(self._valid), config.batch, self.step, self.steps
             ranks.check_alike((start, counts, self._history.seed), "data, cfg, weights and output")
         self._is_stopping = self._has_run = False
         self._least_iou = 0.5
@@ -122,7 +125,7 @@ class Trainer:
 
     @property
     def device(self) -> Device:
-        return self._learner.queue.device
+        return self._train_step.queue.device
 
     @property
     def step(self) -> int:
@@ -146,7 +149,7 @@ class Trainer:
         if self._has_run:
             raise CldarknetError("a Trainer runs once. Make another, with resume=True.")
         self._has_run = True
-        self._learner.master.write(self._state)
+        self._train_step.optimiser.write(self._state)
         failure: Exception | None = None
         with closing(self._files), ExitStack() as stack, self._loader, Stages() as stages:
             with self._ranks.together():
@@ -205,11 +208,11 @@ class Trainer:
         return self._fresh(weights, steps, seed)
 
     def _fresh(self, weights: StrPath | None, steps: int | None, seed: int | None) -> Start:
-        recipe = Recipe(self._architecture, steps, self._ranks)
-        self._history: History = History(int(seed or 0), recipe.steps)
+        config = TrainConfig(self._architecture, steps, self._ranks)
+        self._history: History = History(int(seed or 0), config.steps)
         arrays, origin = starting_weights(self._architecture, weights, self._history.seed)
-        prepare_frozen_layers(arrays, recipe.phase(1).frozen_below)
-        return recipe, arrays, origin
+        prepare_frozen_layers(arrays, config.phase(1).frozen_below)
+        return config, arrays, origin
 
     def _resumed(self, weights: StrPath | None, steps: int | None, seed: int | None) -> Start:
         architecture, files = self._architecture, self._files
@@ -217,10 +220,10 @@ class Trainer:
         self._history, self._state = files.load_state(size)
         own = [path for path in files.earlier() if path == files.state or _holds(path, size)]
         files.claim(own, self._force, choose_another("--output"))
-        recipe = Recipe(architecture, self._steps_to_resume(steps, seed), self._ranks)
+        config = TrainConfig(architecture, self._steps_to_resume(steps, seed), self._ranks)
         arrays, _ = starting_weights(architecture, None, 0)
         unused = f", so {weights} is not used" if weights else ""
-        return recipe, arrays, f"Resuming after step {self._history.step:,}{unused}."
+        return config, arrays, f"Resuming after step {self._history.step:,}{unused}."
 
     def _steps_to_resume(self, steps: int | None, seed: int | None) -> int:
         history, state = self._history, self._files.state
@@ -233,14 +236,14 @@ class Trainer:
         return steps or history.steps
 
     def _mini_batches(self) -> Generator[tuple[int, Size, list[MiniBatch]]]:
-        recipe, seed = self._learner.recipe, self._history.seed
+        config, seed = self._train_step.config, self._history.seed
         for step in range(self.step + 1, self.steps + 1):
             size = self._augmentation.size_at(step, self.steps, seed)
-            keys = ([seed, step, part + 1] for part in recipe.own_parts)
+            keys = ([seed, step, part + 1] for part in config.own_parts)
             yield (
                 step,
                 size,
-                [self._loader.mini_batch(key, recipe.mini_batch, size) for key in keys],
+                [self._loader.mini_batch(key, config.mini_batch, size) for key in keys],
             )
 
     def _steps(self, feed: Iterator[tuple[int, Size, list[MiniBatch]]]) -> Iterator[Progress]:
@@ -248,7 +251,7 @@ class Trainer:
 
         A step is reported only once the files that were saved with it, or before it, are in place.
         """
-        learner, history, writer = self._learner, self._history, self._writer
+        train_step, history, writer = self._train_step, self._history, self._writer
         pending: deque[Callable[[], float]] = deque()
         unreported: list[Row] = []
 
@@ -258,9 +261,9 @@ class Trainer:
             unreported.clear()
 
         for step, size, batches in feed:
-            bound = learner.bind(size, step, self._loader.fill_input)
-            pending.append(learner.learn(bound, step, history.seed, batches))
-            is_due = step % self._score_every == 0 and step >= learner.recipe.rate.burn_in
+            bound = train_step.bind(size, step, self._loader.fill_input)
+            pending.append(train_step.learn(bound, step, history.seed, batches))
+            is_due = step % self._score_every == 0 and step >= train_step.config.rate.burn_in
             scores = bool(self._valid) and (is_due or step == self.steps)
             patience = _SAVE_SECONDS if step % _SAVE_STEPS else _LEAST_SECONDS_BETWEEN_SAVES
             ends = self._is_stopping or writer.has_failed
@@ -273,7 +276,7 @@ class Trainer:
                     writer.finish()
                     yield from report()
                 self._check_finite(loss, done)
-                history.rows.append((done, loss, learner.rate(done, history.seed), math.nan))
+                history.rows.append((done, loss, train_step.rate(done, history.seed), math.nan))
                 if is_saved:
                     self._save(scores, ends or step == self.steps)
                 unreported.append(history.rows[-1])
@@ -286,9 +289,12 @@ class Trainer:
         return step == self.steps
 
     def _save(self, scores: bool, ends: bool) -> None:
-        history, state = self._history, self._learner.master.read(with_state=True)
+        history, state = self._history, self._train_step.optimiser.read(with_state=True)
         self._check_finite(float(np.abs(state["values"]).max()), self.step)
-        arrays, seen = self._learner.arrays(state["values"]), self.step * self._learner.recipe.batch
+        arrays, seen = (
+            self._train_step.arrays(state["values"]),
+            self.step * self._train_step.config.batch,
+        )
         self._writer.start(partial(self._files.save_weights, self._files.last, arrays, seen))
         if (scale := state.get("scaling", [1.0])[0]) < self._lowest_scale:
             log.warning(
@@ -310,7 +316,7 @@ class Trainer:
         self, history: History, state: dict[str, Floats], seen: int, ends: bool
     ) -> None:
         """The resume state is written last, so whatever it has not seen is simply done again."""
-        files, arrays = self._files, self._learner.arrays(state["values"])
+        files, arrays = self._files, self._train_step.arrays(state["values"])
         if history.rows[-1][3] == history.best:
             files.save_weights(files.best, arrays, seen)
         if history.step == history.steps:
@@ -335,7 +341,9 @@ class Trainer:
         if not any(len(example.boxes) for example in scored):
             boxed = [example for example in self._examples if len(example.boxes)]
             scored = boxed[:: math.ceil(len(boxed) / _TRIED_PICTURES)]
-            arrays = self._learner.arrays(self._learner.master.read(with_state=False)["values"])
+            arrays = self._train_step.arrays(
+                self._train_step.optimiser.read(with_state=False)["values"]
+            )
             score, where = self._score(arrays, scored), "even on training pictures the score is"
         classes, is_detector = len(self._names), bool(self._architecture.heads)
         if diagnosis.is_no_better_than_chance(score, scored, classes, is_detector):
@@ -362,7 +370,7 @@ class Trainer:
     def _check_finite(self, value: float, step: int) -> None:
         if not value < _DIVERGED:  # also NaN
             kept = f" {self._files.last} is the last good checkpoint."
-            half = " In fp16, values also end at 65,504." if self._learner.target.is_half else ""
+            half = " In fp16, values also end at 65,504." if self._train_step.target.is_half else ""
             raise SharedError(
                 f"training diverged at step {step:,}.{kept if self._has_checkpoint else ''} Usual "
                 "causes: a learning_rate that is too high, no burn_in, or anchors far from the "

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 
-from cldarknet.ranks import Ranks
-from cldarknet.workers import Workers
+from cldarknet.base.ranks import Ranks
+from cldarknet.base.workers import Workers
 
 
 class Writer:

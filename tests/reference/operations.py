@@ -199,7 +199,7 @@ def _(op, x):
 
 @compute.register(ops.Custom)
 def _(op, x):
-    """The example's [prelu], and [blend] of tests/custom_layers.py."""
+    """The example's [prelu], and [blend] of tests/support/custom_layers.py."""
     if op.section == "prelu":
         return np.minimum(np.where(x > 0, x, per_channel(op.parameters) * x), op.options["ceiling"])
     stride, shape = op.options["stride"], op.output.shape

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import click
 
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.output import choose_another, prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, json_array, lines, loading
 from cldarknet.cli.outputs import (
@@ -20,21 +22,19 @@ from cldarknet.cli.outputs import (
     kind_for,
     prepare_drawings,
 )
-from cldarknet.detect.detections import clipped
-from cldarknet.detect.recording import Destination, Drawn, Recorder
-from cldarknet.detect.search import Search
-from cldarknet.detect.stages import Stages
-from cldarknet.detect.streaming import Frame, Result, Selection, Stream
-from cldarknet.errors import CldarknetError
 from cldarknet.formats.data import read_data
 from cldarknet.formats.marks import Drawing
-from cldarknet.formats.output import choose_another, prepare_folder
-from cldarknet.media.broadcast import JSON_ARRAY, MJPEG, Broadcast, Framing, jpeg_piece
-from cldarknet.media.image_writer import write_image
-from cldarknet.media.live import Live
-from cldarknet.media.source import Finite, Moving
-from cldarknet.media.sources import VIDEO_CONTAINERS, expand, open_source
+from cldarknet.media.discovery import VIDEO_CONTAINERS, expand, open_source
+from cldarknet.media.images.writer import write_image
+from cldarknet.media.source import FiniteSource, VideoSource
+from cldarknet.media.video.live import Live
 from cldarknet.media.window import WindowClosed
+from cldarknet.results.detections import clipped
+from cldarknet.serve.broadcast import JSON_ARRAY, MJPEG, Broadcast, Framing, jpeg_piece
+from cldarknet.stream.loop import Frame, Result, Selection, Stream
+from cldarknet.stream.predictor import Predictor
+from cldarknet.stream.recording import Destination, Drawn, Recorder
+from cldarknet.stream.stages import Stages
 
 _Command = Callable[..., None]
 
@@ -118,8 +118,8 @@ def demo(
         json_server = _serve(stack, host, json_port, JSON_ARRAY, "JSON")
         frame_server = _serve(stack, host, mjpeg_port, MJPEG, "frames")
         detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
-        search = loading.shown_search(detector, thresh, nms, skipclasses)
-        search.warm_up(1 if is_live else search.batch)
+        predictor = loading.shown_predictor(detector, thresh, nms, skipclasses)
+        predictor.warm_up(1 if is_live else predictor.batch)
         wants_pixels = bool(windows or prefix or frame_server)
         recorder = stack.enter_context(Recorder({source: destination}, _raise, wants_pixels))
         pace = _Pace(time_limit_sec or math.inf)
@@ -146,10 +146,10 @@ def demo(
         if windows:
             stack.callback(windows.close)
         draw = partial(_draw, recorder, not dontdraw_bbox)
-        _watch(source, search, Selection(skip + 1), draw, give, idle)
+        _watch(source, predictor, Selection(skip + 1), draw, give, idle)
 
 
-def _destination(source: Moving, name: str | None, force: bool) -> Destination:
+def _destination(source: VideoSource, name: str | None, force: bool) -> Destination:
     source_hash, flag = hasher(source), "-out_filename"
     if not name:
         return Destination(source_hash)
@@ -164,8 +164,8 @@ def _raise(error: CldarknetError) -> None:
 
 
 def _watch(
-    source: Moving,
-    search: Search,
+    source: VideoSource,
+    predictor: Predictor,
     selection: Selection,
     draw: Callable[[Result], Drawn],
     give: Callable[[int, Frame, Drawn], None],
@@ -173,7 +173,7 @@ def _watch(
 ) -> None:
     """`draw` runs on a stage's thread, and the others on this one."""
     failures: list[CldarknetError] = []
-    stream, number = Stream(search, selection, failures.append), 0
+    stream, number = Stream(predictor, selection, failures.append), 0
     try:
         with suppress(WindowClosed, _TimeIsUp), Stages() as stages:
             results = _results(stream, source, stages)
@@ -194,9 +194,9 @@ def _draw(recorder: Recorder, with_boxes: bool, result: Result) -> Drawn:
     return recorder.draw(replace(result, frame=replace(frame, detections=marked)))
 
 
-def _open(name: str | int) -> Moving:
+def _open(name: str | int) -> VideoSource:
     first, *others = expand(name)
-    if others or not isinstance(source := open_source(first), Moving):
+    if others or not isinstance(source := open_source(first), VideoSource):
         raise click.UsageError(f"{name} is not one video. `cldarknet detect` takes any sources.")
     return source
 
@@ -212,10 +212,10 @@ def _serve(
     return server
 
 
-def _results(stream: Stream, source: Moving, stages: Stages) -> Iterator[Result]:
+def _results(stream: Stream, source: VideoSource, stages: Stages) -> Iterator[Result]:
     if isinstance(source, Live):
         return stages.ahead(stream.of_live([source], stages), 1)
-    assert isinstance(source, Finite)
+    assert isinstance(source, FiniteSource)
     return stream.of_files([source], stages)
 
 

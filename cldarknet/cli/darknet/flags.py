@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
+from cldarknet.base.errors import CldarknetError, did_you_mean, logger
 from cldarknet.cli import options
 from cldarknet.cli.arguments import check_kind
 from cldarknet.cli.darknet import command_first
 from cldarknet.cli.job_options import all_of
-from cldarknet.errors import CldarknetError, did_you_mean, logger
-from cldarknet.runtime.devices import devices, select_device
+from cldarknet.runtime.selection import devices, select_device
 
 log = logger(__name__)
 

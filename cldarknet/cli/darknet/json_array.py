@@ -4,9 +4,9 @@ import json
 
 from cldarknet.cli.json_lines import JsonFile
 from cldarknet.cli.report import timestamp
-from cldarknet.detect.detections import relative_boxes
-from cldarknet.detect.streaming import Frame
 from cldarknet.formats.json_results import ARRAY_END, LIVE_ARRAY
+from cldarknet.results.detections import relative_boxes
+from cldarknet.stream.loop import Frame
 
 
 def entry(frame_id: int, frame: Frame, filename: str | None = None) -> bytes:

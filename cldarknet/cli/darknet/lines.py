@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cldarknet.detect.detections import Detections
-from cldarknet.errors import printable
-from cldarknet.train.metrics import Scores
+from cldarknet.base.errors import printable
+from cldarknet.evaluate.metrics import Scores
+from cldarknet.results.detections import Detections
 
 
 def timing(name: str, seconds: float) -> str:

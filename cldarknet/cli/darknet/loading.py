@@ -1,16 +1,16 @@
-"""From DATA, CFG and WEIGHTS to a search that is ready to run."""
+"""From DATA, CFG and WEIGHTS to a predictor that is ready to run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cldarknet.classify.classifier import Classifier, class_search
+from cldarknet.base.errors import CldarknetError
 from cldarknet.cli import console
-from cldarknet.detect.class_search import ClassSearch
-from cldarknet.detect.detector import Detector, search_with
-from cldarknet.detect.network_search import NetworkSearch
-from cldarknet.errors import CldarknetError
 from cldarknet.formats.data import DataFile
 from cldarknet.media.window import Windows
+from cldarknet.tasks.box_predictor import BoxPredictor
+from cldarknet.tasks.class_predictor import ClassPredictor
+from cldarknet.tasks.classifier import Classifier, class_predictor
+from cldarknet.tasks.detector import Detector, box_predictor
 
 
 def load_detector(
@@ -36,31 +36,33 @@ def load_detector(
     return detector
 
 
-def unclipped_search(detector: Detector, thresh: float, nms: float) -> NetworkSearch:
-    return replace(search_with(detector, thresh, nms, None, tile=False), clips=False)
+def unclipped_predictor(detector: Detector, thresh: float, nms: float) -> BoxPredictor:
+    return replace(box_predictor(detector, thresh, nms, None, tile=False), clips=False)
 
 
-def shown_search(
+def shown_predictor(
     detector: Detector, thresh: float, nms: float, skipped: Sequence[range]
-) -> NetworkSearch:
+) -> BoxPredictor:
     """Darknet also hides the classes whose names start with dont_show."""
     shown = [
         number
         for number, name in enumerate(detector.names)
         if not name.startswith("dont_show") and not any(number in span for span in skipped)
     ]
-    return replace(unclipped_search(detector, thresh, nms), classes=shown)
+    return replace(unclipped_predictor(detector, thresh, nms), classes=shown)
 
 
 def load_classifier(
     data: DataFile, cfg: str, weights: str, device: str | None, precision: str, top: int = 0
-) -> ClassSearch:
+) -> ClassPredictor:
     names = data.place("names") or data.names
     classifier = Classifier(
         cfg=cfg, weights=weights, names=names, device=device, precision=precision
     )
     console.note(f"Using {classifier.device}.", "dim")
-    return class_search(classifier, min(top or data.count("top", 1), len(classifier.names)), None)
+    return class_predictor(
+        classifier, min(top or data.count("top", 1), len(classifier.names)), None
+    )
 
 
 def windows_if_possible() -> Windows | None:

@@ -7,17 +7,17 @@ from pathlib import Path
 import click
 import numpy as np
 
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.output import MOVE_IT, Output, choose_another, prepare_folder, result_if
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags
-from cldarknet.errors import CldarknetError
+from cldarknet.data.anchors import fit_anchors
+from cldarknet.data.dataset import Scan
+from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
 from cldarknet.formats.data import read_data
-from cldarknet.formats.output import MOVE_IT, Output, choose_another, prepare_folder, result_if
-from cldarknet.formats.weights import Weights, read_weights, write_weights
-from cldarknet.network.architecture import Architecture
-from cldarknet.train.anchors import fit_anchors
-from cldarknet.train.dataset import Scan
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import stored_arrays
 from cldarknet.train.fitting import box_sizes
-from cldarknet.train.start import stored_arrays
 
 _SIDE = click.IntRange(1, 10**6)
 _MOST_CELLS = 32  # a smaller width is a [region]'s grid, whose anchors need decimals

@@ -8,25 +8,25 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from cldarknet.base.display import tracked
+from cldarknet.base.errors import CldarknetError, did_you_mean
+from cldarknet.base.output import prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
-from cldarknet.detect.detector import count_classes
-from cldarknet.detect.search import Search
-from cldarknet.detect.streaming import Selection, frames_of
-from cldarknet.display import tracked
-from cldarknet.errors import CldarknetError, did_you_mean
-from cldarknet.formats import results
+from cldarknet.data.dataset import Scan, class_names
+from cldarknet.evaluate import evaluation, matching, metrics
 from cldarknet.formats.classes import partners
+from cldarknet.formats.darknet import results
 from cldarknet.formats.data import read_data
 from cldarknet.formats.lists import as_path
 from cldarknet.formats.names import read_names
-from cldarknet.formats.output import prepare_folder
-from cldarknet.models import COCO_NAMES
-from cldarknet.network.architecture import Architecture
+from cldarknet.models.catalogue import COCO_NAMES
+from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Options
-from cldarknet.runtime.devices import select_device
-from cldarknet.train import evaluation, matching, metrics
-from cldarknet.train.dataset import Scan, class_names
+from cldarknet.runtime.selection import select_device
+from cldarknet.stream.loop import Selection, frames_of
+from cldarknet.stream.predictor import Predictor
+from cldarknet.tasks.detector import count_classes
 
 _VALID_THRESH, _VALID_NMS = 0.001, 0.6
 
@@ -107,7 +107,7 @@ def valid_detector(
     detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
     paths = [Path(f"{start}.json")] if kind == "coco" else results.voc_paths(start, detector.names)
     files = [results.results_file(path, force) for path in paths]
-    found = list(_found(pictures, loading.unclipped_search(detector, _VALID_THRESH, _VALID_NMS)))
+    found = list(_found(pictures, loading.unclipped_predictor(detector, _VALID_THRESH, _VALID_NMS)))
     if kind == "coco":
         places = _coco_places(detector.names)
         found = [replace(one, class_id=places[one.class_id]) for one in found]
@@ -126,15 +126,17 @@ def valid_classifier(data: str, cfg: str, weights: str, device: str | None, prec
     described = read_data(data).with_valid()
     if not described.names:
         raise CldarknetError(f"{data} needs `labels`: the names that the pictures' paths hold.")
-    search = loading.load_classifier(described, cfg, weights, device, precision)
-    labels = class_names(described, len(search.names), cfg)
+    predictor = loading.load_classifier(described, cfg, weights, device, precision)
+    labels = class_names(described, len(predictor.names), cfg)
     scan = Scan(described, len(labels), labels)
     examples = scan.validation(decode=False)
     scan.stop_at_errors()
     firsts = amongs = 0
-    for done, (is_first, is_among) in enumerate(evaluation.verdicts(search, examples), 1):
+    for done, (is_first, is_among) in enumerate(evaluation.verdicts(predictor, examples), 1):
         firsts, amongs = firsts + is_first, amongs + is_among
-        console.result(f"{done - 1}: top 1: {firsts / done:f}, top {search.top}: {amongs / done:f}")
+        console.result(
+            f"{done - 1}: top 1: {firsts / done:f}, top {predictor.top}: {amongs / done:f}"
+        )
 
 
 def _check_told_apart(pictures: Sequence[Path], name_of: Callable[[str], int | str]) -> None:
@@ -155,8 +157,8 @@ def _coco_places(names: Sequence[str]) -> NDArray[np.int32]:
     return np.array([pairs[k] for k in places] if len(pairs) == len(names) else places, np.int32)
 
 
-def _found(pictures: Sequence[Path], search: Search) -> Iterator[results.Found]:
-    for frame in tracked(frames_of(pictures, search, Selection()), "Detecting", len(pictures)):
+def _found(pictures: Sequence[Path], predictor: Predictor) -> Iterator[results.Found]:
+    for frame in tracked(frames_of(pictures, predictor, Selection()), "Detecting", len(pictures)):
         found, (height, width, _) = frame.detections, frame.image.shape
         yield results.Found(
             Path(frame.source).stem, (width, height), found.class_id, found.confidence, found.xyxy

@@ -9,26 +9,25 @@ from pathlib import Path
 
 import click
 
+from cldarknet.base.errors import CldarknetError, file_errors
+from cldarknet.base.output import MOVE_IT, Output, prepare_folder, result_if
+from cldarknet.base.text import stream_lines
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, json_array, lines, loading
 from cldarknet.cli.outputs import hasher
 from cldarknet.cli.saved_labels import check_hides_no_labels
-from cldarknet.detect.detections import clipped
-from cldarknet.detect.recording import label_text
-from cldarknet.detect.search import Search
-from cldarknet.detect.streaming import Frame
-from cldarknet.errors import CldarknetError, file_errors
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import darknet_label_path, find_label_file
 from cldarknet.formats.lists import entry_in
 from cldarknet.formats.marks import Drawing
-from cldarknet.formats.output import MOVE_IT, Output, prepare_folder, result_if
-from cldarknet.formats.text import stream_lines
-from cldarknet.kernels.pictures import Picture
-from cldarknet.media.image_writer import write_image
-from cldarknet.media.images import Pixels, read_image
+from cldarknet.media.images.reader import Picture, Pixels, read_image
+from cldarknet.media.images.writer import write_image
 from cldarknet.media.source import Still
 from cldarknet.media.window import WindowClosed, Windows
+from cldarknet.results.detections import clipped
+from cldarknet.stream.loop import Frame
+from cldarknet.stream.predictor import Predictor
+from cldarknet.stream.recording import label_text
 
 _DRAWING = Path("predictions.jpg")
 
@@ -84,7 +83,7 @@ def test(
 
     with results:
         failures = _each_picture(
-            image, loading.shown_search(detector, thresh, nms, skipclasses), report
+            image, loading.shown_predictor(detector, thresh, nms, skipclasses), report
         )
     if failures:
         raise SystemExit(1)
@@ -112,23 +111,23 @@ def predict(
 ) -> None:
     """Print the likeliest classes of IMAGE, or of each path on stdin."""
     described = read_data(data, needs_pictures=False)
-    search = loading.load_classifier(described, cfg, weights, device, precision, top or 0)
+    predictor = loading.load_classifier(described, cfg, weights, device, precision, top or 0)
 
     def report(frame: Frame) -> None:
         console.result("\n".join(lines.classes(frame.detections)))
 
-    if _each_picture(image, search, report):
+    if _each_picture(image, predictor, report):
         raise SystemExit(1)
 
 
-def _each_picture(image: str | None, search: Search, report: Callable[[Frame], None]) -> int:
+def _each_picture(image: str | None, predictor: Predictor, report: Callable[[Frame], None]) -> int:
     """Return how many failed. Each is named and passed over."""
-    search.warm_up(1)
+    predictor.warm_up(1)
     failures = 0
     for index, name in enumerate(_asked_paths() if image is None else [image]):
         try:
             pixels, began = read_image(name), time.perf_counter()
-            (found,) = search.send([Picture(pixels)], ahead=False)()
+            (found,) = predictor.submit([Picture(pixels)], ahead=False)()
             console.result(lines.timing(name, time.perf_counter() - began))
             report(Frame(name, index, None, pixels, found))
         except CldarknetError as error:

@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
+from cldarknet.base.ranks import Ranks, SharedError
 from cldarknet.cli import console, options
+from cldarknet.cli.commands.train import announce, outcome
 from cldarknet.cli.darknet import flags, lines
 from cldarknet.cli.job_options import all_of
 from cldarknet.cli.launching import joined
-from cldarknet.cli.train import announce, outcome
-from cldarknet.ranks import Ranks, SharedError
-from cldarknet.train.darknet_trainer import DarknetTrainer, Habits
+from cldarknet.train.darknet_trainer import DarknetOptions, DarknetTrainer
 from cldarknet.train.trainer import Progress
 
 
@@ -61,7 +61,7 @@ def train_detector(
             yield from lines.mean_average_precision(scores, trainer.names, thresh, iou_thresh)
             yield f" mean_average_precision (mAP@{iou_thresh:.2f}) = {now.score:f}"
 
-    _train(Habits(True, clear, epochs, iou_thresh), describe, **others)
+    _train(DarknetOptions(True, clear, epochs, iou_thresh), describe, **others)
 
 
 @flags.command("train")
@@ -80,11 +80,11 @@ def train_classifier(clear: bool, **others: Any) -> None:
         if now.score is not None:
             yield f" accuracy top1 = {now.score:f}"
 
-    _train(Habits(False, clear), describe, **others)
+    _train(DarknetOptions(False, clear), describe, **others)
 
 
 def _train(
-    habits: Habits,
+    darknet_options: DarknetOptions,
     describe: Callable[[DarknetTrainer, _Iteration], Iterator[str]],
     *,
     data: str,
@@ -99,7 +99,9 @@ def _train(
             raise click.UsageError(f"-gpus takes numbers such as 0,1, not {gpus!r}.")
         device = flags.among_equals(list(map(int, gpus.split(","))), device)
     with joined(device) as comm:
-        trainer = DarknetTrainer(data, cfg, weights, habits, device=device, comm=comm, **others)
+        trainer = DarknetTrainer(
+            data, cfg, weights, darknet_options, device=device, comm=comm, **others
+        )
         announce(trainer, ranks := Ranks(comm))
         first, average = trainer.step, None
         began = before = time.monotonic()

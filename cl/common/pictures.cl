@@ -1,0 +1,34 @@
+// What the host tells the device about a batch, and what comes back. kernels/detect/pictures.py and
+// kernels/detect/boxes.py hold the same records.
+
+// The upload starts with one of these for each picture. The 8-bit pixels follow.
+typedef struct {
+    uint start;  // bytes from the start of the upload to the pixels: rows of RGB or BGR triples
+    int width, height, is_bgr;
+    // The part of the network's input that the picture fills: less if letterboxed, more if cropped.
+    int left, top, fitted_width, fitted_height;
+    float step_x, step_y;  // picture pixels from one fitted pixel to the next
+    // A box's way back, from fractions of the input to those of the picture: (x - shift) * scale.
+    float shift_x, shift_y, scale_x, scale_y;
+    float score_threshold, overlap_threshold;
+} Picture;
+
+// One class of one box.
+typedef struct {
+    float x, y, width, height;  // centre and size, in fractions of the picture
+    float score;
+    int class_id;
+    int box;  // its place in Darknet's order: head, cell, anchor. This breaks ties.
+    int picture;
+} Candidate;
+
+// `count` Candidates follow it, in any order.
+typedef struct {
+    int count;
+    int needed_capacity;  // above 0 if a picture's candidates did not fit; the rest is then void
+    int overflowed;       // the network's values were too large for halves
+    int unused[5];        // makes this header as long as a Candidate
+} Results;
+
+// The counters of one picture: first all its candidates, then those of each class.
+INLINE int counters_of(const int picture, const int classes) { return picture * (1 + classes); }

@@ -1,0 +1,181 @@
+// Winograd's F(4x4, 3x3): a 3x3 convolution of stride 1 with a quarter of the multiplications.
+//
+// The output is cut into squares of 4x4 pixels, each of which depends on 6x6 inputs. Those inputs,
+// and the 3x3 weights, are turned into values at 6x6 points. There the convolution is one product
+// for each point, which the ordinary families compute as a 1x1 convolution in 36 groups:
+//
+//     transform_weights  [9 taps][n]                  ->  [36 points][n], in any packing of n
+//     transform_input    x                            ->  [square][36 points][padded channel]
+//     transform_output   [square][36][padded filter]  ->  y, through the store step
+//
+// All between x and y is float. The weights are transformed at every run: kept, they would take
+// four times the memory. A launch takes a slab of the squares, from `first_square`.
+//
+// The points along each axis are 0, +-A, +-B and infinity. The usual 1 and 2 lose more digits.
+
+#include "conv/convolution.cl"
+#include "conv/moments.cl"
+
+#define A 0.625f
+#define B 1.5f
+
+// Each of these works along one axis, in place: `v` has a value at every `step`-th place.
+
+INLINE void weights_to_points(floatv *v, const int step)
+{
+    const floatv g0 = v[0], g1 = v[step], g2 = v[2 * step];
+    const float by_a = 0.5f / (A * A * (A * A - B * B)), by_b = 0.5f / (B * B * (B * B - A * A));
+    const floatv even_a = by_a * g0 + by_a * A * A * g2, even_b = by_b * g0 + by_b * B * B * g2;
+    v[0] = 1.0f / (A * A * B * B) * g0;
+    v[1 * step] = even_a + by_a * A * g1;
+    v[2 * step] = even_a - by_a * A * g1;
+    v[3 * step] = even_b + by_b * B * g1;
+    v[4 * step] = even_b - by_b * B * g1;
+    v[5 * step] = g2;
+}
+
+INLINE void inputs_to_points(floatv *v, const int step)
+{
+    const floatv d0 = v[0], d1 = v[step], d2 = v[2 * step], d3 = v[3 * step], d4 = v[4 * step];
+    const floatv even_a = d4 - B * B * d2, odd_a = d3 - B * B * d1;
+    const floatv even_b = d4 - A * A * d2, odd_b = d3 - A * A * d1;
+    v[0] = d4 + A * A * B * B * d0 - (A * A + B * B) * d2;
+    v[1 * step] = even_a + A * odd_a;
+    v[2 * step] = even_a - A * odd_a;
+    v[3 * step] = even_b + B * odd_b;
+    v[4 * step] = even_b - B * odd_b;
+    v[5 * step] = v[5 * step] + A * A * B * B * d1 - (A * A + B * B) * d3;
+}
+
+INLINE void points_to_outputs(floatv *v, const int step)
+{
+    const floatv even_a = v[step] + v[2 * step], odd_a = v[step] - v[2 * step];
+    const floatv even_b = v[3 * step] + v[4 * step], odd_b = v[3 * step] - v[4 * step];
+    v[0] += even_a + even_b;
+    v[1 * step] = A * odd_a + B * odd_b;
+    v[2 * step] = A * A * even_a + B * B * even_b;
+    v[3 * step] = v[5 * step] + A * A * A * odd_a + B * B * B * odd_b;
+}
+
+INLINE void store_points(const floatv values[6], global float *to, const int step)
+{
+    #pragma unroll
+    for (int point = 0; point < 6; point++)
+        store_floats(values[point], to + point * step);
+}
+
+// One work-item takes one vector of each tap.
+VECTOR_KERNEL void transform_weights(global const float *restrict taps,
+                                     global float *restrict points, const int count)
+{
+    const int at = (int)get_global_id(0) * WIDTH;
+    if (at >= count)
+        return;
+
+    floatv values[36];
+    #pragma unroll
+    for (int column = 0; column < 3; column++) {
+        #pragma unroll
+        for (int row = 0; row < 3; row++)
+            values[6 * row + column] = load_floats(taps + ((3 * row + column) * count + at));
+        weights_to_points(values + column, 6);
+    }
+    #pragma unroll
+    for (int row = 0; row < 6; row++) {
+        weights_to_points(values + 6 * row, 1);
+        store_points(values + 6 * row, points + (6 * row * count + at), count);
+    }
+}
+
+// In the other two, one work-item takes one vector of channels of one square.
+typedef struct {
+    bool exists;
+    int number;   // in the slab
+    Site corner;  // the square's first pixel in the output
+    int address;  // of its first point in the slab
+} Square;
+
+// A slab is a tensor with one pixel for each square.
+INLINE Square my_square(const Layout out, const Layout slab, const int first_square)
+{
+    const uint item = get_global_id(0), items_per_square = slab.channels / (36 * WIDTH);
+    const int number = item / items_per_square, channel = item % items_per_square * WIDTH;
+    Layout squares = out;
+    squares.height = divide_up(out.height, 4);
+    squares.width = divide_up(out.width, 4);
+    Site corner = site_of(squares, first_square + number, channel);
+    corner.row *= 4;
+    corner.column *= 4;
+    corner.pixel = pixel_at(out, corner.picture, corner.row, corner.column);
+    const Square square = {number < slab.batch, number, corner, address(slab, number, channel)};
+    return square;
+}
+
+VECTOR_KERNEL void transform_input(global const stored *restrict x, const Layout in,
+                                   const Layout out, global float *restrict points,
+                                   const Layout slab, const int first_square)
+{
+    const Square square = my_square(out, slab, first_square);
+    if (!square.exists)
+        return;
+
+    const Site corner = square.corner;
+    const Patch patch = patch_at(in, corner.picture, corner.row, corner.column);
+    const int channels = padded_channels(in);
+    x += corner.channel;
+    floatv values[36];
+    #pragma unroll
+    for (int column = 0; column < 6; column++) {
+        #pragma unroll
+        for (int row = 0; row < 6; row++) {
+            values[6 * row + column] = 0.0f;
+            if (patch_covers(patch, in, row, column))
+                values[6 * row + column] =
+                    load_vector(x + (patch.address + patch_offset(in, row, column)));
+        }
+        inputs_to_points(values + column, 6);
+    }
+    #pragma unroll
+    for (int row = 0; row < 6; row++) {
+        inputs_to_points(values + 6 * row, 1);
+        store_points(values + 6 * row, points + (square.address + 6 * row * channels), channels);
+    }
+}
+
+// `weights` is not used. Each square is one part of the moments.
+VECTOR_KERNEL void transform_output(CONVOLUTION_ARGUMENTS, global const float *restrict points,
+                                    const Layout slab, const int first_square,
+                                    global float *restrict moments)
+{
+    const Square square = my_square(out, slab, first_square);
+    if (!square.exists)
+        return;
+
+    const Site corner = square.corner;
+    const int filters = padded_channels(out);
+    floatv values[36];
+    #pragma unroll
+    for (int column = 0; column < 6; column++) {
+        #pragma unroll
+        for (int point = column; point < 36; point += 6)
+            values[point] = load_floats(points + (square.address + point * filters));
+        points_to_outputs(values + column, 6);
+    }
+
+    const Output output = OUTPUT_FROM_ARGUMENTS;
+    const floatv bias = load_floats(biases + corner.channel);
+    Moments mine = no_moments();
+    #pragma unroll
+    for (int row = 0; row < 4; row++) {
+        points_to_outputs(values + 6 * row, 1);
+        #pragma unroll
+        for (int column = 0; column < 4; column++)
+            if (is_inside(out, corner.row + row, corner.column + column)) {
+                const floatv sum = values[6 * row + column] + bias;
+                store_step(output, corner.pixel + row * out.width + column, corner.channel, sum);
+                measure(&mine, sum);
+            }
+    }
+    if (MEASURES)
+        store_moments(moments, out, first_square + square.number, corner.channel, mine);
+}

@@ -1,0 +1,79 @@
+"""Published files, which are downloaded once and checked at every use."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import platformdirs
+from rich import progress
+
+from cldarknet.base.display import stderr
+from cldarknet.base.errors import CldarknetError, file_errors
+from cldarknet.base.output import prepare_folder
+
+_PASSWORD = re.compile(r"//[^/\s]*@")
+_BARE_PATH = re.compile(r" with url: \S+")  # a key in it would not be seen as an address's
+
+
+def model_folder() -> Path:
+    default = platformdirs.user_cache_path("cldarknet", appauthor=False) / "models"
+    return Path(os.environ.get("CLDARKNET_MODELS") or default).expanduser()
+
+
+def fetch(name: str, sha256: str, folders: Sequence[str], option: str) -> Path:
+    """`folders` are addresses that hold the file, to be tried in order."""
+    path = model_folder() / name
+    with file_errors("read", path):
+        if not path.exists():
+            _download(name, sha256, folders)
+        elif hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
+            raise CldarknetError(
+                f"{path} is not the published file: its checksum differs. Remove it to download it "
+                f"again, or name it with {option}."
+            )
+    return path
+
+
+def _download(name: str, sha256: str, folders: Sequence[str]) -> None:
+    import pooch  # slow to import, and seldom needed
+
+    prepare_folder(model_folder())
+    pooch.get_logger().setLevel("WARNING")
+    mirror = os.environ.get("CLDARKNET_MIRROR", "").strip().rstrip("/")
+    columns = (*progress.Progress.get_default_columns(), progress.DownloadColumn())
+    failures = []
+    for folder in [mirror] if mirror else folders:
+        try:
+            with progress.Progress(*columns, console=stderr) as display:
+                bar = _Bar(display, f"Downloading {name}")
+                downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=30)
+                pooch.retrieve(
+                    f"{folder}/{name}", sha256, name, model_folder(), downloader=downloader
+                )
+        except (OSError, ValueError) as error:  # the network's errors, and a wrong checksum
+            reason = _BARE_PATH.sub("", str(error))
+            failures.append(_PASSWORD.sub("//", f"  {folder}/{name}: {reason}"))
+        else:
+            (model_folder() / name).chmod(0o644)  # pooch's temporary file is its owner's alone
+            return
+    advice = f"Put the file in {model_folder()}, or set CLDARKNET_MIRROR to an address with it."
+    raise CldarknetError("\n".join([f"could not download {name}.", *failures, advice]))
+
+
+class _Bar:
+    """The progress bar that pooch expects, shown by rich."""
+
+    def __init__(self, display: progress.Progress, title: str) -> None:
+        self.total = 0
+        self._display, self._task = display, display.add_task(title, total=None, visible=False)
+
+    def update(self, size: int) -> None:
+        self._display.update(self._task, total=self.total or None, advance=size, visible=True)
+
+    def reset(self) -> None:
+        self._display.update(self._task, completed=0)
+
+    def close(self) -> None:
+        self._display.refresh()

@@ -1,1 +1,0 @@
-"""Telling what a whole picture shows, with one of Darknet's classifiers."""

@@ -1,0 +1,143 @@
+"""`cldarknet bench`."""
+
+from collections.abc import Sequence
+
+import click
+
+from cldarknet.base import display
+from cldarknet.base.errors import megabytes, printable
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import cfg_and_weights
+from cldarknet.cli.json_lines import JsonLines
+from cldarknet.diagnostics.bench import (
+    busy_threshold,
+    sample_picture,
+    time_batches,
+    time_calls,
+    training_steps,
+    weights_or_random,
+)
+from cldarknet.diagnostics.layer_times import LayerTime, time_layers
+from cldarknet.kernels.ceilings import Ceilings
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.selection import devices, select_device, self_test
+from cldarknet.tasks.detector import Detector
+
+_HEADINGS = ["Device", ">ms a batch", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Boxes", ">Memory"]
+
+
+@click.command()
+@click.argument("positional", metavar="CFG|MODEL [WEIGHTS]", nargs=-1, required=True)
+@click.option(
+    "--batch",
+    type=click.IntRange(1),
+    metavar="N",
+    help="[default: 1; --train: the cfg's mini-batch]",
+)
+@click.option("--train", is_flag=True, help="Time a whole training step instead.")
+@click.option("--layers", is_flag=True, help="Also time each layer, by the device's clock.")
+@options.size
+@options.device_options("specs", multiple=True, help=f"{options.DEVICE_HELP} Or all.")
+@options.precision
+@options.json_file
+@options.force
+def bench(
+    positional: tuple[str, ...],
+    batch: int | None,
+    train: bool,
+    layers: bool,
+    size: tuple[int, int] | None,
+    specs: tuple[str, ...],
+    precision: str,
+    json_path: str | None,
+    force: bool,
+) -> None:
+    """Time detection, from 8-bit pictures on the host to final boxes on the host.
+
+    Without WEIGHTS, random ones are used, with a threshold that leaves about 30 boxes.
+    Repeat --device, or give --device all, to compare devices.
+    """
+    if train and layers:
+        raise click.UsageError("--train goes without --layers.")
+    cfg, given_weights = cfg_and_weights(positional)
+    network, chosen, rows, tables = Architecture(cfg, size), _devices(specs), [], []
+    mini_batch = network.net.integer("batch", 1) // network.net.integer("subdivisions", 1, 1)
+    batch = batch or (max(mini_batch, 1) if train else 1)
+    with (
+        JsonLines(json_path, force) as json_lines,
+        weights_or_random(network, given_weights) as weights,
+        display.progress_bar() as bar,
+    ):
+        for device in bar.track(chosen, description="Timing"):
+            if train:
+                with training_steps(network, weights, batch, device, precision) as (
+                    step,
+                    train_step,
+                ):
+                    timing, boxes, memory = time_calls(step), None, train_step.queue.allocated
+            else:
+                detector = Detector(
+                    cfg=cfg, weights=weights, device=device, precision=precision, size=size
+                )
+                picture = sample_picture(detector.size)
+                thresh = 0.25 if given_weights else busy_threshold(detector, picture)
+                timing = time_batches(detector, picture, thresh, batch)
+                boxes, memory = len(detector(picture, thresh)), detector.device_memory
+            rate = batch / timing.median
+            record = {
+                "cfg": str(cfg),
+                "size": (network.input.width, network.input.height),
+                "train": train,
+                "batch": batch,
+                "precision": precision,
+                "device": device.name,
+                "driver": f"{device.platform} {device.driver}",
+                "median_ms": 1e3 * timing.median,
+                "fastest_ms": 1e3 * timing.fastest,
+                "pictures_per_second": rate,
+                "boxes": boxes,
+                "device_bytes": memory,
+            }
+            if layers:
+                times, ceilings = time_layers(network, weights, device, precision, batch)
+                record |= {"ceilings": vars(ceilings), "layers": [vars(one) for one in times]}
+                tables.append((device, times, ceilings))
+            json_lines.write(record)
+            both = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
+            flops = network.flops * (3 if train else 1)  # backward is two more products a layer
+            rates = f"{rate:,.1f}", f"{rate * flops / 1e9:,.0f}"
+            rows.append((device, *both, *rates, "" if train else boxes, megabytes(memory)))
+    if not json_lines.is_stdout:
+        for table in tables:
+            _print_layers(*table)
+        console.print_table(_HEADINGS, rows)
+        kind = "its own" if given_weights else "random"
+        console.result(
+            f"Medians. Input {network.input}, batch {batch}, {precision}, {kind} weights."
+        )
+
+
+def _print_layers(device: Device, times: Sequence[LayerTime], ceilings: Ceilings) -> None:
+    total = sum(one.seconds for one in times)
+    rows = [
+        (
+            *(one.layer, one.method, one.output, f"{1e3 * one.seconds:.3f}"),
+            f"{one.seconds / total:.1%}",
+            f"{one.flops / one.seconds / 1e12:.3f}" if one.flops else "",
+            f"{one.bytes / one.seconds / 1e9:,.1f}",
+            f"{one.share_of(ceilings):.0%}",
+        )
+        for one in times
+    ]
+    headings = [">#", "Method", ">Output", ">ms", ">Of all", ">TFLOP/s", ">GB/s", ">Of ceiling"]
+    console.print_table(headings, rows)
+    most = f"{ceilings.flops / 1e12:.3f} TFLOP/s and {ceilings.bytes / 1e9:,.1f} GB/s"
+    print(printable(f"The layers take {1e3 * total:.3f} ms. {device} can do {most}."), end="\n\n")
+
+
+def _devices(specs: tuple[str, ...]) -> list[Device]:
+    if "all" in specs:
+        select_device("")  # explains itself if none works
+        return [select_device(device) for device in devices() if self_test(device) is None]
+    return [select_device(spec) for spec in specs or [None]]

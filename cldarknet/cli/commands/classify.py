@@ -1,0 +1,79 @@
+"""`cldarknet classify`."""
+
+import click
+
+from cldarknet.cli import options
+from cldarknet.cli.arguments import sort_arguments
+from cldarknet.cli.job_options import frame_options, run_job
+from cldarknet.cli.report import ClassListing
+from cldarknet.runtime.selection import DeviceSpec
+from cldarknet.stream.predictor import Predictor
+from cldarknet.tasks.classifier import Classifier, class_predictor
+
+
+@click.command()
+@click.argument("positional", metavar="CFG WEIGHTS [NAMES] SOURCE...", nargs=-1)
+@click.option("--cfg", metavar="FILE", help="A Darknet classifier's cfg.")
+@click.option("--weights", metavar="FILE", help="Its weights.")
+@click.option("--names", metavar="FILE", help="Class names, one to a line.")
+@click.option("--top", type=click.IntRange(1), metavar="N", default=5, help="Classes to report.")
+@options.size
+@options.devices
+@options.precision
+@click.option("--batch", type=click.IntRange(1), metavar="N", help="Pictures at a time.")
+@frame_options
+@options.json_file
+@options.force
+def classify(
+    positional: tuple[str, ...],
+    cfg: str | None,
+    weights: str | None,
+    names: str | None,
+    top: int,
+    size: tuple[int, int] | None,
+    device: str | None,
+    precision: str,
+    batch: int | None,
+    stride: int,
+    max_frames: int | None,
+    reconnect: float,
+    json_path: str | None,
+    force: bool,
+) -> None:
+    """Print the likeliest classes of each picture or frame, with a Darknet classifier.
+
+    A SOURCE is anything that `detect` takes: a picture, a video, a folder, a camera's number...
+    """
+    given = sort_arguments(positional, cfg=cfg, weights=weights, names=names)
+    own_cfg, own_weights = given.cfg, given.weights
+    if own_cfg is None or own_weights is None:
+        raise click.UsageError(
+            "give a classifier's cfg and its weights. A file with an unusual suffix needs --cfg or "
+            "--weights."
+        )
+    given.check_sources()
+
+    def prepare(chosen: DeviceSpec, track: bool) -> tuple[Predictor, str]:
+        classifier = Classifier(
+            cfg=own_cfg,
+            weights=own_weights,
+            names=given.names,
+            device=chosen,
+            precision=precision,
+            size=size,
+        )
+        sentence = "Pictures are resized and cropped to {}x{}.".format(*classifier.size)
+        return class_predictor(classifier, top, batch), sentence
+
+    run_job(
+        given.sources,
+        prepare,
+        ClassListing,
+        device=device,
+        stride=stride,
+        max_frames=max_frames,
+        reconnect=reconnect,
+        no_save=True,
+        json_path=json_path,
+        force=force,
+    )

@@ -1,0 +1,231 @@
+"""The commands that prepare a data set: `init`, `check` and `anchors`."""
+
+import os
+import shlex
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from cldarknet.base.errors import CldarknetError, StrPath, harmless, logger, printable
+from cldarknet.base.output import Output, choose_another, prepare_folder
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import Arguments, data_and_model
+from cldarknet.cli.outputs import drawing_of_set
+from cldarknet.data.anchors import fit_anchors
+from cldarknet.data.dataset import Example, Scan, class_names
+from cldarknet.data.mirroring import keep_sides, mirrored_class
+from cldarknet.data.project import explore, make_project
+from cldarknet.formats.data import read_data
+from cldarknet.formats.lists import as_entry
+from cldarknet.media.images.writer import write_image
+from cldarknet.models.catalogue import find_model
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import starting_weights
+from cldarknet.runtime.selection import select_device
+from cldarknet.train.augment.preview import sample_sheet
+from cldarknet.train.diagnosis import obstacles, small_boxes
+from cldarknet.train.fitting import anchors_text, box_sizes, fittable_heads, fitted_cfg
+
+log = logger(__name__)
+
+_USUAL_MODEL = "yolov4-tiny"
+
+
+@click.command()
+@click.argument("folder")
+@click.option(
+    "--model", metavar="NAME", help=f"The model to start from.  [default: {_USUAL_MODEL}]"
+)
+@click.option("--cfg", metavar="FILE", help="Or a cfg of your own.")
+@click.option("--weights", metavar="FILE", help="Start from these, and download nothing.")
+@click.option(
+    "--name", default="my", callback=options.not_an_option, help="How the new files are called."
+)
+@click.option("--names", metavar="FILE", help="Class names, if the folder has none.")
+@options.size
+@click.option("--force", is_flag=True, help="Replace files of that name.")
+def init(
+    folder: str,
+    model: str | None,
+    cfg: str | None,
+    weights: str | None,
+    name: str,
+    names: str | None,
+    size: tuple[int, int] | None,
+    force: bool,
+) -> None:
+    """Write the cfg, data, names and start weights for a FOLDER of labelled photos."""
+    if model and cfg:
+        raise click.UsageError("give a model's name or a cfg, but not both.")
+    named = find_model(model or _USUAL_MODEL)
+    architecture, here = Architecture(cfg or named.cfg, size), Path(name).parent
+    fittable_heads(architecture)
+    if weights:
+        try:
+            starting_weights(architecture, weights, 0)
+        except CldarknetError as error:
+            raise CldarknetError(f"{error}\nName their network with --model or --cfg.") from error
+    # A letterbox scales each picture by its own shape, which only decoding tells.
+    found = make_project(explore(Path(folder), names, architecture.letterbox), Path(folder))
+    text, steps = fitted_cfg(architecture, found.names, found.train)
+    if too_small := small_boxes(architecture, [*found.train, *found.valid]):
+        log.warning(f"{too_small} --size sets it.")
+    if name_with_a_side := mirrored_class(found.names):
+        console.note(f"The cfg has flip=0, since a mirror changes {name_with_a_side!r}.", "dim")
+    train, valid = found.lists or (Path(f"{name}.train.txt"), Path(f"{name}.valid.txt"))
+    paths = {"train": train, "valid": valid, "names": Path(f"{name}.names")}
+    if not found.valid:
+        del paths["valid"]
+    data = {"classes": len(found.names)} | {
+        key: _seen_from(here, path) for key, path in paths.items()
+    }
+    texts = {
+        Path(f"{name}.cfg"): text,
+        Path(f"{name}.data"): "".join(
+            f"{k} = {v}\n" for k, v in (data | {"backup": "backup"}).items()
+        ),
+        Path(f"{name}.names"): "".join(f"{label}\n" for label in found.names),
+    }
+    if not found.lists:
+        for path, examples in ((train, found.train), (valid, found.valid)):
+            if examples:
+                texts[path] = "".join(
+                    f"{_seen_from(here, example.image)}\n" for example in examples
+                )
+    start = [Path(f"{name}.start.weights")] if weights or not cfg else []
+    outputs = {path: Output(path, force, choose_another("--name")) for path in (*texts, *start)}
+
+    prepare_folder(here)
+    with ExitStack() as files:  # all of them or none
+        for path in start:
+            source = weights or named.fetch()
+            shutil.copyfile(source, files.enter_context(outputs[path].writing()))
+        for path, content in texts.items():
+            files.enter_context(outputs[path].writing()).write_text(content, encoding="utf-8")
+    _print_counts(found.names, found.train, found.valid)
+    counts = (
+        f"{len(found.train):,} pictures train and {len(found.valid):,} validate ({found.split})"
+    )
+    console.result(printable(f"{counts}. Training takes {steps:,} steps. Next:"))
+    command = ["cldarknet", "train", f"{name}.data", f"{name}.cfg", *map(str, start)]
+    console.result(printable(f"  {shlex.join(command)}"))
+
+
+@click.command()
+@click.argument("positional", metavar="DATA [CFG]", nargs=-1, required=True)
+@click.option(
+    "--output",
+    metavar="FILE",
+    default="predictions/samples.jpg",
+    callback=options.not_an_option,
+    help="The sheet.",
+)
+@click.option("--names", "names_file", metavar="FILE", help="Class names, for a folder.")
+@options.device
+@options.force
+def check(
+    positional: tuple[str, ...],
+    output: str,
+    names_file: str | None,
+    device: str | None,
+    force: bool,
+) -> None:
+    """List every problem of a data set, and draw samples as the cfg augments them.
+
+    DATA is a .data or data.yaml file, or a folder as `init` takes it.
+    """
+    data, given = data_and_model(positional, takes_folder=True)
+    if Path(output).suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        raise click.UsageError("--output ends in .jpg or .png.")
+    architecture = Architecture(_cfg_of(given))
+    scan, train, valid = _scanned(data, names_file, architecture, given.cfg)
+    scan.check_overlap(train, valid)
+
+    ids = [int(row[0]) for example in (*train, *valid) for row in example.boxes]
+    names = scan.data.names or list(map(str, range(scan.classes or max(ids, default=0) + 1)))
+    scan.problems += obstacles(architecture, names, train, valid)
+    keep_sides(architecture.net, names)
+    _print_counts(names, train, valid)
+    problems = dict.fromkeys(scan.problems)
+    for problem in problems:
+        console.result(harmless(f"{'Error' if problem.is_error else 'Warning'}: {problem.text}"))
+    errors = sum(problem.is_error for problem in problems)
+    tally = f"{console.count(errors, 'error')}, {console.count(len(problems) - errors, 'warning')}"
+    console.result(f"{console.count(len(train) + len(valid), 'picture')}: {tally}.")
+    drawable = (
+        e for e in train or valid if e.size != (0, 0) and (architecture.heads or len(e.boxes))
+    )
+    if examples := list(drawable):
+        origin = click.get_current_context().get_parameter_source("output")
+        sheet = drawing_of_set(Path(output), data, force, origin != ParameterSource.DEFAULT)
+        write_image(sheet, sample_sheet(architecture, examples, names, select_device(device)))
+        console.say_what_is_kept([sheet])
+        cfg = Path(architecture.cfg).name
+        console.note(f"Saved samples, augmented as in {cfg}, as {sheet.path}.", "dim")
+    if errors:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("positional", metavar="DATA [CFG]", nargs=-1, required=True)
+@click.option(
+    "--count", type=click.IntRange(1, 100), metavar="N", help="[default: the cfg's, or 6]"
+)
+@options.size
+def anchors(positional: tuple[str, ...], count: int | None, size: tuple[int, int] | None) -> None:
+    """Cluster the training boxes' sizes into anchors, in the unit of the cfg's heads."""
+    data, given = data_and_model(positional)
+    architecture = Architecture(_cfg_of(given), size)
+    described = read_data(data)
+    scan = Scan(described, described.classes)
+    examples = scan.examples(described.train or described.valid, decode=False)
+    scan.stop_at_errors()
+    shape, heads = architecture.input, fittable_heads(architecture)
+    count = count or heads[-1].section.integer("num", 1)
+    fitted, overlap = fit_anchors(box_sizes(examples, (shape.width, shape.height)), count)
+    console.result(f"anchors = {anchors_text(fitted, heads[-1], shape.width)}")
+    console.note(
+        f"At {shape.width}x{shape.height}; their mean IoU with the boxes is {overlap:.2f}."
+    )
+
+
+def _scanned(
+    data: str, names_file: str | None, architecture: Architecture, cfg: str | None
+) -> tuple[Scan, list[Example], list[Example]]:
+    heads = architecture.heads
+    classes = heads[0].classes if heads else architecture.layers[-1].output.size
+    if os.path.isdir(data):  # noqa: PTH112
+        if not heads:
+            raise click.UsageError("for a classifier, give a .data file with `train` and `labels`.")
+        found = explore(Path(data), names_file, decode=True)
+        return found.scan, found.train, found.valid
+    if names_file:
+        raise click.UsageError(f"--names is for a folder. {data} gives its own.")
+    described = read_data(data)
+    if described.is_for_classifier and not cfg:
+        raise click.UsageError(f"{data} is for a classifier, so name its cfg too.")
+    if cfg:
+        class_names(described, classes, cfg)
+    known = classes if cfg else described.classes
+    scan = Scan(described, known, None if heads else described.names or [])
+    train = scan.examples(described.train, decode=True) if described.train else []
+    return scan, train, scan.validation(decode=True) if described.valid else []
+
+
+def _cfg_of(given: Arguments) -> StrPath:
+    return given.cfg or find_model(given.model or _USUAL_MODEL).cfg
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    return as_entry(str(path) if path.is_absolute() else os.path.relpath(path, folder))
+
+
+def _print_counts(names: Sequence[str], train: Sequence[Example], valid: Sequence[Example]) -> None:
+    counts = [Counter(int(row[0]) for e in part for row in e.boxes) for part in (train, valid)]
+    rows = [(k, name, *(f"{part[k]:,}" for part in counts)) for k, name in enumerate(names)]
+    console.print_table([">#", "Class", ">Train", ">Valid"], rows)

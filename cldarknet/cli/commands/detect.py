@@ -1,0 +1,124 @@
+"""`cldarknet detect`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from cldarknet.base.display import tracked
+from cldarknet.base.errors import did_you_mean
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import Arguments, sort_arguments
+from cldarknet.cli.job_options import job_options, run_job
+from cldarknet.formats.classes import meaning
+from cldarknet.runtime.selection import DeviceSpec
+from cldarknet.stream.predictor import Predictor
+from cldarknet.tasks.detector import Detector, box_predictor
+
+
+@click.command()
+@click.argument("positional", metavar="[CFG WEIGHTS [NAMES]] SOURCE...", nargs=-1)
+@click.option("--model", metavar="NAME", help="From `cldarknet models`.  [default: built in]")
+@click.option("--cfg", metavar="FILE", help="A Darknet cfg.")
+@click.option("--weights", metavar="FILE", help="Its weights.")
+@click.option("--names", metavar="FILE", help="Class names: one to a line, or a data.yaml.")
+@click.option("--thresh", type=options.FRACTION, default=0.25, help="Keep scores above this.")
+@click.option(
+    "--nms", type=options.FRACTION, default=0.45, help="The overlap that drops a box; 0: none."
+)
+@options.size
+@click.option("--letterbox/--stretch", default=None, help="Keep proportions, or not.")
+@click.option(
+    "--classes", metavar="NAME,...", multiple=True, help="Report only these, by name or number."
+)
+@click.option("--tile", is_flag=True, help="Also look piece by piece, for small objects.")
+@options.precision
+@click.option("--batch", type=click.IntRange(1), metavar="N", help="Pictures at a time.")
+@job_options
+def detect(
+    positional: tuple[str, ...],
+    model: str | None,
+    cfg: str | None,
+    weights: str | None,
+    names: str | None,
+    thresh: float,
+    nms: float,
+    size: tuple[int, int] | None,
+    letterbox: bool | None,
+    classes: tuple[str, ...],
+    tile: bool,
+    precision: str,
+    batch: int | None,
+    **shared: Any,
+) -> None:
+    """Find objects in pictures and video, print them, and save copies with the boxes drawn.
+
+    A SOURCE is a picture, a video, a folder, a glob, a .txt list, a camera's number or a stream's
+    address. Model files and sources may come in any order. Cameras and live streams are saved only
+    with --output.
+    """
+    given = sort_arguments(positional, model=model, cfg=cfg, weights=weights, names=names)
+    _check_complete(given)
+
+    def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor, str]:
+        detector = Detector(
+            given.model,
+            cfg=given.cfg,
+            weights=given.weights,
+            names=given.names,
+            device=device,
+            precision=precision,
+            letterbox=letterbox,
+            size=size,
+        )
+        if given.is_default and given.names is None:
+            _introduce(detector)
+        predictor = box_predictor(detector, thresh, nms, batch, tile, track)
+        predictor = replace(
+            predictor, follow_tiles=lambda tiles: tracked(tiles, "Tiles", len(tiles))
+        )
+        if classes:
+            predictor = replace(predictor, classes=_class_ids(",".join(classes), detector.names))
+        mode = "letterboxed" if detector.letterbox else "stretched"
+        return predictor, "Pictures are {} to {}x{}.".format(mode, *detector.size)
+
+    run_job(given.sources, prepare, **shared)
+
+
+def _check_complete(given: Arguments) -> None:
+    if given.lacks_a_file and str(given.weights).lower().endswith((".pt", ".pth", ".onnx", ".h5")):
+        raise click.UsageError(
+            f"{given.weights} is another framework's model. cldarknet reads Darknet's .cfg and "
+            ".weights; `cldarknet models` lists some."
+        )
+    if given.lacks_a_file:
+        missing = "--cfg" if given.cfg is None else "--weights"
+        problem = f"a cfg and its weights go together, but {missing} is missing."
+        raise click.UsageError(f"{problem} A file with an unusual suffix needs that option.")
+    given.check_sources()
+
+
+def _class_ids(classes: str, names: Sequence[str]) -> list[int]:
+    ids = []
+    for word in filter(None, map(str.strip, classes.split(","))):
+        by_name = [number for number, name in enumerate(names) if meaning(name) == meaning(word)]
+        # A model may have both `a` and `A`, or `sofa` and `couch`.
+        by_name = [number for number in by_name if names[number] == word] or by_name
+        by_number = [number for number in range(len(names)) if str(number) == word]
+        if not by_name and not by_number:
+            hint = (
+                " Give --names to use names."
+                if names[0] == "0"
+                else did_you_mean(word.lower(), names)
+            )
+            raise click.UsageError(f"the model has no class {word!r}.{hint}")
+        ids += by_name or by_number
+    if not ids:
+        raise click.UsageError("--classes names no class.")
+    return ids
+
+
+def _introduce(built_in: Detector) -> None:
+    known = f"{len(built_in.names)} classes: {', '.join(built_in.names)}"
+    console.note(f"The built-in model knows {known}. --model yolov4-tiny knows 80.", "dim")

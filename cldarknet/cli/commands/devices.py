@@ -1,0 +1,71 @@
+"""`cldarknet devices`."""
+
+import click
+
+from cldarknet import __version__
+from cldarknet.base.errors import CldarknetError, printable
+from cldarknet.cli import console, options
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.selection import devices as all_devices
+from cldarknet.runtime.selection import select_device, self_test
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Run each family of kernels against known answers.")
+@options.device
+def devices(check: bool, device: str | None) -> None:
+    """List the OpenCL devices, test each, and say which is the default."""
+    if check:
+        _check(select_device(device))
+    else:
+        _list(device)
+
+
+def _list(spec: str | None) -> None:
+    rows = [
+        (
+            *(one.index, one.name, one.kind, one.profile, f"{one.memory / 2**30:.1f} GiB"),
+            *(f"{one.platform} {one.driver}", _state(one)),
+        )
+        for one in all_devices()
+    ]
+    if rows:
+        headings = ">#", "Device", "Kind", "Profile", ">Memory", "Driver", "Self-test"
+        console.print_table(headings, rows)
+    chosen = select_device(spec).index
+    advice = "Choose another with --device or CLDARKNET_DEVICE."
+    console.result(f"That is device {chosen}." if spec else f"The default is {chosen}. {advice}")
+    for device in filter(self_test, all_devices()):
+        console.note(f"Device {device.index} fails: {self_test(device)}")
+
+
+def _state(device: Device) -> str:
+    if not device.can_compile:
+        return "needs --binary"
+    return "fails" if self_test(device) else "works"
+
+
+def _check(device: Device) -> None:
+    """Line by line, so that a driver's crash leaves the report up to there."""
+    from cldarknet.diagnostics.device_check import (  # a list of devices is wanted quickly
+        check_device,
+        describe,
+    )
+
+    for name, value in describe(device, __version__).items():
+        console.result(printable(f"{name + ':':10}{value}"))
+    console.result(f"\n{'':8}{'Error':>7}")
+    failures = 0
+    for result in check_device(device):
+        error = "-" if result.error is None else f"{result.error:.0e}"
+        verdict = "FAILED" if result.failure else "ok"
+        console.result(f"{verdict:8}{error:>7}  {result.precision}  {result.subject}")
+        for line in (result.failure or "").splitlines():
+            console.result(f"{'':17}{printable(line)}")
+        failures += bool(result.failure)
+    if failures:
+        raise CldarknetError(
+            f"{console.count(failures, 'check')} failed. Please report this, with all that is "
+            "above. Meanwhile another --profile or --device may work."
+        )
+    console.result("\nEvery check passed.")

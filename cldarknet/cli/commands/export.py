@@ -1,0 +1,147 @@
+"""`cldarknet export`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from cldarknet.base.errors import StrPath, megabytes, printable
+from cldarknet.base.output import Output, choose_another, prepare_folder
+from cldarknet.cli import console, options
+from cldarknet.cli.arguments import Arguments, sort_arguments
+from cldarknet.export.onnx_model import network_as_onnx
+from cldarknet.export.onnx_nodes import import_onnx
+from cldarknet.export.opencl import network_as_opencl
+from cldarknet.formats.classes import one_for_each
+from cldarknet.formats.names import read_names
+from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST, Budget
+from cldarknet.models.catalogue import BUILT_IN, find_model
+from cldarknet.models.darknet.architecture import Architecture
+
+_FPGA_MHZ = 200
+_MOST = 10**6
+
+
+@dataclass(frozen=True)
+class _Model:
+    """What every format is made from."""
+
+    stem: str
+    architecture: Architecture
+    fetch_weights: Callable[[], StrPath]  # may be a long download, so it is left until last
+    names: list[str] | None
+
+
+@click.command()
+@click.argument("positional", metavar="[MODEL | CFG WEIGHTS [NAMES]] [FILE.onnx|FILE.cl]", nargs=-1)
+@click.option("--onnx", is_flag=True, help="An ONNX model, for any batch size, with decoded boxes.")
+@click.option("--opencl", is_flag=True, help="One OpenCL source, for an FPGA's compiler.")
+@click.option("--model", metavar="NAME", help="One of `cldarknet models`.  [default: built in]")
+@click.option("--cfg", metavar="FILE", help="A Darknet cfg.")
+@click.option("--weights", metavar="FILE", help="Its weights.")
+@click.option("--names", metavar="FILE", help="Class names, to be kept with the model.")
+@click.option(
+    "--output",
+    metavar="PATH",
+    callback=options.not_an_option,
+    help="A file or a folder.  [default: named after the weights]",
+)
+@options.size
+@click.option(
+    "--multipliers",
+    type=click.IntRange(SMALLEST.multipliers, _MOST),
+    default=DE5_NET.multipliers,
+    help="The FPGA's, for floats.",
+)
+@click.option(
+    "--memory",
+    metavar="KIB",
+    type=click.IntRange(SMALLEST.memory_kib, _MOST),
+    default=DE5_NET.memory_kib,
+    help="On the FPGA's chip.",
+)
+@options.precision
+@click.option("--force", is_flag=True, help="Replace an earlier export.")
+def export(
+    positional: tuple[str, ...],
+    onnx: bool,
+    opencl: bool,
+    output: str | None,
+    size: tuple[int, int] | None,
+    multipliers: int,
+    memory: int,
+    precision: str,
+    force: bool,
+    **files: str | None,
+) -> None:
+    """Write a model for another runtime."""
+    if onnx == opencl:
+        raise click.UsageError("choose one format: --onnx or --opencl.")
+    for name in ("multipliers", "memory", "precision") if onnx else ():
+        if click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
+            raise click.UsageError(f"--{name} is for --opencl.")
+    outputs = [argument for argument in positional if argument.lower().endswith((".onnx", ".cl"))]
+    arguments = sort_arguments([one for one in positional if one not in outputs], **files)
+    outputs += [output] if output else []
+    if len(outputs) > 1:
+        raise click.UsageError(f"both {outputs[0]} and {outputs[1]} are given as the output.")
+    model, output = _model(arguments, size, onnx), outputs[0] if outputs else os.curdir
+    if onnx:
+        _write_onnx(model, output, force)
+    else:
+        _write_opencl(model, output, force, Budget(multipliers, memory), precision)
+
+
+def _model(arguments: Arguments, size: tuple[int, int] | None, needs_weights: bool) -> _Model:
+    if arguments.sources:
+        raise click.UsageError(
+            f"{arguments.sources[0]} is not a model's name, a cfg, weights or class names."
+        )
+    if arguments.lacks_a_file and (needs_weights or not arguments.cfg):
+        raise click.UsageError("give a model's name, or both a cfg and its weights.")
+    named, weights = find_model(arguments.model or BUILT_IN.name), arguments.weights
+    architecture = Architecture(arguments.cfg or named.cfg, size)
+    names_file = arguments.names or (None if arguments.cfg else named.names)
+    names = read_names(names_file) if names_file else None
+    heads = architecture.heads
+    classes = heads[0].classes if heads else architecture.layers[-1].output.size
+    if names is not None:
+        names = one_for_each(names, classes, names_file, architecture.cfg)
+    stem = Path(weights).stem if weights else named.name
+    return _Model(stem, architecture, lambda: weights or named.fetch(), names)
+
+
+def _free_file(output: str, stem: str, suffix: str, force: bool) -> Output:
+    is_folder = os.path.isdir(output) or output.endswith(("/", os.sep))  # noqa: PTH112
+    path = Path(output, stem + suffix) if is_folder else Path(output)
+    if path.suffix.lower() != suffix:  # so that not even --force can replace the weights
+        raise click.UsageError(f"the output is a folder or ends in {suffix}, unlike {output}.")
+    file = Output(path, force, choose_another("--output"))
+    prepare_folder(path.parent)
+    return file
+
+
+def _write_onnx(model: _Model, output: str, force: bool) -> None:
+    import_onnx()
+    file = _free_file(output, model.stem, ".onnx", force)
+    content = network_as_onnx(model.architecture, model.fetch_weights(), model.names)
+    file.write(content)
+    takes = f"any number of {model.architecture.input} pictures"
+    console.result(printable(f"Wrote {file.path} ({megabytes(len(content))}), for {takes}."))
+
+
+def _write_opencl(model: _Model, output: str, force: bool, budget: Budget, precision: str) -> None:
+    file = _free_file(output, Path(model.architecture.cfg).stem, ".cl", force)
+    source = network_as_opencl(model.architecture, budget, precision)
+    file.write(source.text)
+    engine = source.engine
+    console.result(printable(f"Wrote {file.path}. Build it, and give the result to --binary."))
+    console.result(
+        f"Its engine has {engine.term_lanes * engine.filter_lanes} multipliers and "
+        f"{engine.local_bytes // 1024} KiB of tiles. At {_FPGA_MHZ} MHz, the convolutions of one "
+        f"{model.architecture.input} picture would take {source.cycles / _FPGA_MHZ / 1e6:.2g} s "
+        "(calculated)."
+    )

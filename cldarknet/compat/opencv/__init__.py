@@ -1,0 +1,1 @@
+"""The stand-ins for cv2.dnn and cv2.CascadeClassifier."""

@@ -1,0 +1,1 @@
+"""Labelled data sets: finding, checking and splitting them."""

@@ -1,0 +1,154 @@
+"""Labels in a format or a place that is not read, whose pictures would pass for background."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.limits import LARGEST_XML
+from cldarknet.base.text import read_text
+from cldarknet.formats.json_results import read_origin
+from cldarknet.media.images.reader import SUFFIXES
+
+_TABLES = ".csv", ".tsv", ".txt"
+_KINDS = (*_TABLES, ".xml", ".json", ".jsonl", ".ndjson")
+_MOST_SET_FILES = 50  # a folder with more has one for each picture
+_FOLDER = re.compile(r"(?i)^ann|annot|label|xml|json|^(gt|voc|outputs|txts?|yolo)$")
+# How VOC, CVAT, LabelMe, VIA, CreateML, Label Studio, Supervisely and BDD begin a box.
+_BOX = re.compile(
+    r'(?i)<(object|bndbox|box|polygon)\b|"(b_?box|box2d|bndbox|bounding_?box|x_?min|points'
+    r'|coordinates|shape_attributes|rectanglelabels)"|"(shapes|objects|boxes|bboxes)"\s*:\s*\[\s*[{\[]'
+)
+_BOX_COLUMN = re.compile(r"(?i)box|x_?min|x_?cent|cent\w\w_?x|region|\b(x|x1|cx|left)\b")
+_NUMBER = re.compile(r"(?<![\w.])(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?(?![\w.])")
+_SUFFIX = re.compile(rf"(?i)({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b")
+_BEFORE_NAME = re.compile(r"""["'<>/\\,;\t\n]""")
+
+
+def unread_labels(pictures: Sequence[Path]) -> dict[Path, Path]:
+    """For those of these pictures that have boxes in some file nearby, that file."""
+    by_folder: dict[Path, list[Path]] = defaultdict(list)
+    for picture in pictures:
+        by_folder[picture.parent].append(picture)
+    listing, by_stem, boxed_in = cache(_listing), cache(_by_stem), cache(_boxed_in)
+    found: dict[Path, Path] = {}
+    for folder, own in by_folder.items():
+        for place in _places(folder, listing):
+            files = by_stem(place)
+            if place.resolve() not in folder.resolve().parents:
+                for picture in own:
+                    keys = picture.stem.casefold(), picture.name.casefold()
+                    for file in filter(_holds_boxes, (f for k in keys for f in files.get(k, ()))):
+                        found.setdefault(picture, file)
+            for file in _set_files(files, listing(place)):
+                for picture in own:
+                    if not boxed_in(file).isdisjoint((picture.name, picture.stem)):
+                        found.setdefault(picture, file)
+    return found
+
+
+def possible_labels(picture: Path, least_bytes: int = 0) -> Path | None:
+    """Any file nearby whose kind may hold labels."""
+    files = (path for place in _places(picture.parent, _listing) for path in _listing(place))
+    tables = (path for path in files if path.suffix.lower() in (".xml", ".json", ".csv"))
+    return next((p for p in tables if p.is_file() and p.stat().st_size >= least_bytes), None)
+
+
+def _listing(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    return []
+
+
+def _places(folder: Path, listing: Callable[[Path], list[Path]]) -> list[Path]:
+    """The folder, those above it that belong to the set, and their folders of annotations."""
+    whole = Path(os.path.abspath(folder))  # noqa: PTH100 (a link's target is not where its set is)
+    inner = [one for one in (whole, *whole.parents) if one.name.lower() in ("images", "jpegimages")]
+    depth = len(whole.relative_to(inner[0]).parts) + 1 if inner else 1
+    if inner and depth == 1:  # as in train/images
+        depth = 2
+    roots = [whole, *whole.parents][: depth + 1]
+    places = list(roots)
+    for root in roots:
+        below = whole.relative_to(root).parts
+        for named in (path for path in listing(root) if _FOLDER.search(path.name)):
+            places += [named, named / whole.name, named.joinpath(*below[1:])]
+    if not folder.is_absolute():
+        places = [Path(os.path.relpath(place)) for place in places]
+    return list(filter(os.path.isdir, dict.fromkeys(places)))
+
+
+def _by_stem(folder: Path) -> dict[str, list[Path]]:
+    files = defaultdict(list)
+    for path in _listing(folder):
+        if path.suffix.lower() in _KINDS and os.path.isfile(path):  # noqa: PTH113
+            files[path.stem.casefold()].append(path)
+    return files
+
+
+def _set_files(files: dict[str, list[Path]], listing: Sequence[Path]) -> list[Path]:
+    """Those that may describe many pictures."""
+    stems = {path.stem.casefold() for path in listing if path.suffix.lower() in SUFFIXES}
+    by_kind = defaultdict(list)
+    for stem in sorted(files.keys() - stems):
+        for path in files[stem]:
+            by_kind[path.suffix].append(path)
+    return [path for paths in by_kind.values() if len(paths) <= _MOST_SET_FILES for path in paths]
+
+
+def _text(file: Path) -> str:
+    with suppress(CldarknetError, OSError):
+        if not read_origin(file):  # a detector's results are no labels
+            return read_text(file, "replace", LARGEST_XML)
+    return ""
+
+
+def _holds_boxes(file: Path) -> bool:
+    """A camera's notes do not, nor does the XML of a picture without objects."""
+    text = _text(file)
+    if file.suffix.lower() in _TABLES:
+        return any(len(_NUMBER.findall(line)) >= 4 for line in text.split("\n"))
+    return bool(_BOX.search(text))
+
+
+def _boxed_in(file: Path) -> set[str]:
+    """The names or stems of the pictures to which it gives boxes."""
+    text = _text(file)
+    if file.suffix.lower() in _TABLES:
+        return set(_boxed_in_table(text))
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return _boxed_in_coco(text)
+    # Elsewhere a picture's boxes follow its name.
+    names = list(_names_in(text))
+    ends = [*(start for _, start in names[1:]), len(text)]
+    pairs = zip(names, ends, strict=False)
+    return {name for (name, start), end in pairs if _BOX.search(text, start, end)}
+
+
+def _boxed_in_coco(text: str) -> set[str]:
+    content = json.loads(text)
+    boxed = {one["image_id"] for one in content["annotations"] if not one.get("iscrowd")}
+    files = (one["file_name"] for one in content["images"] if one["id"] in boxed)
+    return {_BEFORE_NAME.split(name)[-1] for name in files}
+
+
+def _boxed_in_table(text: str) -> Iterator[str]:
+    lines = text.strip().split("\n")
+    has_box_columns = bool(_BOX_COLUMN.search(lines[0])) and not _NUMBER.search(lines[0])
+    if has_box_columns or _SUFFIX.search(lines[0]):  # or it has no heading
+        for line in lines:
+            if len(_NUMBER.findall(line)) >= 4:
+                names = [name for name, _ in _names_in(line)]
+                yield from names or [re.split("[,;\t]", line)[0].strip('"')]
+
+
+def _names_in(text: str) -> Iterator[tuple[str, int]]:
+    """Each picture's name, and where it ends."""
+    for suffix in _SUFFIX.finditer(text):
+        before = text[max(suffix.end() - 255, 0) : suffix.end()]
+        yield _BEFORE_NAME.split(before)[-1].strip(), suffix.end()

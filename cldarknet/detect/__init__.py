@@ -1,1 +1,0 @@
-"""The job of detection: from pictures to boxes."""

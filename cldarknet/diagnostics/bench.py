@@ -1,0 +1,159 @@
+"""Timing detection and training, with real weights or with stand-ins that cost the same."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+
+from cldarknet.base.errors import StrPath, file_errors
+from cldarknet.base.ranks import ALONE, Ranks
+from cldarknet.base.resources import SAMPLE_PHOTO
+from cldarknet.data.dataset import Example
+from cldarknet.formats.darknet.weights import ArraySpec, Weights, read_weights, write_weights
+from cldarknet.graph.tensors import Floats
+from cldarknet.media.images.reader import Pixels, read_image
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.network.executor import Options
+from cldarknet.runtime.device import Device
+from cldarknet.tasks.detector import Detector
+from cldarknet.train.augment.augmentation import Augmentation
+from cldarknet.train.augment.loader import Loader
+from cldarknet.train.config import TrainConfig
+from cldarknet.train.step import TrainStep
+
+BUSY_SCENE = 30  # boxes
+_COPIES = 32  # of the picture, so that the host's cache does not flatter the upload
+_MOST_BATCHES = 32  # in one timed call
+_TRUTHS = 8  # in each training picture
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds for one call."""
+
+    median: float
+    fastest: float
+    slowest: float
+
+
+def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
+    """Warm up, then call for about `seconds`, and at least five times."""
+    call()  # some drivers compile at the first launch
+    _repeat(call, seconds / 4, 1)
+    times = _repeat(call, seconds, 5)
+    return Timing(statistics.median(times), min(times), max(times))
+
+
+def time_batches(
+    detector: Detector, picture: Pixels, thresh: float, batch: int, seconds: float = 2.0
+) -> Timing:
+    """Seconds for one batch. Batches of several follow each other, so that transfers overlap."""
+    if batch == 1:
+        return time_calls(lambda: detector(picture, thresh), seconds)
+    copies = [picture.copy() for _ in range(_COPIES)]
+    pictures = [copies[place % _COPIES] for place in range(batch)]
+    once = time_calls(lambda: detector.batch(pictures, thresh, batch=batch), 0).median
+    count = min(math.ceil(seconds / 5 / once), _MOST_BATCHES)
+    timing = time_calls(lambda: detector.batch(pictures * count, thresh, batch=batch), seconds)
+    return Timing(*(value / count for value in astuple(timing)))
+
+
+def _repeat(call: Callable[[], object], seconds: float, least: int) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or len(times) < least:
+        call()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def sample_picture(size: tuple[int, int]) -> Pixels:
+    with Image.open(SAMPLE_PHOTO) as photo:
+        return np.asarray(photo.resize(size))
+
+
+@contextmanager
+def weights_or_random(architecture: Architecture, weights: StrPath | None) -> Iterator[StrPath]:
+    """Yield `weights` or, without them, a temporary file of random ones."""
+    if weights is not None:
+        yield weights
+        return
+    with TemporaryDirectory(prefix="cldarknet-") as folder:
+        path = Path(folder, "random.weights")
+        with file_errors("write", path):
+            write_weights(path, random_weights(architecture))
+        yield path
+
+
+def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
+    """Weights that keep a network's values of ordinary size, neither denormal nor infinite."""
+    generator = np.random.default_rng(seed)
+    residuals = {layer.index - 1 for layer in architecture.layers if layer.kind == "shortcut"}
+
+    def limits(spec: ArraySpec) -> tuple[float, float]:
+        if spec.name == "scales" and spec.layer in residuals:
+            return 0.2, 0.4  # or the values would grow with every shortcut
+        if spec.name in ("scales", "rolling_variance") or spec.kind == "shortcut":
+            return 0.75, 1.25
+        if spec.name != "weights":
+            return -0.25, 0.25
+        inputs = math.prod(spec.shape[2:] if spec.kind == "local" else spec.shape[1:])
+        return -math.sqrt(3.5 / inputs), math.sqrt(3.5 / inputs)
+
+    def values(spec: ArraySpec) -> Floats:
+        return generator.uniform(*limits(spec), size=spec.shape).astype(np.float32)
+
+    return Weights({spec: values(spec) for spec in architecture.specs})
+
+
+@contextmanager
+def training_steps(
+    architecture: Architecture,
+    weights: StrPath,
+    batch: int,
+    device: Device,
+    precision: str = "fp32",
+    ranks: Ranks = ALONE,
+) -> Iterator[tuple[Callable[[], object], TrainStep]]:
+    """Yield a call that makes one whole step, from cached photos to the update."""
+    architecture.net.values |= {"batch": str(batch), "subdivisions": "1", "burn_in": "0"}
+    architecture.net.values["learning_rate"] = "1e-6"  # one photo must not make it diverge
+    config, size = (
+        TrainConfig(architecture, 10**6, ranks),
+        (architecture.input.width, architecture.input.height),
+    )
+    train_step = TrainStep(
+        config,
+        read_weights(weights, architecture.specs).arrays,
+        device,
+        Options(precision=precision),
+    )
+    train_step.check_fit(size, can_divide=False)
+    centres = np.random.default_rng(0).uniform(0.2, 0.8, (_TRUTHS, 2))
+    boxes = np.column_stack((np.zeros(_TRUTHS), centres, centres[::-1] / 2)).astype(np.float32)
+    height, width, _ = read_image(SAMPLE_PHOTO).shape
+    example = Example(SAMPLE_PHOTO, boxes, boxes[:0], (width, height))
+    with Loader(
+        [example], Augmentation(architecture), train_step.target, train_step.depth
+    ) as loader:
+        bound = train_step.bind(size, config.steps, loader.fill_input)
+        batches = [loader.mini_batch([ranks.number], config.mini_batch, size)]
+        yield lambda: train_step.learn(bound, config.steps, 0, batches)(), train_step
+
+
+def busy_threshold(detector: Detector, picture: Pixels) -> float:
+    """The threshold that leaves a busy scene's worth of boxes, as random weights need."""
+    threshold = 1.0
+    while threshold > 1e-3:
+        threshold *= 0.9  # small steps, because a little too low leaves a million candidates
+        scores = detector(picture, threshold).confidence
+        if len(scores) > BUSY_SCENE:  # halves can tie, and then all of those stay
+            return min(float(np.nextafter(scores[BUSY_SCENE - 1], np.float32(0))), 1.0)
+    return threshold

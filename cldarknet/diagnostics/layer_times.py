@@ -1,0 +1,66 @@
+"""Where a network's time goes, by the device's own clock."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.formats.darknet.weights import read_weights
+from cldarknet.graph.operations import Convolution, Copy, Operation
+from cldarknet.kernels.ceilings import Ceilings, measure_ceilings
+from cldarknet.kernels.conv.choice import choose_method
+from cldarknet.kernels.launches import launches_for
+from cldarknet.kernels.target import Target
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.network.executor import Options
+from cldarknet.runtime.device import Device
+from cldarknet.tasks.pipeline import Pipeline
+
+_RUNS = 7
+
+
+@dataclass(frozen=True)
+class LayerTime:
+    layer: int  # the last of those that were fused into it
+    method: str
+    output: str
+    seconds: float
+    flops: int  # of the plain method, however few Winograd's needs
+    bytes: int  # inputs, weights and output, each moved once
+
+    def share_of(self, ceilings: Ceilings) -> float:
+        """Of whichever ceiling it is nearer to."""
+        return max(self.flops / ceilings.flops, self.bytes / ceilings.bytes) / self.seconds
+
+
+def time_layers(
+    architecture: Architecture, weights: StrPath, device: Device, precision: str, batch: int
+) -> tuple[list[LayerTime], Ceilings]:
+    arrays = read_weights(weights, architecture.specs).arrays
+    graph, makers, _ = architecture.lower_by_layer(arrays, None)
+    executor = Pipeline(graph, device, Options(profiling=True, precision=precision)).executor
+    if batch > executor.max_batch:
+        raise CldarknetError(f"{device} runs this at batches up to {executor.max_batch:,}.")
+    (target, plan), shape = executor.bind(batch), architecture.input
+    executor.forward(np.full((batch, shape.channels, shape.height, shape.width), 0.5, np.float32))
+    seconds = iter(np.median([plan.profile() for _ in range(_RUNS)], axis=0).tolist())
+    rows, layer = [], 0
+    for op in executor.schedule.operations:
+        own = max(sum(islice(seconds, len(launches_for(op, target)))), 1e-9)
+        method = re.sub("(?<=.)(?=[A-Z])", " ", type(op).__name__).lower()
+        if isinstance(op, Convolution):
+            method = str(choose_method(op, target))
+        flops, moved = batch * sum(conv.flops for conv in op.convolutions), _bytes(op, target)
+        layer = makers.get(op.output, layer)  # what was split has no maker of its own
+        rows.append(LayerTime(layer, method, str(op.output.shape), own, flops, moved))
+    return rows, measure_ceilings(target)
+
+
+def _bytes(op: Operation, target: Target) -> int:
+    if isinstance(op, Copy):
+        return 2 * target.value_bytes * op.count * target.views[op.output].pixels
+    weights = sum(conv.weights.values.size for conv in op.convolutions)
+    maps = sum(target.views[tensor].values for tensor in (*op.inputs, op.output))
+    return target.value_bytes * (weights + maps)

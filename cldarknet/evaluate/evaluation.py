@@ -1,0 +1,91 @@
+"""Running a network over labelled examples."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import accumulate, chain
+
+import numpy as np
+
+from cldarknet.base.display import tracked
+from cldarknet.data.dataset import THREADS, Example
+from cldarknet.evaluate.metrics import Judged
+from cldarknet.graph.operations import Graph
+from cldarknet.graph.tensors import Floats
+from cldarknet.kernels.detect.boxes import Candidates, picture_slices
+from cldarknet.kernels.detect.pictures import Settings
+from cldarknet.media.images.reader import Picture, read_image
+from cldarknet.network.executor import DEFAULTS, Options
+from cldarknet.runtime.device import Device
+from cldarknet.stream.stages import Stages
+from cldarknet.tasks.box_predictor import BoxPredictor
+from cldarknet.tasks.class_predictor import ClassPredictor, Scorer
+from cldarknet.tasks.pipeline import Pipeline
+
+THRESH, NMS = 0.005, 0.45  # Darknet's, for mAP
+
+_MOST_DECODED_BYTES = 2**30
+_DECODED_SHARE = 8  # of the device's memory, which on a small board is the host's too
+
+
+def decode_first(examples: Sequence[Example], device: Device) -> list[Picture]:
+    """As many pictures as may stay in memory from one evaluation to the next."""
+    room = min(_MOST_DECODED_BYTES, device.memory // _DECODED_SHARE)
+    count = sum(size <= room for size in accumulate(3 * math.prod(e.size) for e in examples))
+    with Stages() as stages:
+        return list(_pictures(examples[:count], (), stages, "Loading valid")) if count else []
+
+
+def judge(
+    graph: Graph,
+    device: Device,
+    letterbox: bool,
+    examples: Sequence[Example],
+    options: Options = DEFAULTS,
+    decoded: Sequence[Picture] = (),
+) -> list[Judged]:
+    """Boxes are not clipped to the picture, since Darknet's are not."""
+    pipeline, settings = Pipeline(graph, device, options), Settings(letterbox, THRESH, NMS)
+    batch = min(pipeline.executor.target.profile.batch, pipeline.executor.max_batch)
+    predictor = BoxPredictor(
+        device=device, batch=batch, pipeline=pipeline, names=(), settings=settings
+    )
+    found: list[Floats] = []
+
+    def take(group: Sequence[Picture], kept: Candidates) -> None:
+        rows = np.column_stack((kept["class_id"], kept["score"], kept["xywh"]))
+        found.extend(rows[own] for own in picture_slices(kept, len(group)))
+
+    with Stages() as stages:
+        pictures = _pictures(examples, decoded, stages)
+        pipeline.each(predictor.groups(pictures, lambda picture: picture), settings, take)
+    return [Judged(rows, e.boxes, e.difficult) for rows, e in zip(found, examples, strict=True)]
+
+
+def right_answers(
+    graph: Graph, device: Device, examples: Sequence[Example], decoded: Sequence[Picture]
+) -> int:
+    """How many of a classifier's first answers are right."""
+    predictor = Scorer(graph, device).predictor([""] * graph.outputs[0].shape.size, 1)
+    return sum(first for first, _ in verdicts(predictor, examples, decoded))
+
+
+def verdicts(
+    predictor: ClassPredictor, examples: Sequence[Example], decoded: Sequence[Picture] = ()
+) -> Iterator[tuple[bool, bool]]:
+    """For each example, whether its class is the first answer, and whether it is among them."""
+    with Stages() as stages:
+        answers = predictor.run(_pictures(examples, decoded, stages))
+        for best, example in zip(answers, examples, strict=True):
+            is_right = best.class_id == example.boxes[0, 0]
+            yield bool(is_right[0]), bool(is_right.any())
+
+
+def _pictures(
+    examples: Sequence[Example],
+    decoded: Sequence[Picture],
+    stages: Stages,
+    title: str = "Evaluating",
+) -> Iterator[Picture]:
+    rest = stages.map("", lambda e: Picture(read_image(e.image)), examples[len(decoded) :], THREADS)
+    return stages.enter_context(closing(tracked(chain(decoded, rest), title, len(examples))))

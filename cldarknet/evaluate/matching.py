@@ -1,0 +1,96 @@
+"""Which of a data set's classes each of a model's classes is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.data.dataset import class_names
+from cldarknet.evaluate.metrics import Judged
+from cldarknet.formats.classes import numbered, partners
+from cldarknet.formats.data import DataFile
+from cldarknet.formats.names import read_names
+from cldarknet.models.catalogue import CatalogueEntry, model_with_weights
+
+log = logger(__name__)
+
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Matching:
+    names: list[str]  # the data set's
+    pairs: Mapping[int, int]  # from the model's class to the set's
+
+    @property
+    def keeps_numbers(self) -> bool:
+        return all(ours == theirs for ours, theirs in self.pairs.items())
+
+    def renumbered(self, pictures: Sequence[Judged]) -> list[Judged]:
+        """Detections get the set's classes. Those of classes that it lacks are left out."""
+
+        def renumber(picture: Judged) -> Judged:
+            found = picture.found.copy()
+            found[:, 0] = [self.pairs.get(k, -1) for k in found[:, 0].astype(int).tolist()]
+            return replace(picture, found=found[found[:, 0] >= 0])
+
+        return list(map(renumber, pictures))
+
+
+def by_name(data: DataFile, names: Sequence[str], model: object) -> Matching:
+    """A side whose names are only its classes' numbers, as `init` may write, has none."""
+    own = data.names or []
+    pairs = partners(names, own)
+    if not pairs and any(list(side) == numbered(len(side)) for side in (names, own)):
+        return _by_number(data, len(names), model)
+    if not pairs:
+        raise CldarknetError(
+            f"no class of {data.path} is one of {model}'s, so there is nothing to score. The set "
+            f"has {_listed(own)}. The model has {_listed(names)}. If these are other words for "
+            "the same classes, give the model's classes in the set's words with --names."
+        )
+    found = set(pairs.values())
+    if missing := [name for k, name in enumerate(own) if k not in found]:
+        log.warning(f"these classes score 0, since {model} lacks them: {_listed(missing)}.")
+    if unused := [name for k, name in enumerate(names) if k not in pairs]:
+        log.info(f"The set lacks these of the model's classes: {_listed(unused)}.")
+    return Matching(own, pairs)
+
+
+def for_weights(data: DataFile, classes: int, cfg: StrPath, weights: StrPath) -> Matching:
+    """Weights hold no names. They were trained on the set's, unless they are a known model's."""
+    known = model_with_weights(weights)
+    if known and data.names and len(names := read_names(known.names)) == classes:
+        # Names that stand in their places, or match nothing, may be a translation.
+        in_place = Matching(data.names, partners(names, data.names)).keeps_numbers
+        if len(data.names) != classes or not in_place:
+            return by_name(data, names, known.name)
+    return _by_number(data, classes, cfg)
+
+
+def for_model(data: DataFile, model: CatalogueEntry, weights: StrPath | None) -> Matching:
+    """Other `weights` in a named model's cfg may have learnt its classes, or the set's."""
+    names, own = read_names(model.names), data.names or []
+    could_be_the_sets = len(own) == len(names) and own != numbered(len(own))
+    if weights and could_be_the_sets and model_with_weights(weights) != model:
+        same = Matching(own, partners(names, own))
+        if len(same.pairs) < len(own) or not same.keeps_numbers:
+            raise CldarknetError(
+                f"{data.path} and {model.name} list other classes, or in another order, and "
+                f"{weights} could have learnt either. Say which with --names: the set's names "
+                f"file, or {model.names}."
+            )
+    return by_name(data, names, model.name)
+
+
+def _by_number(data: DataFile, classes: int, model: object) -> Matching:
+    try:
+        names = class_names(data, classes, model)
+    except CldarknetError as error:
+        advice = "`cldarknet map` matches classes by name if the set has names, and the model too"
+        raise CldarknetError(f"{error} {advice}: give its own with --names.") from None
+    return Matching(names, {k: k for k in range(classes)})
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,1 @@
+"""Darknet's own files: cfgs, weights and results."""

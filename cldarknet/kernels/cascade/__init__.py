@@ -1,0 +1,1 @@
+"""Searching a picture with a Viola-Jones cascade."""

@@ -1,0 +1,1 @@
+"""The families of convolution, and the choice among them."""

@@ -1,0 +1,76 @@
+"""The register-blocked family: weights packed in panels, and one block of sums per work-item."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cldarknet.graph.operations import Convolution
+from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up, round_up
+from cldarknet.kernels.conv.common import (
+    MatrixMethod,
+    Product,
+    convolution_arguments,
+    convolution_program,
+    product_of,
+)
+from cldarknet.kernels.profiles import Block
+from cldarknet.kernels.target import Target, padded
+from cldarknet.runtime.queue import Buffer, Launch
+
+_SETUP_TERMS = 10  # a block's addressing and store cost as much as this many terms of its sum
+
+
+@dataclass(frozen=True)
+class Blocked(MatrixMethod):
+    block: Block
+    width: int  # floats in a vector
+
+    def __str__(self) -> str:
+        return f"blocked {self.block.pixels}x{self.block.vectors}x{self.width}"
+
+    @property
+    def panel(self) -> int:
+        return self.block.vectors * self.width
+
+    @property
+    def layout(self) -> str:
+        return f"panels of {self.panel}"
+
+    def pack(self, matrices: Floats) -> Floats:
+        groups, terms, filters = matrices.shape
+        whole = padded(matrices, round_up(filters, self.panel))
+        return whole.reshape(groups, terms, -1, self.panel).swapaxes(1, 2)
+
+    def cycles(self, conv: Convolution, target: Target) -> float:
+        """Each cycle has two multiply-adds of vectors, and two loads."""
+        product, pixels, vectors = product_of(conv, target), self.block.pixels, self.block.vectors
+        blocks = divide_up(product.pixels, pixels) * divide_up(product.filters, self.panel)
+        per_term = (pixels * vectors + (pixels + vectors) / 4) / 2
+        turns = divide_up(product.groups * blocks, target.queue.device.compute_units)
+        return turns * (product.terms + _SETUP_TERMS) * per_term
+
+    def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
+        product, block = product_of(conv, target), self.block
+        zeros = target.constant(
+            ("zeros", product.channels), lambda: np.zeros(product.channels, "f4")
+        )
+        program = convolution_program(
+            "conv/conv_blocked.cl",
+            conv,
+            target,
+            WIDTH=self.width,
+            GROUPS=product.groups,
+            ITEM_PIXELS=block.pixels,
+            ITEM_VECTORS=block.vectors,
+            LOAD_CHANNELS=1 if target.profile.is_serial else ALIGNMENT,
+        )
+        panels = divide_up(product.filters, self.panel)
+        items = (divide_up(product.pixels, block.pixels), panels, product.groups)
+        group = target.group(target.profile.block_group, *items)
+        arguments = (*convolution_arguments(conv, target, weights), zeros)
+        pieces = target.pieces(product.flops)
+        return [Launch(program, "convolve_blocked", items, group, arguments, pieces)]
+
+
+def blocked_methods(product: Product, target: Target) -> list[Blocked]:
+    return [Blocked(block, target.width(product.filters)) for block in target.profile.blocks]

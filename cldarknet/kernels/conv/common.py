@@ -1,0 +1,158 @@
+"""What every convolution family shares: the counterpart of cl/conv/convolution.cl."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from cldarknet.base.errors import CldarknetError, megabytes
+from cldarknet.graph.operations import Convolution, Window
+from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter
+from cldarknet.kernels.target import Target, padded
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Argument, Buffer, Launch
+
+_NO_BIASES = Parameter(np.zeros(0, np.float32))
+
+
+@dataclass(frozen=True)
+class Product:
+    """A convolution as `groups` matrix products, each [pixels][terms] by [terms][filters]."""
+
+    groups: int
+    pixels: int
+    taps: int
+    channels: int  # in one group, padded
+    filters: int  # likewise
+
+    @property
+    def terms(self) -> int:
+        return self.taps * self.channels
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.groups * self.pixels * self.terms * self.filters
+
+
+class Method(ABC):
+    """One way to compute a convolution: a family, and its sizes. `str` gives a name to store."""
+
+    @abstractmethod
+    def cycles(self, conv: Convolution, target: Target) -> float:
+        """An estimate, for the busiest compute unit."""
+
+    @abstractmethod
+    def launches(self, conv: Convolution, target: Target) -> list[Launch]: ...
+
+    def can_launch(self, conv: Convolution, target: Target) -> bool:
+        return True
+
+    def moment_parts(self, conv: Convolution, target: Target) -> int:
+        """How many parts of cl/conv/moments.cl its store writes; 0 if it cannot."""
+        return 0
+
+
+class MatrixMethod(Method):
+    """A family that computes a convolution as its Product."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> str:
+        """Methods with the same layout share their packed weights."""
+
+    @abstractmethod
+    def pack(self, matrices: Floats) -> Floats:
+        """From [group][term][filter] to this family's layout, in which groups stay outermost."""
+
+    @abstractmethod
+    def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]: ...
+
+    def weights(self, conv: Convolution, target: Target) -> Buffer:
+        product = product_of(conv, target)
+        # Before packing: merged groups can make the matrices far larger than the weights.
+        size = target.value_bytes * product.groups * product.terms * product.filters
+        if size > target.queue.max_buffer:
+            raise CldarknetError(
+                f"one convolution's weights need {megabytes(size)}, but {target.queue.device} "
+                f"allows {megabytes(target.queue.max_buffer)} in one buffer."
+            )
+        return target.weights(
+            conv.weights, self.layout, lambda: self.pack(weight_matrices(conv, product))
+        )
+
+    def launches(self, conv: Convolution, target: Target) -> list[Launch]:
+        return self.multiply(conv, target, self.weights(conv, target))
+
+
+def product_of(conv: Convolution, target: Target, pixels: int | None = None) -> Product:
+    """Groups that do not fill whole vectors are merged until they do."""
+    x, y = conv.inputs[0].shape, conv.output.shape
+    groups = max(
+        count
+        for count in range(1, conv.groups + 1)
+        if conv.groups % count == 0
+        and (count == 1 or x.channels // count % ALIGNMENT == y.channels // count % ALIGNMENT == 0)
+    )
+    pixels = pixels or target.views[conv.output].pixels
+    channels, filters = x.padded_channels // groups, y.padded_channels // groups
+    return Product(groups, pixels, conv.window.taps, channels, filters)
+
+
+def weight_matrices(conv: Convolution, product: Product) -> Floats:
+    """The weights as [group][term][filter]. Merged groups lie along a diagonal of zeros."""
+    weights = conv.weights.values
+    merged = conv.groups // product.groups
+    filters, channels = weights.shape[0] // conv.groups, weights.shape[1]
+    by_group = weights.reshape(product.groups, merged, filters, channels, product.taps)
+    matrices = np.zeros(
+        (product.groups, product.taps, product.channels, product.filters), weights.dtype
+    )
+    for part in range(merged):
+        rows = slice(part * channels, (part + 1) * channels)
+        own = matrices[:, :, rows, part * filters : (part + 1) * filters]
+        for first in range(0, filters, 16):  # a cache line at a time is twice as fast
+            some = slice(first, first + 16)
+            own[..., some] = by_group[:, part, some].transpose(0, 3, 2, 1)
+    return matrices.reshape(product.groups, product.terms, product.filters)
+
+
+def convolution_program(
+    file: str, conv: Convolution, target: Target, **constants: int | str
+) -> Program:
+    window, x, y = conv.window, conv.inputs[0].shape, conv.output.shape
+    is_plain = window == Window((1, 1), dilation=window.dilation)
+    return target.program(
+        file,
+        SIZE_Y=window.size[0],
+        SIZE_X=window.size[1],
+        STRIDE_Y=window.stride[0],
+        STRIDE_X=window.stride[1],
+        PADDING_Y=window.padding[0],
+        PADDING_X=window.padding[1],
+        IS_POINTWISE=is_plain and (x.height, x.width) == (y.height, y.width),
+        DILATION=window.dilation,
+        **store_constants(conv),
+        **constants,
+    )
+
+
+def store_constants(conv: Convolution) -> dict[str, int | str]:
+    return {
+        "ACTIVATION": f"activate_{conv.activation}",
+        "HAS_SHORTCUT": conv.has_shortcut,
+        "SHORTCUT_ACTIVATION": f"activate_{conv.shortcut_activation}",
+    }
+
+
+def convolution_arguments(
+    conv: Convolution, target: Target, weights: Buffer | None
+) -> tuple[Argument, ...]:
+    x, y = target.views[conv.inputs[0]], target.views[conv.output]
+    no_shortcut = (None, y.arguments[1])
+    shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else no_shortcut
+    return *x.arguments, *y.arguments, *shortcut, weights, biases_of(conv, target)
+
+
+def biases_of(conv: Convolution, target: Target) -> Buffer:
+    own, count = conv.biases or _NO_BIASES, conv.output.shape.padded_channels
+    return target.floats(own, f"{count} biases", lambda: padded(own.values, count))

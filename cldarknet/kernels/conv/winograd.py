@@ -1,0 +1,133 @@
+"""Winograd's method: three transforms around a 1x1 convolution by another family."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from cldarknet.graph.operations import Convolution, Window
+from cldarknet.graph.tensors import Floats, Shape, Tensor, divide_up
+from cldarknet.kernels.conv.blocked import blocked_methods
+from cldarknet.kernels.conv.common import (
+    MatrixMethod,
+    Method,
+    convolution_arguments,
+    convolution_program,
+    product_of,
+    weight_matrices,
+)
+from cldarknet.kernels.conv.tiled import Tiled, fitting_tiles
+from cldarknet.kernels.target import Target, View
+from cldarknet.runtime.queue import Argument, Launch
+
+_TAPS, _POINTS, _SIDE = 9, 36, 4
+_FEWEST_CHANNELS = 16  # and filters; with fewer, the transforms cost more than the sum
+_MANY_WEIGHTS = 512 * 512  # for each tap
+_PICTURE_BYTES = 48 * 2**20  # of a slab, for each picture in the batch
+_SLAB_STEP = 192  # squares: whole tiles and blocks of any size
+_ROW_GAP = 16  # floats between squares, which would otherwise share the same sets of a cache
+
+
+@dataclass(frozen=True)
+class Winograd(Method):
+    inner: MatrixMethod
+
+    def __str__(self) -> str:
+        return f"winograd {self.inner}"
+
+    def cycles(self, conv: Convolution, target: Target) -> float:
+        product, slabs = product_of(conv, target), list(_slabs(conv, target, 0))
+        memory = target.profile.memory
+        values = _squares(conv, target) * (product.channels + product.filters)
+        values += product.channels * product.filters
+        moving = memory.cycles_per_value * _POINTS * values / target.queue.device.compute_units
+        products = sum(self.inner.cycles(slab.products, slab.target) for slab in slabs)
+        return moving + products + memory.launch_cycles * 3 * len(slabs)
+
+    def can_launch(self, conv: Convolution, target: Target) -> bool:
+        slab = next(_slabs(conv, target, 0))
+        return self.inner.can_launch(slab.products, slab.target)
+
+    def moment_parts(self, conv: Convolution, target: Target) -> int:
+        return _squares(conv, target)
+
+    def launches(self, conv: Convolution, target: Target) -> list[Launch]:
+        product = product_of(conv, target)
+        x, y = target.views[conv.inputs[0]], target.views[conv.output]
+        width, points = target.width(product.channels, product.filters), target.scratch
+        constants = {"WIDTH": width, "MEASURES": bool(target.moments)}
+        program = convolution_program("conv/winograd.cl", conv, target, **constants)
+
+        def launch(kernel: str, values: int, *arguments: Argument) -> Launch:
+            group = target.group(target.profile.group, values // width)
+            return Launch(program, kernel, (values // width,), group, arguments)
+
+        def pack() -> Floats:
+            by_tap = weight_matrices(conv, product).reshape(_TAPS, -1, product.filters)
+            return self.inner.pack(by_tap)
+
+        taps = target.floats(conv.weights, f"taps, {self.inner.layout}", pack)
+        count = taps.size // 4 // _TAPS
+        launches = [launch("transform_weights", count, taps, points, count)]
+        source, ends = (*x.arguments, y.arguments[1]), convolution_arguments(conv, target, None)
+        for slab in _slabs(conv, target, _POINTS * count):
+            before, after, first = slab.before, slab.after, slab.first
+            last = *ends, *after.arguments, first, target.moments
+            points.reserve(4 * (after.offset + after.batch * after.pixel_stride))
+            launches += [
+                launch(
+                    "transform_input", before.values // _POINTS, *source, *before.arguments, first
+                ),
+                *self.inner.multiply(slab.products, slab.target, points),
+                launch("transform_output", after.values // _POINTS, *last),
+            ]
+        return launches
+
+
+def winograd_methods(conv: Convolution, target: Target) -> list[Winograd]:
+    window, product = conv.window, product_of(conv, target)
+    is_plain = (window.size, window.stride, window.dilation, conv.groups) == ((3, 3), (1, 1), 1, 1)
+    if not is_plain or min(product.channels, product.filters) < _FEWEST_CHANNELS:
+        return []
+    # The transformed weights of a large layer would be most of a small batch's memory.
+    points = _squares(conv, target) * (product.channels + product.filters)
+    if product.channels * product.filters > max(_MANY_WEIGHTS, points):
+        return []
+    if _POINTS * product.channels * product.filters > target.most_floats // 4:
+        return []  # they share one buffer with a slab
+    tiled = [Tiled(tile) for tile in fitting_tiles(target)]
+    return [Winograd(inner) for inner in tiled or blocked_methods(product, target)]
+
+
+@dataclass(frozen=True)
+class _Slab:
+    """Some of the squares, and the convolution that multiplies their points."""
+
+    first: int
+    before: View
+    after: View
+    products: Convolution
+    target: Target
+
+
+def _squares(conv: Convolution, target: Target) -> int:
+    y = target.views[conv.output]
+    return y.batch * divide_up(y.shape.height, _SIDE) * divide_up(y.shape.width, _SIDE)
+
+
+def _slabs(conv: Convolution, target: Target, start: int) -> Iterator[_Slab]:
+    """Each lies in the scratch buffer from `start`, so that a CPU's stay in its cache."""
+    product, squares = product_of(conv, target), _squares(conv, target)
+    x, y = (Tensor(Shape(_POINTS * n, 1, 1)) for n in (product.channels, product.filters))
+    products = Convolution((x,), y, conv.weights, None, Window((1, 1)), _POINTS)
+    # Every slab reads all the weights, so it is never much smaller than they are.
+    weights = 4 * _POINTS * product.channels * product.filters
+    usual = min(target.profile.memory.slab_bytes, _PICTURE_BYTES * target.views[conv.output].batch)
+    room = min(max(usual, weights), target.queue.max_buffer // 4, target.queue.device.memory // 32)
+    slabs = divide_up(4 * squares * (x.shape.channels + y.shape.channels), room)
+    step = 6 if squares < slabs * _SLAB_STEP else _SLAB_STEP
+    size = divide_up(squares, slabs * step) * step
+    for first in range(0, squares, size):
+        count, strides = min(size, squares - first), [t.shape.channels + _ROW_GAP for t in (x, y)]
+        before = View(target.scratch, start, strides[0], count, x.shape)
+        after = View(target.scratch, start + count * strides[0], strides[1], count, y.shape)
+        inner = replace(target, is_half=False, views={x: before, y: after}, moments=None)
+        yield _Slab(first, before, after, products, inner)

@@ -1,0 +1,1 @@
+"""Resizing pictures, decoding boxes and NMS."""

@@ -1,0 +1,96 @@
+"""A convolution's weight gradient: the same families, with the sum over pixels in parts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from cldarknet.graph.operations import Convolution
+from cldarknet.graph.tensors import ALIGNMENT, divide_up
+from cldarknet.graph.training import WeightGradient
+from cldarknet.kernels.conv import tensor as conv_tensor
+from cldarknet.kernels.conv import tiled as conv_tiled
+from cldarknet.kernels.conv.common import Product, convolution_program, product_of, weight_matrices
+from cldarknet.kernels.conv.direct import direct_weights, is_depthwise
+from cldarknet.kernels.conv.tensor import TensorCores, fitting_tensor_tiles
+from cldarknet.kernels.conv.tiled import Tiled, fitting_tiles
+from cldarknet.kernels.conv.tiling import Costs, tile_count
+from cldarknet.kernels.profiles import TensorTile, Tile
+from cldarknet.kernels.target import View
+from cldarknet.kernels.train.target import TrainingTarget
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Launch
+
+_Tile = TypeVar("_Tile", Tile, TensorTile)
+
+_PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, *(round(16 * 1.2**n) for n in range(22)))
+_CYCLES_PER_PARTIAL_SUM = 0.14  # so many parts do not stay in the cache
+_PART_PIXELS = 1024  # without tiles: their inputs and gradients stay in a CPU's cache
+_MOST_PARTIAL_SUMS = 2**24
+
+
+def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list[Launch]:
+    conv, (dy, x) = op.of, (target.views[tensor] for tensor in op.inputs)
+    product, profile = product_of(conv, target, dy.pixels), target.profile
+    arguments = *dy.arguments, *x.arguments, target.scratch
+    depthwise = is_depthwise(conv)
+    channels = x.shape.padded_channels
+    size = (
+        product.taps * channels if depthwise else product.groups * product.terms * product.filters
+    )
+
+    turned = Product(product.groups, product.terms, 1, product.pixels, product.filters)
+    tiled = [] if depthwise else _tiled_launches(conv, turned, target, (dy, x))
+    can_launch = target.queue.device.can_launch
+    if launch := next((t for t in tiled if can_launch(t.program, t.kernel, t.group)), None):
+        parts = launch.items[2]
+    else:
+        width = target.width(channels if depthwise else product.filters)
+        vectors = 1 if depthwise else math.gcd(profile.blocks[0].vectors, product.filters // width)
+        blocks = size // width if depthwise else size // (ALIGNMENT * vectors * width)
+        lines, room = dy.batch * dy.shape.height, min(_MOST_PARTIAL_SUMS, target.most_floats)
+        wanted = min(divide_up(dy.pixels, _PART_PIXELS), max(room // size, 1))
+        part_rows = divide_up(lines, wanted)
+        parts = divide_up(lines, part_rows)
+        constants = {"WIDTH": width, "GROUPS": product.groups, "ITEM_VECTORS": vectors}
+        program = convolution_program("train/wgrad_blocked.cl", conv, target, **constants)
+        kernel = "weight_gradient_depthwise" if depthwise else "weight_gradient_blocked"
+        group = 1 if profile.is_serial else profile.block_group
+        launch = Launch(program, kernel, (blocks, parts), group, (*arguments, part_rows))
+
+    target.scratch.reserve(4 * parts * size)
+    pack = (lambda: direct_weights(conv)) if depthwise else lambda: weight_matrices(conv, product)
+    launch = replace(launch, pieces=target.pieces(dy.batch * conv.flops))
+    return [launch, target.optimiser.collect(conv.weights, pack, target.scratch, parts)]
+
+
+def _tiled_launches(
+    conv: Convolution, turned: Product, target: TrainingTarget, views: Sequence[View]
+) -> Iterator[Launch]:
+    """The likeliest first."""
+    units, (dy, x) = target.queue.device.compute_units, views
+    arguments = *dy.arguments, *x.arguments, target.scratch
+
+    def in_order(tiles: Sequence[_Tile], costs: Costs) -> list[tuple[_Tile, int]]:
+        costs = replace(costs, cycles_per_partial_sum=_CYCLES_PER_PARTIAL_SUM)
+        most = max(target.most_floats // (turned.groups * turned.pixels * turned.filters), 1)
+        choices = [
+            (tile, parts)
+            for tile in tiles
+            for parts in _PART_COUNTS
+            if parts <= min(divide_up(turned.terms, tile.depth), most)
+        ]
+        return sorted(choices, key=lambda one: costs.cycles(turned, one[0], one[1], units))
+
+    def launch(program: Program, family: str, tile: Tile | TensorTile, parts: int) -> Launch:
+        items = tile_count(turned, tile) * tile.items, turned.groups, parts
+        return Launch(program, f"weight_gradient_{family}", items, tile.items, arguments)
+
+    for cores, parts in in_order(fitting_tensor_tiles(target), conv_tensor.COSTS):
+        program = TensorCores(cores).program(
+            "train/wgrad_tensor.cl", conv, target, turned.groups, views
+        )
+        yield launch(program, "tensor", cores, parts)
+    for tile, parts in in_order(fitting_tiles(target), conv_tiled.COSTS):
+        program = Tiled(tile).program("train/wgrad_tiled.cl", conv, target, turned.groups)
+        yield launch(program, "tiled", tile, parts)

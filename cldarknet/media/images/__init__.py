@@ -1,0 +1,1 @@
+"""Still pictures, from files to 8-bit pixels and back."""

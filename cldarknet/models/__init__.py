@@ -1,0 +1,1 @@
+"""From a model's files, or its name, to a Model."""

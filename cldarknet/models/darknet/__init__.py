@@ -1,0 +1,1 @@
+"""Reading a Darknet cfg and its weights as a graph."""

@@ -1,0 +1,126 @@
+"""What every layer has, and the builder that it adds its operations to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.limits import MOST_LAYER_INPUTS
+from cldarknet.formats.darknet.cfg import Section
+from cldarknet.formats.darknet.weights import ArraySpec
+from cldarknet.graph.operations import Operation
+from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
+from cldarknet.models.darknet.layers.ranges import Ranges, check_ranges
+
+KEYS_OF_ANY_LAYER = (
+    *("learning_rate", "onlyforward", "stopbackward", "dont_update", "burnin_update"),
+    *("train_only_bn", "clip"),
+)
+# These leave a layer with random weights, so no result could be Darknet's.
+REFUSED_KEYS = ("dontload", "dontloadscales", "numload")
+
+
+class SizeError(CldarknetError):
+    """Maps do not fit together, which another input size might mend."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a graph for training needs to know beyond the layers."""
+
+    frozen_below: int = 0  # earlier layers use their rolling statistics
+    label_smooth_eps: float = 0.0
+
+
+class Builder:
+    """A graph in the making."""
+
+    def __init__(self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None) -> None:
+        self.training = training
+        self.operations: list[Operation] = []
+        self.outputs: list[Tensor] = []  # one for each layer so far
+        self._parameters = {
+            (spec.layer, spec.name): Parameter(values) for spec, values in arrays.items()
+        }
+
+    def add(self, operation: Operation) -> Tensor:
+        self.operations.append(operation)
+        return operation.output
+
+    def parameter(self, layer: "Layer", name: str) -> Parameter:
+        return self._parameters[layer.index, name]
+
+
+class Layer(ABC):
+    """A subclass reads its options in `configure`, and says what to compute in `lower`."""
+
+    names: ClassVar[tuple[str, ...]]  # the section's name, then its aliases
+    # Options that detection has no use for, and that are no misspelling either.
+    training_keys: ClassVar[tuple[str, ...]] = ()
+    idle_keys: ClassVar[tuple[str, ...]] = ()  # these change no result, in Darknet either
+    ranges: ClassVar[Ranges] = {}
+    can_train: ClassVar[bool] = True
+    untrainable_keys: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, section: Section, x: Shape, earlier: Sequence["Layer"]) -> None:
+        self.section = section
+        self.index = len(earlier)
+        self.input = x
+        self.arrays: dict[str, tuple[int, ...]] = {}  # the shape of each, in file order
+        self.flipped = False  # the file holds its weights transposed
+        self.flops = 0
+        self.summary = ""
+        self._earlier = earlier
+        check_ranges(section, self.ranges)
+        self.output = self.configure(section, x)
+        if min(self.output.height, self.output.width) < 1:
+            raise self.size_error(f"has no output, because its input is only {x}.")
+
+    @property
+    def kind(self) -> str:
+        return self.names[0]
+
+    @abstractmethod
+    def configure(self, options: Section, x: Shape) -> Shape:
+        """Read the options, and return the output's shape."""
+
+    @abstractmethod
+    def lower(self, x: Tensor, graph: Builder) -> Tensor:
+        """Add this layer's operations to the graph, and return its output."""
+
+    def check_trainable(self) -> None:
+        """Refuse, by name, what training does not implement."""
+        if not self.can_train:
+            raise self.section.error(f"[{self.kind}] layers can run, but cannot be trained.")
+        self.section.refuse_in_training(*self.untrainable_keys)
+
+    def starting_arrays(self, generator: np.random.Generator) -> dict[str, Floats]:
+        """All of its arrays by name, or none if training starts them at Darknet's values."""
+        return {}
+
+    def sources(self, key: str) -> list["Layer"]:
+        """The earlier layers that an option lists. Negative numbers count back from this one."""
+        layers, numbers = [], self.section.integers(key)
+        if len(numbers) > MOST_LAYER_INPUTS:
+            problem = f"{key} lists too many layers: the limit is {MOST_LAYER_INPUTS}."
+            raise self.section.error(problem, key)
+        for number in numbers:
+            index = self.index + number if number < 0 else number
+            if not 0 <= index < self.index:
+                problem = f"{key}={number} is not a layer before this one, number {self.index}."
+                raise self.section.error(problem, key)
+            layers.append(self._earlier[index])
+        return layers
+
+    def source(self, key: str) -> "Layer":
+        first, *others = self.sources(key)
+        if others:
+            raise self.section.error(f"{key} in [{self.kind}] takes one layer.", key)
+        return first
+
+    def size_error(self, problem: str) -> SizeError:
+        return SizeError(f"{self.section.where()}: layer {self.index} [{self.kind}] {problem}")

@@ -1,0 +1,1 @@
+"""What suits each kind of device, as data."""

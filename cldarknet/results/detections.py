@@ -1,0 +1,77 @@
+"""What was found in one picture."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.media.canvas import Canvas
+from cldarknet.media.drawing import Mark, class_colour, draw_marks
+from cldarknet.media.images.reader import AnyImage, Pixels, as_pixels
+
+Trails = Mapping[int, Sequence[tuple[float, float]]]  # the last few centres of each track
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """One row for each box and class, best first."""
+
+    xyxy: NDArray[np.float32]  # left, top, right, bottom, in pixels of the upright picture
+    confidence: NDArray[np.float32]
+    class_id: NDArray[np.int32]
+    labels: list[str]
+    tracker_id: NDArray[np.int64] | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, which: ArrayLike | slice) -> "Detections":
+        """The rows that a mask, a slice, an index or a list of indices picks."""
+        if isinstance(which, bool):
+            raise CldarknetError(
+                'labels is a list. For a mask, use np.isin(found.labels, ["dog"]).'
+            )
+        rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
+        labels = [self.labels[row] for row in rows]
+        ids = None if self.tracker_id is None else self.tracker_id[rows]
+        return Detections(self.xyxy[rows], self.confidence[rows], self.class_id[rows], labels, ids)
+
+    @overload
+    def draw(self, image: Pixels, *, bgr: bool = False) -> Pixels: ...
+    @overload
+    def draw(self, image: StrPath | Image.Image, *, bgr: bool = False) -> Image.Image: ...
+    def draw(self, image: AnyImage, *, bgr: bool = False) -> Pixels | Image.Image:
+        """Return a copy with the boxes on it: an array for an array, otherwise a PIL image."""
+        pixels, is_array = as_pixels(image).copy(), isinstance(image, np.ndarray)
+        canvas = Canvas.of_rgb(pixels[:, :, ::-1] if bgr and is_array else pixels)
+        draw_marks(canvas, marks_of(self, {}))
+        return pixels if is_array else Image.fromarray(pixels)
+
+
+def clipped(found: Detections, pixels: Pixels) -> Detections:
+    return replace(found, xyxy=found.xyxy.clip(0, pixels.shape[1::-1] * 2).astype(np.float32))
+
+
+def relative_boxes(found: Detections, pixels: Pixels) -> NDArray[np.float64]:
+    """Centres and sizes, in fractions of the picture."""
+    low, high = np.split(found.xyxy / np.tile(pixels.shape[1::-1], 2), 2, axis=1)
+    return np.hstack(((low + high) / 2, high - low))
+
+
+def marks_of(found: Detections, trails: Trails) -> list[Mark]:
+    ids = [0] * len(found) if found.tracker_id is None else found.tracker_id.tolist()
+    boxes = found.xyxy.round().astype(int).tolist()
+    rows = boxes, found.labels, found.confidence.tolist(), found.class_id.tolist(), ids
+    return [
+        Mark(
+            tuple(box),
+            (label, f"#{track}" if track else f"{confidence:.0%}"),
+            class_colour(class_id),
+            trails.get(track, ()),
+        )
+        for box, label, confidence, class_id, track in zip(*rows, strict=True)
+    ]

@@ -1,0 +1,193 @@
+"""Where to blur in video: on each object from a second before it is found to a second after.
+
+Frames wait until enough of what follows them is known. The tracker is of no use here: it drops
+what it doubts, and one wrong match would leave a face bare. Here every doubt hides more.
+"""
+
+import math
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Container, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cldarknet.analytics.assignment import assign
+from cldarknet.media.canvas import Rectangle
+from cldarknet.media.source import Source, Still, VideoSource
+from cldarknet.media.video.live import Live
+from cldarknet.results.overlap import Array, close_pairs
+from cldarknet.stream.loop import WORKERS, Result
+from cldarknet.stream.stages import Stages
+
+_REACH = 1.001  # seconds before and after; a frame's time is rounded
+_PATIENCE = 10.0  # seconds for which an object may be missed
+_SHORTEST_WAIT = 1.5  # the rest of it shows which way a new object moves
+_WAITING_BYTES = 2**29  # within them, a file's frames wait for as long as an object may be missed
+_RECENT = 0.3  # seconds over which a speed is measured
+_MARGIN, _DRIFT = 0.1, 0.4  # shares of a box's side: always, and for each second that it is unseen
+_SURE_IOU = 0.3
+_NEAR, _NEAR_IOU = 4, 0.2  # boxes this many times as large overlap so, up to 2.7 sides apart
+_STILLS_RATE = 30  # as the tracker assumes
+
+
+def with_hidden(
+    results: Iterable[Result], sources: Container[Source], stages: Stages
+) -> Iterator[Result]:
+    """Each frame of `sources` comes later, with the regions to hide. Others pass at once."""
+
+    def restored(result: Result) -> Result:
+        if result.source not in sources or not isinstance(result.source, VideoSource):
+            return result
+        return replace(
+            result, frame=replace(result.frame, image=result.source_frame.image.decode())
+        )
+
+    return stages.map("converting colours", restored, _delayed(results, sources), WORKERS)
+
+
+def _delayed(results: Iterable[Result], sources: Container[Source]) -> Generator[Result]:
+    sequences: dict[Source | None, _Sequence] = {}
+    for result in results:
+        is_live = isinstance(result.source, Live)
+        key = None if isinstance(result.source, Still) else result.source  # as in tracking
+        if not is_live and key not in sequences:  # files come one after another
+            while sequences:
+                yield from sequences.popitem()[1].finish()
+        if result.source in sources and (
+            isinstance(result.source, VideoSource) or result.frame.detections.tracker_id is not None
+        ):
+            yield from sequences.setdefault(key, _Sequence(is_live)).add(result)
+        else:
+            yield result
+    for sequence in sequences.values():
+        yield from sequence.finish()
+
+
+@dataclass(eq=False)
+class _Trail:
+    """The times at which one object was found, and its corners then."""
+
+    times: list[float]
+    boxes: list[Array]
+    is_guess: bool = False  # two boxes that are merely near; a third would confirm it
+
+    def expected(self, time: float) -> Array:
+        return self._moved(len(self.times) - 1, time - self.times[-1])
+
+    def region(self, time: float, known_until: float | None) -> Array | None:
+        """`known_until` is the time of the last frame that was searched, unless no more come."""
+        after = bisect_left(self.times, time)
+        if after < len(self.times) and self.times[after] == time:
+            ends, unseen = [after], 0.0
+        elif 0 < after < len(self.times):
+            ends = [after - 1, after]
+            unseen = min(time - self.times[after - 1], self.times[after] - time)
+        else:
+            ends = [max(after - 1, 0)]
+            unseen = abs(time - self.times[ends[0]])
+            may_return = after and known_until and known_until - self.times[-1] < _PATIENCE
+            if self.is_guess or (unseen > _REACH and not may_return):
+                return None
+        # It may have gone on as it was going, or stopped, or turned back.
+        unseen, boxes = min(unseen, _REACH), np.array([self.boxes[end] for end in ends])
+        moved = [self._moved(end, math.copysign(unseen, time - self.times[end])) for end in ends]
+        corners = np.concatenate((boxes, moved)).reshape(-1, 2)
+        margin = (boxes[:, 2:] - boxes[:, :2]).max(axis=0) * (_MARGIN + _DRIFT * unseen)
+        return np.concatenate((corners.min(axis=0) - margin, corners.max(axis=0) + margin))
+
+    def forget_before(self, time: float) -> None:
+        count = max(bisect_left(self.times, time - _RECENT - _REACH) - 2, 0)
+        del self.times[:count], self.boxes[:count]
+
+    def _moved(self, end: int, seconds: float) -> Array:
+        """Box `end` that much later or earlier, at the speed of the boxes on its other side."""
+        since = self.times[end]
+        if seconds > 0:
+            other = min(bisect_left(self.times, since - _RECENT), end - 1)
+        else:
+            other = max(bisect_left(self.times, since + _RECENT) - 1, end + 1)
+        if not 0 <= other < len(self.times):
+            return self.boxes[end]
+        speed = (self.boxes[end] - self.boxes[other]) / (since - self.times[other])
+        return np.asarray(self.boxes[end] + speed * seconds)
+
+
+class _Sequence:
+    """One source's objects, and its frames that wait."""
+
+    def __init__(self, is_live: bool) -> None:
+        self._is_live = is_live
+        self._trails: list[_Trail] = []
+        self._waiting: deque[tuple[float, int, Result]] = deque()
+        self._bytes, self._now = 0, -math.inf
+
+    def add(self, result: Result) -> Iterator[Result]:
+        """Take a frame, and yield those that have waited long enough."""
+        frame, size = result.frame, result.frame.image.size
+        time = max(self._now + 1 / _STILLS_RATE, 0) if frame.time is None else frame.time
+        self._now = now = max(time, self._now + 1e-3)
+        self._follow(frame.detections.xyxy.astype(np.float64), now)
+        if isinstance(
+            result.source, VideoSource
+        ):  # its decoder's frame is half the size, and is kept
+            blank = np.broadcast_to(np.uint8(0), frame.image.shape)
+            result, size = replace(result, frame=replace(frame, image=blank)), size // 2
+        self._waiting.append((now, size, result))
+        self._bytes += size
+        while (waited := now - self._waiting[0][0]) >= _SHORTEST_WAIT and (
+            self._is_live or waited >= _PATIENCE or self._bytes > _WAITING_BYTES
+        ):
+            yield self._release(now)
+
+    def finish(self) -> Iterator[Result]:
+        while self._waiting:
+            yield self._release(None)
+
+    def _follow(self, boxes: Array, now: float) -> None:
+        recent = [trail for trail in self._trails if now - trail.times[-1] <= _REACH]
+        sure = _match(boxes, [trail.expected(now) for trail in recent], 1, _SURE_IOU)
+        for row, place in sure.items():
+            recent[place].times.append(now)
+            recent[place].boxes.append(boxes[row])
+            recent[place].is_guess = False
+        # Each other box is a new object, and may also be one that has been missed.
+        others = np.delete(boxes, list(sure), axis=0)
+        missed = [t for t in self._trails if 0 < now - t.times[-1] <= _PATIENCE and not t.is_guess]
+        weights = np.array([1 - (now - trail.times[-1]) / (2 * _PATIENCE) for trail in missed])
+        stayed = _match(others, [t.boxes[-1] for t in missed], _NEAR, _NEAR_IOU, weights)
+        went_on = _match(others, [t.expected(now) for t in missed], _NEAR, _NEAR_IOU, weights)
+        self._trails += [_Trail([now], [box]) for box in others]
+        self._trails += [
+            _Trail([missed[place].times[-1], now], [missed[place].boxes[-1], others[row]], True)
+            for row, place in sorted(stayed.items() | went_on.items())
+        ]
+
+    def _release(self, known_until: float | None) -> Result:
+        time, size, result = self._waiting.popleft()
+        self._bytes -= size
+        regions = (trail.region(time, known_until) for trail in self._trails)
+        hidden = [_rectangle(region) for region in regions if region is not None]
+        self._trails = [trail for trail in self._trails if trail.times[-1] >= time - _PATIENCE]
+        for trail in self._trails:
+            trail.forget_before(time)
+        return replace(result, hidden=hidden)
+
+
+def _match(
+    boxes: Array, places: Sequence[Array], scale: float, least: float, weights: Array | None = None
+) -> dict[int, int]:
+    """From a box's row to its place's, by their overlap when both are `scale` times as large."""
+    if not (len(boxes) and places):
+        return {}
+    own, theirs = (
+        np.hstack(((one[:, :2] + one[:, 2:]) / 2, scale * np.abs(one[:, 2:] - one[:, :2])))
+        for one in (boxes, np.array(places))
+    )
+    rows, columns, overlaps = close_pairs(own, theirs, least)
+    return assign(rows, columns, overlaps if weights is None else overlaps * weights[columns])
+
+
+def _rectangle(region: Array) -> Rectangle:
+    left, top, right, bottom = region.clip(0).tolist()
+    return int(left), int(top), math.ceil(right), math.ceil(bottom)

@@ -1,0 +1,129 @@
+"""Stages that overlap: each runs on its own thread, and hands its results on through a short queue.
+
+Results keep their order. An error travels down the chain in the place of a result, so whoever
+reads the last stage meets it, and leaving the `with` block then stops every thread.
+"""
+
+import os
+import queue
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, TypeVar
+
+from cldarknet.base.errors import refuse_if_forked
+from cldarknet.base.workers import Workers
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+POLL = 0.05  # seconds between looks at whether to stop
+
+
+class Stopped(Exception):  # noqa: N818
+    """Ends a stage whose results nobody wants any more."""
+
+
+class Stages(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self.busy: Counter[str] = Counter()  # nanoseconds of work in each stage
+        self._stop, self._lock = threading.Event(), threading.Lock()
+        self._process = os.getpid()
+
+    def __exit__(self, *error: Any) -> None:
+        # An open stream's threads are frozen when Python ends, and missing in a forked child.
+        if not sys.is_finalizing() and os.getpid() == self._process:
+            super().__exit__(*error)
+
+    @property
+    def slowest(self) -> str:
+        return max(self.busy, key=self.busy.__getitem__, default="")
+
+    def check(self) -> None:
+        refuse_if_forked(self._process, "this stream")
+        if self._stop.is_set():
+            raise Stopped
+
+    @contextmanager
+    def timing(self, name: str, workers: int = 1) -> Iterator[None]:
+        start = time.perf_counter_ns()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.busy[name] += (time.perf_counter_ns() - start) // workers
+
+    def timed(self, name: str, items: Generator[_Out]) -> Generator[_Out]:
+        """Count the time that `items` takes to make each item."""
+        with closing(items):
+            while True:
+                with self.timing(name):
+                    item = next(items, None)
+                if item is None:
+                    return
+                yield item
+
+    def map(
+        self, name: str, work: Callable[[_In], _Out], items: Iterable[_In], workers: int = 1
+    ) -> Iterator[_Out]:
+        def timed_work(item: _In) -> _Out:
+            with self.timing(name, workers):
+                return work(item)
+
+        if workers == 1:
+            return self.ahead((timed_work(item) for item in items), 2)
+        pool = self.enter_context(Workers(workers))
+        futures = self.ahead((pool.submit(timed_work, item) for item in items), 2 * workers)
+        return (future.result() for future in futures)
+
+    def ahead(
+        self, items: Generator[_Out], depth: int, idle: Callable[[], object] = lambda: None
+    ) -> Iterator[_Out]:
+        """Run `items` on a thread, up to `depth` ahead. The reader calls `idle` while it waits."""
+        outcomes: queue.Queue[Future[_Out] | None] = queue.Queue(depth)
+        thread = threading.Thread(target=self._pump, args=(items, outcomes), daemon=True)
+        self.callback(self._stop.set)  # also if Ctrl-C comes while the thread starts
+        thread.start()
+        self.callback(thread.join)
+        self.callback(self._stop.set)
+        return self._results(outcomes, idle)
+
+    def _pump(self, items: Generator[_Out], outcomes: "queue.Queue[Future[_Out] | None]") -> None:
+        def put(outcome: Future[_Out] | None) -> None:
+            while True:
+                self.check()
+                with suppress(queue.Full):
+                    return outcomes.put(outcome, timeout=POLL)
+
+        with suppress(Stopped), closing(items):
+            outcome = Future[_Out]()
+            try:
+                for item in items:
+                    outcome.set_result(item)
+                    put(outcome)
+                    outcome = Future[_Out]()
+                put(None)
+            except Stopped:
+                raise
+            except BaseException as error:  # rich raises SystemExit when its pipe is closed
+                outcome.set_exception(error)
+                put(outcome)
+
+    def _results(
+        self, outcomes: "queue.Queue[Future[_Out] | None]", idle: Callable[[], object]
+    ) -> Iterator[_Out]:
+        while True:
+            self.check()
+            try:
+                outcome = outcomes.get(timeout=POLL)
+            except queue.Empty:
+                idle()
+                continue
+            if outcome is None:
+                return
+            yield outcome.result()

@@ -1,0 +1,1 @@
+"""Detecting and classifying, as users call them."""

@@ -1,0 +1,1 @@
+"""From labelled pictures to augmented mini-batches."""

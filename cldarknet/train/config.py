@@ -1,0 +1,188 @@
+"""What a cfg says about training: the batch, the optimiser, the rate and which layers learn."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cldarknet.base.limits import LARGEST_BATCH
+from cldarknet.base.ranks import ALONE, Ranks
+from cldarknet.formats.darknet.cfg import Section
+from cldarknet.kernels.train.optimiser import OptimiserConfig, Span
+from cldarknet.kernels.train.target import ADOPT, FOLLOW, LEAVE, START
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.keys import NET_UNTRAINABLE_KEYS
+from cldarknet.models.darknet.layers.ranges import check_ranges
+
+_POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random")
+_NEVER = 2**31 - 1
+_RANGES = {
+    "batch": (1, LARGEST_BATCH),
+    **dict.fromkeys(("momentum", "ema_alpha", "label_smooth_eps"), (0, 1)),
+    **dict.fromkeys(("b1", "b2"), (0, 0.999999)),  # Adam divides by 1 less these
+    **dict.fromkeys(("learning_rate", "decay", "power", "scale"), (0, math.inf)),
+    "eps": (1e-30, 1),
+    "time_steps": (1, 1),
+}
+_SETTLING_STEPS = 1000  # after the moving average is adopted, for the rolling statistics
+
+
+class Rate:
+    """The learning rate at each step. With `stretch`, all of it takes that many times as long."""
+
+    def __init__(self, net: Section, max_batches: int, stretch: float) -> None:
+        self._stretch, self._max_batches = stretch, max_batches
+        self._base, self._power = net.real("learning_rate", 0.001), net.real("power", 4)
+        self.burn_in = net.integer("burn_in", 0, 0) * stretch
+        self._policy = net.word("policy", "constant", _POLICIES)
+        self._step, self._scale = net.integer("step", 1, 1), net.real("scale", 1)
+        self._gamma, self._least = net.real("gamma", 1), net.real("learning_rate_min", 1e-5)
+        self._cycle = net.integer("sgdr_cycle", max_batches, 1)
+        self._cycle_growth = net.integer("sgdr_mult", 2, 1)
+        if self._policy == "exp":
+            check_ranges(net, {"gamma": (0, math.inf)})
+        self._drops: list[tuple[int, float]] = []
+        if self._policy == "steps":
+            # Scripts write 80% of max_batches, which need not be whole.
+            steps, scales = [int(step) for step in net.reals("steps")], net.reals("scales")
+            if len(scales) < len(steps):
+                raise net.error(f"there are {len(steps)} steps but {len(scales)} scales.", "scales")
+            self._drops = list(zip(steps, scales, strict=False))
+
+    def at(self, step: int, chance: float = 1.0) -> float:
+        """The first update is step 1. `chance`, from 0 to 1, is for the random policy."""
+        if step < self.burn_in:
+            return float(self._base * (step / self.burn_in) ** self._power)
+        t = step / self._stretch
+        if self._policy == "sgdr":
+            start, cycle = 0, self._cycle
+            if self._cycle_growth == 1:  # skip the cycles that are over, which may be millions
+                start = max(math.ceil((t - 1e-6) / cycle) - 1, 0) * cycle
+            while start + cycle < t - 1e-6:
+                start, cycle = start + cycle, cycle * self._cycle_growth
+            wave = (1 + math.cos(math.pi * (t - start) / cycle)) / 2
+            return self._least + (self._base - self._least) * wave
+        with np.errstate(over="ignore"):
+            return self._base * float(self._factor(np.float64(t), chance))
+
+    def _factor(self, t: np.float64, chance: float) -> float:
+        match self._policy:
+            case "steps":
+                passed = np.logical_and.accumulate([at <= t for at, _ in self._drops])
+                return math.prod(scale for _, scale in self._drops[: passed.sum()])
+            case "step":
+                return float(self._scale ** (t // self._step))
+            case "exp":
+                return float(self._gamma**t)
+            case "poly":
+                return float(max(1 - t / self._max_batches, 0) ** self._power)
+            case "sigmoid":
+                return float(1 / (1 + np.exp(self._gamma * (t - self._step))))
+            case "random":
+                return float(chance**self._power)
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Which layers the backward pass reaches."""
+
+    frozen_below: int  # these do not change at all
+    stopped: frozenset[int]
+
+
+def _divided(net: Section, batch: int, largest: int, ranks: int) -> tuple[int, int]:
+    """The largest mini-batch of which equal shares come near the batch, and how many that is."""
+    if ranks > batch:
+        raise net.error(f"{ranks} ranks need a batch of at least {ranks}.", "batch")
+    for size in range(min(largest, batch // ranks), 0, -1):
+        count = ranks * round(batch / size / ranks)
+        if abs(size * count - batch) <= batch / 16:
+            break
+    if size * count != batch:
+        net.warn(f"{ranks} ranks cannot share {batch} evenly, so it is {size * count}.", "batch")
+    return size, count
+
+
+class TrainConfig:
+    """`steps` replaces `max_batches`, and scales the schedule with it. Ranks share the batch."""
+
+    def __init__(
+        self, architecture: Architecture, steps: int | None = None, ranks: Ranks = ALONE
+    ) -> None:
+        self.architecture, self.ranks = architecture, ranks
+        net, layers = architecture.net, architecture.layers
+        net.refuse_in_training(*NET_UNTRAINABLE_KEYS)
+        for layer in layers:
+            layer.check_trainable()
+        check_ranges(net, _RANGES)
+        batch, self.subdivisions = net.integer("batch", 1, 1), net.integer("subdivisions", 1, 1)
+        if self.subdivisions > batch:
+            raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
+        self.mini_batch = batch // self.subdivisions
+        if ranks.count > 1:
+            self.mini_batch, self.subdivisions = _divided(net, batch, self.mini_batch, ranks.count)
+        self.batch, each = self.mini_batch * self.subdivisions, self.subdivisions // ranks.count
+        self.own_parts = range(ranks.number * each, (ranks.number + 1) * each)
+        if batch == 1:
+            net.warn("batch=1 is a setting for detection, and trains badly. Try batch=64.", "batch")
+
+        max_batches = net.integer("max_batches", 0, 0) or steps
+        if not max_batches:
+            raise net.error(
+                "there is nothing to train: set max_batches, or --steps.", "max_batches"
+            )
+        self.steps = steps or max_batches
+        self._stretch = self.steps / max_batches
+        self.rate = Rate(net, max_batches, self._stretch)
+        betas = net.real("b1", 0.9), net.real("b2", 0.999), net.real("eps", 1e-6)
+        momentum, ema_alpha = net.real("momentum", 0.9), net.real("ema_alpha", 0)
+        self.optimiser_config = OptimiserConfig(
+            self.batch, momentum, *betas, ema_alpha, net.flag("adam")
+        )
+        self.label_smooth_eps = net.real("label_smooth_eps", 0)
+        # For each layer that stops the backward pass, the first step at which it no longer does.
+        self._stops = {
+            layer.index: _NEVER if until == 1 else round(until * self._stretch) + 1
+            for layer in layers
+            if (until := layer.section.integer("stopbackward", 0, 0))
+        }
+        only_statistics = [layer.index for layer in layers if layer.section.flag("train_only_bn")]
+        self._unlearning = {*range(max(only_statistics, default=-1) + 1)}
+        self._skipped = {layer.index for layer in layers if layer.section.flag("onlyforward")}
+
+    def phase(self, step: int) -> Phase:
+        stop = max((layer for layer, until in self._stops.items() if step < until), default=-1)
+        return Phase(max(stop, 0), frozenset({*range(stop + 1), *self._unlearning, *self._skipped}))
+
+    def averaging(self, step: int) -> int:
+        """The average follows from half-way, and replaces the weights shortly before the end."""
+        first = max(self.steps // 2, 1)
+        last = self.steps - round(_SETTLING_STEPS * self._stretch)
+        if not self.optimiser_config.ema_alpha or not first <= step <= last or first == last:
+            return LEAVE
+        return START if step == first else ADOPT if step == last else FOLLOW
+
+    def spans(self) -> list[Span]:
+        """The arrays that learn, at their places in the .weights file."""
+        spans, start = [], 0
+        decay, adam = self.architecture.net.real("decay", 0.0001), self.optimiser_config.adam
+        for spec in self.architecture.specs:
+            options = self.architecture.layers[spec.layer].section
+            is_kernel = spec.name == "weights" and spec.kind != "shortcut"
+            if not spec.name.startswith("rolling"):
+                limit = options.real("clip", 0) if is_kernel else 0
+                rules = decay * (is_kernel or adam), options.real("learning_rate", 1), limit or 3e38
+                spans.append(Span(start, spec.size, self._first_step(spec.layer, options), *rules))
+            start += spec.size
+        return spans
+
+    def _first_step(self, layer: int, options: Section) -> int:
+        if layer in self._unlearning:
+            return _NEVER
+        waits = (
+            round(options.integer("dont_update", 0, 0) * self._stretch) + 1,
+            round(options.integer("burnin_update", 0, 0) * self.rate.burn_in),
+            *(until for stop, until in self._stops.items() if layer < stop),
+        )
+        return min(max(waits), _NEVER)

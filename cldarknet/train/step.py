@@ -1,0 +1,184 @@
+"""A network that learns on one device. Within a step, only an exchange waits for the device."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cldarknet.base.errors import CldarknetError, megabytes
+from cldarknet.formats.darknet.weights import ArraySpec
+from cldarknet.graph.backward import with_gradients
+from cldarknet.graph.memory import Schedule, schedule
+from cldarknet.graph.operations import Graph
+from cldarknet.graph.tensors import Floats
+from cldarknet.graph.training import Loss
+from cldarknet.kernels.profiles import profile_for
+from cldarknet.kernels.target import View
+from cldarknet.kernels.train.launches import training_launches
+from cldarknet.kernels.train.optimiser import Optimiser, places_in, split
+from cldarknet.kernels.train.target import Step, TrainingTarget
+from cldarknet.models.darknet.layers.layer import Training
+from cldarknet.network.executor import DEFAULTS, Options, place_tensors
+from cldarknet.runtime.device import Device
+from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
+from cldarknet.runtime.transfers import AsyncRead, AsyncWrite
+from cldarknet.train.config import Phase, TrainConfig
+from cldarknet.train.exchange import Exchange
+
+STEPS_AHEAD = 2  # that the host may have queued
+
+_EARLY_PICTURES = 12800
+_COPIES_OF_PARAMETERS = 9  # the fp32 one, its gradient, momentum, and packed ones with their places
+_USABLE_MEMORY = 0.9
+
+Size = tuple[int, int]
+FillInput = Callable[[View], list[Launch]]
+
+
+@dataclass(frozen=True)
+class MiniBatch:
+    starts: NDArray[np.int32]  # [picture + 1]: where each one's truths start
+    truths: NDArray[Any]  # of TRUTH
+    send_input: Callable[[], None]  # queues the copy of whatever the input's launch reads
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Forward and backward, for one size and one set of frozen layers."""
+
+    graph: Graph
+    target: TrainingTarget
+    plan: Plan
+
+
+class TrainStep:
+    def __init__(
+        self,
+        config: TrainConfig,
+        arrays: Mapping[ArraySpec, Floats],
+        device: Device,
+        options: Options = DEFAULTS,
+    ) -> None:
+        self.config, self._options = config, options
+        self.queue = queue = Queue(device, options.profiling)
+        self._specs = list(arrays)
+        if not self._specs:
+            raise CldarknetError(f"{config.architecture.cfg} has no weights to train.")
+        self.depth = STEPS_AHEAD * len(config.own_parts) + 1
+        self._step, self._starts, self._truths = (AsyncWrite(queue, self.depth) for _ in range(3))
+        values = np.concatenate([array.ravel() for array in arrays.values()])
+        self._places = dict(zip(arrays, places_in([spec.shape for spec in arrays]), strict=True))
+        is_half, spans = options.precision == "fp16", config.spans()
+        self.optimiser = Optimiser(
+            queue, values, spans, config.optimiser_config, self._step.buffer, is_half
+        )
+        profile = options.profile or profile_for(device)
+        truths = self._step.buffer, self._starts.buffer, self._truths.buffer
+        self.target = TrainingTarget.on(
+            queue, profile, Buffer(queue), is_half, self.optimiser, truths
+        )
+        self._exchange = Exchange(queue, self.optimiser, config) if config.ranks.count > 1 else None
+        self._buffers: list[Buffer] = []  # shared by every pass
+        self._passes: dict[tuple[Size, Phase], Pass] = {}
+
+    def arrays(self, values: Floats | None = None) -> dict[ArraySpec, Floats]:
+        """The parameters as they are after every step so far, or these values in their shapes."""
+        return self._split(self.optimiser.read()["values"] if values is None else values)
+
+    def check_fit(self, size: Size, reserved: int = 0, can_divide: bool = True) -> None:
+        """If the mini-batch is too large at this size, name the subdivisions or batch to use."""
+        device, config = self.queue.device, self.config
+        sizes = self._schedule(size, config.phase(config.steps))[1].buffer_sizes
+        slab = self.target.profile.memory.slab_bytes
+        scratch = min(slab, self.queue.max_buffer, device.memory // 32)  # as Winograd cuts it
+        fixed = _COPIES_OF_PARAMETERS * self.optimiser.values.size + scratch + reserved
+        room = int(_USABLE_MEMORY * device.memory) - fixed
+        picture = self.target.value_bytes * sum(sizes)
+        most = min(room // picture, self.queue.max_buffer // (4 * max(sizes)))
+        if config.mini_batch <= most:
+            return
+        needed = megabytes(fixed + picture * config.mini_batch)
+        limits = (
+            f"{megabytes(device.memory)}, in buffers of up to {megabytes(self.queue.max_buffer)}"
+        )
+        fitting = [
+            n
+            for n in range(1, config.batch + 1)
+            if config.batch % n == 0 and config.batch // n <= most
+        ]
+        advice = "Use a smaller width and height"
+        if fitting:
+            advice = f"Set subdivisions={fitting[0]}" if can_divide else f"Use --batch {most}"
+        raise config.architecture.net.error(
+            f"a mini-batch of {config.mini_batch} at {size[0]}x{size[1]} needs {needed}, but "
+            f"{device} has {limits}. {advice}.",
+            "subdivisions",
+        )
+
+    def bind(self, size: Size, step: int, fill_input: FillInput) -> Pass:
+        key = size, self.config.phase(step)
+        if key not in self._passes:
+            graph, plan = self._schedule(*key)
+            self._buffers += [Buffer(self.queue) for _ in plan.buffer_sizes[len(self._buffers) :]]
+            views = place_tensors(
+                plan, self._buffers, self.config.mini_batch, self.target.value_bytes
+            )
+            target = replace(self.target, views=views)
+            launches = [
+                launch for op in plan.operations for launch in training_launches(op, target)
+            ]
+            filling = fill_input(views[graph.input])
+            self._passes[key] = Pass(graph, target, Plan(self.queue, [*filling, *launches]))
+        return self._passes[key]
+
+    def learn(
+        self, bound: Pass, step: int, seed: int, batches: Sequence[MiniBatch]
+    ) -> Callable[[], float]:
+        """Queue one update, and return the call that waits for it and gives its loss."""
+        config, rule = self.config, self.config.optimiser_config
+        rate = self.rate(step, seed)
+        gains = 1 / (1 - rule.b1**step), 1 / (1 - rule.b2**step)
+        if self._exchange:
+            self._exchange.begin()
+        for part, batch in enumerate(batches, config.own_parts.start):
+            seen = (step - 1) * config.batch + (part + 1) * config.mini_batch
+            own_seed = zlib.crc32(f"{seed} {step} {part}".encode())
+            averaging = config.averaging(step)
+            self._step.post(
+                bytes(Step(own_seed, seen < _EARLY_PICTURES, step, averaging, rate, *gains))
+            )
+            self._starts.post(batch.starts)
+            self._truths.post(batch.truths.tobytes())
+            batch.send_input()
+            bound.plan.run()
+        if self._exchange:
+            self._exchange.finish()
+        self.optimiser.update()
+        cost = AsyncRead(self.queue, self.target.cost)
+        losses = sum(isinstance(op, Loss) for op in bound.graph.operations)
+        return lambda: sum(config.ranks.gather(cost.wait())) / losses / config.batch
+
+    def rate(self, step: int, seed: int) -> float:
+        return self.config.rate.at(step, zlib.crc32(f"{seed} {step}".encode()) / 2**32)
+
+    def _schedule(self, size: Size, phase: Phase) -> tuple[Graph, Schedule]:
+        architecture = self.config.architecture.resized(size)
+        if architecture.specs != self._specs:
+            raise CldarknetError(
+                f"{architecture.cfg} has a fixed size, so random= cannot change it."
+            )
+        training = Training(phase.frozen_below, self.config.label_smooth_eps)
+        graph, makers, _ = architecture.lower_by_layer(self._places, training)
+        if not any(isinstance(op, Loss) for op in graph.operations):
+            raise CldarknetError(
+                f"{architecture.cfg} has no head, [softmax] or [cost] to learn from."
+            )
+        graph = with_gradients(graph, {x for x, layer in makers.items() if layer in phase.stopped})
+        return graph, schedule(graph, self._options.views, self._options.reuse)
+
+    def _split(self, values: NDArray[Any]) -> dict[ArraySpec, NDArray[Any]]:
+        shapes = [spec.shape for spec in self._specs]
+        return dict(zip(self._specs, split(values, shapes), strict=True))

@@ -1,0 +1,144 @@
+"""Batch norm's statistics, wherever they are gathered, against NumPy's in float64."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cldarknet.kernels.conv.choice import methods_for
+from cldarknet.kernels.conv.tensor import probe_tensor_cores
+from cldarknet.kernels.profiles import PROFILES, Memory, profile_for
+from cldarknet.kernels.train import batch_norm
+from cldarknet.kernels.train import target as training_target
+from cldarknet.models.darknet.layers.layer import Training
+from tests.reference.operations import run
+from tests.support.builders import assert_close, cfg_text, write_model
+from tests.support.learning import Lesson, flat
+
+GPU = replace(PROFILES["gpu"], memory=Memory(1, 0, 0))  # Winograd in several slabs
+WIDE = "conv filters=134 size=3 pad=1 activation=linear"
+GROUPED = "conv filters=24 size=3 groups=2 activation=linear"
+
+
+def check(folder, device, first, x, profile=None, precision="fp32", tolerance=1e-5):
+    """Return the kernels that found the right statistics for the output of `first`."""
+    batch, channels, height, width = x.shape
+    text = cfg_text(f"{first} | batchnorm | cost", width, height, channels)
+    files = write_model(folder, text.replace("[net]", f"[net]\nbatch={batch}\nmax_batches=1"))
+    lesson = Lesson(device, *files, x, [[[0, 0, 0, 0, 0]]] * batch, profile, precision=precision)
+    *_, mean, variance = lesson.start
+    start = lesson.start | {spec: 0 * lesson.start[spec] for spec in (mean, variance)}
+    lesson.train_step.optimiser.write({"values": np.concatenate([*map(np.ravel, start.values())])})
+    lesson.step(1)
+    graph, _, _ = lesson.architecture.lower_by_layer(start, Training())
+    y = run(graph, x.astype(np.float64))[graph.operations[0].output]
+    found = [100 * lesson.train_step.arrays()[spec] for spec in (mean, variance)]
+    assert_close(found, [y.mean((0, 2, 3)), y.var((0, 2, 3))], tolerance)
+    return [launch.kernel for launch in lesson.bound.plan.launches]
+
+
+@pytest.fixture
+def by_method(tmp_path, monkeypatch, device):
+    def by_method(name, layer, profile=GPU, precision="fp32"):
+        def choose(conv, target):
+            methods = [m for m in methods_for(conv, target) if str(m).startswith(name)]
+            if not (methods and methods[0].can_launch(conv, target)):
+                pytest.skip("the device is too small for this tile")
+            return methods[0]
+
+        monkeypatch.setattr(batch_norm, "choose_method", choose)
+        x = 1 + np.random.default_rng(0).standard_normal((3, 16, 7, 13), np.float32)
+        tolerance = 1e-5 if precision == "fp32" else 2e-3
+        return check(tmp_path, device, layer, x, profile, precision, tolerance)
+
+    return by_method
+
+
+def is_fused(kernels):
+    return "sum_channels" not in kernels[: kernels.index("finish_statistics")]
+
+
+@pytest.mark.parametrize(
+    ("tile", "layer"), [*((tile, WIDE) for tile in GPU.tiles), (GPU.tiles[2], GROUPED)], ids=str
+)
+def test_in_a_tile(by_method, tile, layer):
+    assert is_fused(by_method(f"tiled {tile} in 1", layer))
+
+
+@pytest.mark.parametrize(
+    ("tile", "layer"),
+    [*((tile, WIDE) for tile in GPU.tensor_tiles), (GPU.tensor_tiles[3], GROUPED)],
+    ids=str,
+)
+def test_on_tensor_cores(by_method, device, tile, layer):
+    profile = replace(GPU, emulates_tensor_cores=not probe_tensor_cores(device, False))
+    assert is_fused(by_method(f"tensor {tile} in 1", layer, profile, "fp16"))
+
+
+@pytest.mark.parametrize("profile", [GPU, PROFILES["cpu8"]], ids=lambda profile: profile.name)
+def test_in_winograd_with_several_folds(by_method, monkeypatch, profile):
+    monkeypatch.setattr(training_target, "_FOLDED_PARTS", 2)
+    monkeypatch.setattr(training_target, "_LONGEST_FOLD", 5)
+    kernels = by_method("winograd", WIDE, profile)
+    assert is_fused(kernels)
+    assert kernels[: kernels.index("finish_statistics")].count("fold_parts") > 1
+
+
+@pytest.mark.parametrize("name", [f"tiled {GPU.tiles[1]} in 2", "blocked"])
+def test_in_a_pass_of_their_own(by_method, name):
+    assert not is_fused(by_method(name, "conv filters=8 size=7 activation=linear"))
+
+
+def test_a_large_map_with_a_large_mean(tmp_path, device):
+    x = 1000 + np.random.default_rng(0).standard_normal((2, 3, 150, 160), np.float32)
+    check(tmp_path, device, "maxpool size=1 stride=1", x)
+
+
+def variance_error(folder, device, second, share, profile, precision):
+    """Of a bright, nearly flat picture, whose mean is up to 1,100 deviations."""
+    first = f"conv filters={second['filters']} activation=linear"
+    options = " ".join(f"{key}={value}" for key, value in second.items())
+    text = cfg_text(f"{first} | conv {options} batch_normalize=1 | cost", 64, 64, 3)
+    files = write_model(folder, text.replace("[net]", "[net]\nbatch=4\nmax_batches=1"))
+    grey = (250 + (np.random.default_rng(0).random((64, 64)) < share)) / 255
+    x, truths = np.broadcast_to(grey, (4, 3, 64, 64)), [[[0, 0, 0, 0, 0]]] * 4
+    lesson = Lesson(device, *files, x, truths, profile, precision=precision)
+    arrays = {spec: np.zeros(spec.shape, np.float32) for spec in lesson.start}
+    _, ones, *_, variance, weights = arrays
+    edge = second["size"] // 2
+    arrays[ones][...], arrays[weights][..., edge, edge] = 1, 1 / second["filters"]
+    lesson.train_step.optimiser.write({"values": flat(arrays)})
+    lesson.step(1)
+    y = 3 * grey[edge : 64 - edge, edge : 64 - edge]
+    return np.abs(100 * lesson.train_step.arrays()[variance] / y.var() - 1).max()
+
+
+WINOGRAD, POINTWISE = {"filters": 64, "size": 3}, {"filters": 32, "size": 1}
+
+
+@pytest.mark.parametrize(
+    ("second", "share", "profile", "precision"),
+    [
+        (WINOGRAD, 0.05, None, "fp32"),
+        (WINOGRAD, 0.2, None, "fp32"),
+        (POINTWISE, 0.05, "gpu", "fp32"),
+        *(
+            pytest.param(second, 0.05, profile, precision, marks=pytest.mark.soak)
+            for second in (WINOGRAD, POINTWISE)
+            for profile in PROFILES
+            for precision in ("fp32", "fp16")
+        ),
+    ],
+    ids=str,
+)
+def test_a_mean_of_many_deviations(tmp_path, device, second, share, profile, precision):
+    if profile == "fpga":  # with an engine that fits this device
+        profile = profile_for(device.with_profile("fpga"))
+    assert variance_error(tmp_path, device, second, share, profile, precision) < 0.01
+
+
+def test_a_first_pixel_far_from_the_rest(tmp_path, device):
+    """It is the pivot of a pass of their own, and padding often makes a corner differ."""
+    x = 100 + np.random.default_rng(0).standard_normal((2, 3, 150, 160), np.float32)
+    x[0, :, 0, 0] = -500
+    check(tmp_path, device, "maxpool size=1 stride=1", x)

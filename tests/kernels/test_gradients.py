@@ -1,0 +1,234 @@
+"""Every backward kernel against finite differences of the float64 reference."""
+
+import numpy as np
+import pytest
+
+from cldarknet import CldarknetError
+from cldarknet.kernels.profiles import PROFILES
+from cldarknet.kernels.train import weight_gradient
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.layers.activations import ELEMENTWISE
+from cldarknet.models.darknet.layers.layer import Training
+from cldarknet.train.config import TrainConfig
+from tests.reference.operations import run
+from tests.support.builders import assert_close, cfg_text, write_model
+from tests.support.learning import Lesson, flat
+
+BATCH = 3
+SMOOTH = "activation=tanh"
+LAYERS = [
+    f"conv filters=70 size=3 pad=1 {SMOOTH}",
+    f"conv filters=5 size=3 stride=2 pad=1 batch_normalize=1 {SMOOTH}",
+    f"conv filters=32 size=3 stride_x=3 stride_y=2 {SMOOTH}",
+    f"conv filters=4 stride=2 padding=1 {SMOOTH}",
+    f"conv filters=4 padding=1 {SMOOTH}",
+    f"conv filters=5 {SMOOTH} | conv filters=4 size=3 dilation=2 stride_x=2 stride_y=3 pad=1",
+    f"conv filters=9 size=3 pad=1 dilation=2 flipped=1 {SMOOTH}",
+    f"conv filters=16 size=3 pad=1 groups=2 {SMOOTH}",
+    f"conv filters=12 size=2 groups=4 {SMOOTH}",
+    f"conv filters=8 size=3 pad=1 groups=8 stride=2 batch_normalize=1 {SMOOTH}",
+    f"conv filters=3 {SMOOTH} | conv filters=3 groups=3 size=5 pad=1 | conv filters=7 size=3",
+    f"conv filters=8 size=3 pad=1 stride=2 antialiasing=1 {SMOOTH}",
+    f"conv filters=8 {SMOOTH} | conv filters=8 share_index=1 {SMOOTH}",
+    f"connected output=7 batch_normalize=1 {SMOOTH} | connected output=5",
+    f"batchnorm | conv filters=4 {SMOOTH}",
+    "maxpool size=2 stride=2",
+    "maxpool size=5 stride=1",
+    "maxpool size=3 stride=2 | maxpool maxpool_depth=1 out_channels=3",
+    "local_avgpool size=3 stride=2",
+    "avgpool",
+    "upsample stride=2 scale=0.5 | upsample stride=-3",
+    "reorg stride=2",
+    "reorg3d stride=2 | batchnorm | reorg3d stride=2 reverse=1",
+    "conv filters=5 | route layers=0,1,0",
+    "conv filters=4 | route layers=0,1 groups=2 group_id=1",
+    "route layers=0 groups=4 group_id=2",
+    "conv filters=8 | shortcut from=0 activation=swish | shortcut from=0,1",
+    "conv filters=5 | shortcut from=0 alpha=0.5 beta=2",
+    "conv filters=13 stride=2 | shortcut from=0",
+    "upsample | shortcut from=0 alpha=3",
+    "conv filters=8 | shortcut from=0 weights_type=per_feature",
+    "conv filters=8 | shortcut from=0 weights_type=per_feature weights_normalization=relu",
+    "conv filters=6 | shortcut from=0 weights_type=per_channel weights_normalization=softmax",
+    "conv filters=8 | sam from=0",
+    "avgpool | scale_channels from=0",
+    "conv filters=1 | scale_channels from=0 scale_wh=1",
+    "activation activation=normalize_channels",
+    "activation activation=normalize_channels_softmax",
+]
+
+
+def lesson_on(folder, device, layers, profile, net="", x=None):
+    """With a rate equal to the batch, and no decay, one step adds the gradient to the weights."""
+    settings = f"[net]\n{net}\nbatch={BATCH}\nlearning_rate={BATCH}\ndecay=0\nmax_batches=9"
+    cfg, weights = write_model(folder, cfg_text(layers, channels=3).replace("[net]", settings))
+    x = np.random.default_rng(1).standard_normal((BATCH, 3, 6, 10), np.float32) if x is None else x
+    return Lesson(device, cfg, weights, x, [[[0, 0, 0, 0, 0]]] * BATCH, profile), x
+
+
+def check(folder, device, layers, profile):
+    """A first convolution's gradient shows whether the layers after it pass theirs back."""
+    text = f"conv filters=8 activation=linear | {layers} | cost"
+    lesson, x = lesson_on(folder, device, text, profile)
+
+    def half_cost(arrays):
+        graph, _, _ = lesson.architecture.lower_by_layer(arrays, Training())
+        miss = run(graph, x)[graph.outputs[0]].reshape(BATCH, -1).copy()
+        miss[:, 0] -= 1
+        return (miss**2).sum() / 2
+
+    start = {spec: values.astype(np.float64) for spec, values in lesson.start.items()}
+    assert lesson.step(1) * BATCH == pytest.approx(2 * half_cost(start), rel=1e-4)
+    generator = np.random.default_rng(2)
+    for spec, values in lesson.train_step.arrays().items():
+        for _ in range(0 if "rolling" in spec.name else 2):
+            direction = generator.standard_normal(spec.shape)
+            up, down = (
+                half_cost(start | {spec: start[spec] + h * direction}) for h in (1e-7, -1e-7)
+            )
+            pulls = (values - start[spec]) * direction
+            assert pulls.sum() == pytest.approx(
+                (down - up) / 2e-7, abs=2e-4 * np.linalg.norm(pulls) + 2e-4
+            ), spec
+    return {launch.kernel for launch in lesson.bound.plan.launches}
+
+
+@pytest.mark.parametrize("profile", ["cpu16", "gpu"])
+@pytest.mark.parametrize("layers", LAYERS)
+def test_layer(tmp_path, device, layers, profile):
+    family = "tiled" if profile == "gpu" else "blocked"
+    assert f"weight_gradient_{family}" in check(tmp_path, device, layers, profile)
+
+
+@pytest.mark.parametrize("tile", PROFILES["gpu"].tiles + PROFILES["apu"].tiles, ids=str)
+@pytest.mark.parametrize("parts", [1, 3])
+def test_every_tile(tmp_path, monkeypatch, device, tile, parts):
+    if tile.local_bytes > device.local_memory or tile.items > device.max_group:
+        pytest.skip("the device is too small for this tile")
+    monkeypatch.setattr(weight_gradient, "fitting_tiles", lambda target: [tile])
+    monkeypatch.setattr(weight_gradient, "_PART_COUNTS", [parts])
+    assert "weight_gradient_tiled" in check(tmp_path, device, LAYERS[0], "gpu")
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_activation(tmp_path, device, name):
+    kernels = check(
+        tmp_path, device, f"upsample stride=1 scale=4 | activation activation={name}", None
+    )
+    assert ("activation_gradient" in kernels) == (name != "linear")
+
+
+def test_dropout_drops_the_same_values_both_ways(tmp_path, device):
+    layers = "conv filters=64 activation=linear | avgpool | dropout probability=0.25 | cost"
+    lesson, _ = lesson_on(
+        tmp_path, device, layers, None, "subdivisions=3", np.ones((BATCH, 3, 6, 10))
+    )
+    lesson.batches[1:] = []
+    lesson.step(1)
+    biases, weights = lesson.start.values()
+    y, change = (
+        biases + weights.sum((1, 2, 3)),
+        next(iter(lesson.train_step.arrays().values())) - biases,
+    )
+    is_kept = change[1:] != 0
+    assert 0.55 < is_kept.mean() < 0.95
+    assert_close([change[1:][is_kept]], [-y[1:][is_kept] / 0.75**2], 1e-4)
+
+
+THREE = "conv filters=4 batch_normalize=1 {} | " * 2 + "conv filters=2 | cost"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "steps", "changed"),
+    [
+        ("", "", 1, "0 0r 1 1r 2"),
+        ("", "stopbackward=1", 3, "1r 2"),
+        ("", "stopbackward=2", 2, "1r 2"),
+        ("", "stopbackward=2", 3, "0 0r 1 1r 2"),
+        ("", "onlyforward=1", 1, "0r 1r 2"),
+        ("", "train_only_bn=1", 1, "0r 1r 2"),
+        ("dont_update=2", "learning_rate=0", 2, "0r 1r 2"),
+    ],
+)
+def test_frozen_layers(tmp_path, device, first, second, steps, changed):
+    lesson, _ = lesson_on(tmp_path, device, THREE.format(first, second), None, "learning_rate=0.01")
+    for step in range(1, steps + 1):
+        lesson.step(step)
+    after = lesson.train_step.arrays()
+    moved = (spec for spec in after if not np.array_equal(after[spec], lesson.start[spec]))
+    assert {f"{spec.layer}{'r' * ('rolling' in spec.name)}" for spec in moved} == set(
+        changed.split()
+    )
+
+
+@pytest.mark.parametrize("adam", [0, 1])
+def test_update_rules(tmp_path, device, adam):
+    """One weight and one bias on an input of ones, with an average that is adopted at step 1002."""
+    net = (
+        f"adam={adam}\nema_alpha=0.9\nmax_batches=2002\nlearning_rate=0.01\ndecay=0.1\nmomentum=0.8"
+    )
+    layers = "avgpool | maxpool maxpool_depth=1 | conv activation=linear clip=0.3 | cost"
+    lesson, _ = lesson_on(tmp_path, device, layers, None, net, np.ones((BATCH, 3, 6, 10)))
+    values, (carried, mean, square) = flat(lesson.start).astype(float), np.zeros((3, 2))
+    for step in (1000, 1001, 1002):
+        pull = carried + BATCH * (1 - values.sum()) - 0.1 * BATCH * values * [adam, 1]
+        mean, square = 0.9 * mean + 0.1 * pull, 0.999 * square + 0.001 * pull**2
+        by_adam = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-6)
+        values = values + 0.01 * (by_adam if adam else pull / BATCH)
+        values[1], carried = values[1].clip(-0.3, 0.3), 0.8 * pull * (1 - adam)
+        if step == 1001:
+            average = values
+        elif step == 1002:
+            values = 0.9 * average + 0.1 * values
+        lesson.step(step)
+        assert_close([lesson.values()], [values], 1e-6)
+
+
+def test_detection_head(tmp_path, device):
+    head = (
+        "detection side=2 num=2 classes=2 coords=4 sqrt=1 rescore=1 coord_scale=5 noobject_scale=.5"
+    )
+    text = cfg_text(f"connected output=48 activation=linear | {head}", 1, 1, 1)
+    cfg, weights = write_model(tmp_path, text.replace("[net]", "[net]\nmax_batches=1"))
+    lesson = Lesson(
+        device, cfg, weights, np.zeros((1, 1, 1, 1)), [[[0.7, 0.2, 0.25, 0.16, 1]]], reuse=False
+    )
+    y = np.full(48, 0.1, np.float32)
+    y[16 + 12 : 16 + 16] = 0.4, 0.4, 0.5, 0.2  # cell 1's second box: a quarter of the truth
+    lesson.train_step.optimiser.write({"values": np.concatenate([y, y])})
+    expected = np.zeros(48)
+    expected[2:4], expected[8:16], expected[11], expected[31] = (-0.1, 0.9), -0.05, 0.25 - 0.1, 1
+    assert lesson.step(1) == pytest.approx((expected**2).sum())
+    assert_close([lesson.deltas().ravel()], [expected])
+
+
+@pytest.mark.parametrize(
+    ("options", "rates"),
+    [
+        ("policy=constant burn_in=10 power=2", {5: 0.25, 10: 1}),
+        ("policy=steps steps=10,20 scales=.1,.5", {9: 1, 10: 0.1, 25: 0.05}),
+        ("policy=step step=10 scale=.5", {9: 1, 25: 0.25}),
+        ("policy=exp gamma=.5", {3: 0.125}),
+        ("policy=poly power=2", {50: 0.25, 100: 0}),
+        ("policy=sigmoid gamma=100 step=10", {1: 1, 10: 0.5, 99: 0}),
+        ("policy=sgdr sgdr_cycle=10 learning_rate_min=0", {5: 0.5, 10: 0, 20: 0.5, 30: 0}),
+        ("policy=random power=2", {1: 0.25}),
+    ],
+)
+def test_rate_policies(tmp_path, options, rates):
+    net = "\n".join(["[net]", "batch=2", "max_batches=100", "learning_rate=1", *options.split()])
+    (tmp_path / "a.cfg").write_text(cfg_text("conv | cost").replace("[net]", net))
+    for steps in (100, 300):  # --steps stretches the whole schedule
+        rate = TrainConfig(Architecture(tmp_path / "a.cfg"), steps).rate
+        assert {t: rate.at(t * steps // 100, 0.5) for t in rates} == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(
+    "layer", ["local", "implicit", "crop", "conv cbn=1", "dropout dropblock=1"]
+)
+def test_refused_by_name(tmp_path, layer):
+    (tmp_path / "a.cfg").write_text(cfg_text(layer))
+    with pytest.raises(
+        CldarknetError, match=f"{layer.split()[-1].split('=')[0]}.*cannot be trained"
+    ):
+        TrainConfig(Architecture(tmp_path / "a.cfg"), 1)

@@ -1,0 +1,158 @@
+"""The docs: their examples run, their links lead somewhere, and their references are whole."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+import cldarknet
+from cldarknet import dnn
+from cldarknet.base.resources import SAMPLE_PHOTO
+from cldarknet.cli import main
+from cldarknet.models import catalogue as models
+from tests.support.builders import write_model
+from tests.support.commands import run
+from tests.support.shapes import write_cfg, write_set
+from tools import write_commands
+from tools.clips import write_clip
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/README.md")]
+PAGES = sorted(page for page in PAGES if not page.parent.name.startswith("."))
+# These need a camera, a screen, a second device, an FPGA or a large model, so they are only parsed.
+ELSEWHERE = r" 0 |rtsp:|--device (gpu|1|0,1)|--binary|mpiexec|srun|_port|darknet19|voc\.data|<"
+CLASSIFIER = "conv filters=2 | avgpool | softmax"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [line for line in lines if re.match(r"((mpiexec|srun) .*)?cldarknet ", line)]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """All that the examples name. A small network stands in for yolov4-tiny."""
+    monkeypatch.chdir(tmp_path)
+    write_set()
+    write_cfg("max_batches=4 burn_in=0")
+    for name in ("my", "my.start", "yolov4-tiny"):
+        write_model(tmp_path, Path("shapes.cfg").read_text(), name)
+        shutil.copy("set/shapes.names", f"{name}.names")
+    monkeypatch.setitem(models.MODELS, "yolov4-tiny", StandIn("yolov4-tiny"))
+    data = re.sub(r"= (?=\D)", "= set/", Path("set/shapes.data").read_text())
+    for name in ("my", "obj", "coco"):
+        Path(f"{name}.data").write_text(data)
+    shutil.copytree("set", "bccd")
+    Path("photos").mkdir()
+    with Image.open(SAMPLE_PHOTO) as whole:
+        photo = whole.resize((160, 160))
+    for name in ("photo", "dog", "new", "photos/a"):
+        photo.save(f"{name}.jpg")
+    write_clip(Path("clip.mp4"), [np.asarray(photo)] * 3)
+
+
+class StandIn(models.Model):
+    cfg = property(lambda self: Path("yolov4-tiny.cfg").resolve())
+    names = property(lambda self: Path("yolov4-tiny.names").resolve())
+    weights = property(lambda self: Path("yolov4-tiny.weights").resolve())
+
+
+def prepare(page):
+    if page.name == "classifying.md":
+        write_cfg(layers=CLASSIFIER)
+        write_model(Path(), Path("shapes.cfg").read_text(), "my")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name_of)
+def test_commands(files, page):
+    prepare(page)
+    for line in commands(page):
+        words = shlex.split(line.partition("cldarknet ")[2], comments=True)
+        if re.search(ELSEWHERE, line):
+            with click.Context(main) as context:
+                main.get_command(context, words[0]).make_context(words[0], words[1:], context)
+            continue
+        if words[0] == "init":
+            for made in Path().glob("my.*"):
+                made.unlink()
+        if words[:2] == ["detector", "train"]:
+            run("train", "obj.data", "my.cfg", "--steps", "2")
+        run(*words, *["--steps", "4"] * (words[0] == "train"))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.name != "extending.md"],  # own test
+    ids=name_of,
+)
+def test_python(files, monkeypatch, page):
+    prepare(page)
+    if page.name == "migrating.md":
+        run("export", "--onnx", "my.cfg", "my.weights")
+        for name in ("dnn", "dnn_DetectionModel"):
+            monkeypatch.setattr(cv2, name, getattr(cv2, name))  # so that it is put back
+    names = {name: getattr(cldarknet, name) for name in cldarknet.__all__}
+    names |= {"cv2": cv2, "dnn": dnn, "onnxruntime": onnxruntime, "detector": cldarknet.Detector()}
+    names |= {"image": "photo.jpg", "images": ["dog.jpg"], "x": np.ones((1, 3, 64, 64), "f4")}
+    for block in blocks(page, "python"):
+        exec(block.replace("steps=2000", "steps=4"), names)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_commands_page_is_current():
+    """Versions of click lay help out differently, so only the commands and options count."""
+    pages = write_commands.PAGE.read_text(), write_commands.page()
+    written, due = (re.findall(r"^(?:## |  --)[\w-]+", page, re.MULTILINE) for page in pages)
+    assert written == due, "run `make docs`"
+
+
+def test_every_public_name_is_listed():
+    text = (ROOT / "docs/python.md").read_text()
+    assert [name for name in cldarknet.__all__ if name not in text and name[0] != "_"] == []
+
+
+def test_every_cfg_key_is_listed():
+    folders = [
+        *ROOT.glob("cldarknet/models/darknet/**/*.py"),
+        *ROOT.glob("cldarknet/train/**/*.py"),
+    ]
+    source = "".join(map(Path.read_text, folders))
+    read = re.findall(r"\.(?:integers?|reals?|flag|word|sources?)\(\s*(\"\w+\")", source)
+    listed = re.findall(r"(?:\.refuse|_keys.* = |_KEYS.* = |  names = )\(([^=]*?)\)\n", source)
+    keys = set(re.findall(r'"(\w+)"', " ".join(read + listed)))
+    assert len(keys) > 150
+    assert keys <= set(re.findall(r"`\[?(\w+)\]?`", (ROOT / "docs/cfg.md").read_text()))
+
+
+def test_every_promises_test_exists():
+    files = list(ROOT.glob("tests/**/test_*.py"))
+    known = {file.stem for file in files}
+    known.update(*(re.findall(r"^def (\w+)", file.read_text(), re.MULTILINE) for file in files))
+    assert set(re.findall(r"`(test_\w+)`", (ROOT / "docs/reliability.md").read_text())) <= known
