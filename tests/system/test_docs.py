@@ -66,7 +66,7 @@ def files(tmp_path, monkeypatch):
     write_clip(Path("clip.mp4"), [np.asarray(photo)] * 3)
 
 
-class StandIn(models.Model):
+class StandIn(models.CatalogueEntry):
     cfg = property(lambda self: Path("yolov4-tiny.cfg").resolve())
     names = property(lambda self: Path("yolov4-tiny.names").resolve())
     weights = property(lambda self: Path("yolov4-tiny.weights").resolve())

@@ -82,7 +82,7 @@ class TrainingTarget(Target):
     def channel_sums(
         self, program: Program, kernel: str, views: list[View], *extra: Argument
     ) -> tuple[list[Launch], Parts]:
-        """Launch a first kernel of cl/common/channel_sums.cl's kind. Also return its parts and count."""
+        """Launch a first kernel of channel_sums.cl's kind. Also return its parts and count."""
         x, width = views[-1], int(dict(program.constants)["WIDTH"])
         channels, group = x.shape.padded_channels, self.profile.group
         wanted = divide_up(self.queue.device.compute_units * _ITEMS_PER_UNIT, channels // width)
