@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from cldarknet.compat.opencv.cascade import CascadeClassifier
     from cldarknet.network.gemm import gemm
     from cldarknet.network.network import Network
+    from cldarknet.results.classifications import Classifications
     from cldarknet.results.detections import Detections
     from cldarknet.runtime.selection import devices
     from cldarknet.stream.loop import Frame
-    from cldarknet.tasks.classifier import Classifications, Classifier
+    from cldarknet.tasks.classifier import Classifier
     from cldarknet.tasks.detector import Detector
     from cldarknet.tasks.faces.detector import FaceDetector
     from cldarknet.train.trainer import Progress, Trainer
@@ -37,7 +38,7 @@ __all__ = [
 # Loaded on first use, so that `import cldarknet` is quick and touches no driver.
 _MODULES = {
     "CascadeClassifier": "compat.opencv.cascade",
-    "Classifications": "tasks.classifier",
+    "Classifications": "results.classifications",
     "Classifier": "tasks.classifier",
     "Detections": "results.detections",
     "Detector": "tasks.detector",

@@ -1,16 +1,16 @@
-"""A detector with its settings fixed, in two steps that can overlap: sending and finishing."""
+"""A model with its settings fixed, in two steps that can overlap: submitting and waiting."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from cldarknet.media.images.reader import Picture
-from cldarknet.results.detections import Detections
 
 _Item = TypeVar("_Item")
+Result = TypeVar("Result")  # what is found in one picture
 
 _UPLOAD_BYTES = 256 * 2**20  # a batch of very large photos ends early
 
@@ -23,14 +23,14 @@ class Device(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Predictor(ABC):
+class Predictor(ABC, Generic[Result]):
     device: Device
     batch: int
     names: Sequence[str]
     track_above: float | None = None  # the score that starts a track; None for no tracking
 
     @abstractmethod
-    def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
+    def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Result]]:
         """Upload a batch, and return the call that gives what is in it.
 
         `ahead` copies it now, beside the device's work on earlier batches.

@@ -20,7 +20,7 @@ _FARTHEST = 1e6  # pictures away: an untrained network gives infinite boxes
 
 
 @dataclass(frozen=True, kw_only=True)
-class BoxPredictor(Predictor):
+class BoxPredictor(Predictor[Detections]):
     pipeline: Pipeline
     settings: Settings  # with tracking, they let weaker scores through too
     tile: bool = False

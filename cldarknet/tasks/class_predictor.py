@@ -13,7 +13,7 @@ from cldarknet.kernels.launches import to_planes
 from cldarknet.kernels.target import HalfOverflowError
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import DEFAULTS, Executor, Options
-from cldarknet.results.detections import Detections
+from cldarknet.results.classifications import Classifications
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Plan
 from cldarknet.runtime.transfers import Upload
@@ -65,19 +65,17 @@ class Scorer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassPredictor(Predictor):
+class ClassPredictor(Predictor[Classifications]):
     scorer: Scorer
     top: int
 
-    def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
-        return lambda: list(map(self._best, group, self.scorer.scores(group)))
+    def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Classifications]]:
+        return lambda: list(map(self._best, self.scorer.scores(group)))
 
-    def run(self, pictures: Iterable[Picture]) -> Iterator[Detections]:
+    def run(self, pictures: Iterable[Picture]) -> Iterator[Classifications]:
         for group in self.groups(pictures, lambda picture: picture):
             yield from self.submit(group, ahead=False)()
 
-    def _best(self, picture: Picture, scores: Floats) -> Detections:
+    def _best(self, scores: Floats) -> Classifications:
         ids = np.argsort(-scores, kind="stable")[: self.top].astype(np.int32)
-        height, width, _ = picture.pixels.shape
-        whole = np.tile(np.array([0, 0, width, height], np.float32), (len(ids), 1))
-        return Detections(whole, scores[ids], ids, [self.names[k] for k in ids.tolist()])
+        return Classifications(ids, scores[ids], [self.names[k] for k in ids.tolist()])

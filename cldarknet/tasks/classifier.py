@@ -1,32 +1,17 @@
 """The classifier that users call."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cldarknet.base.arguments import check_count, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.media.images.reader import AnyImage
 from cldarknet.models.darknet.architecture import Architecture, Size
 from cldarknet.network.executor import Options
+from cldarknet.results.classifications import Classifications
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.tasks.class_predictor import ClassPredictor, Scorer
 from cldarknet.tasks.detector import Names, as_picture, as_pictures, check_channels, class_labels
-
-
-@dataclass(frozen=True, eq=False)
-class Classifications:
-    """The likeliest classes of one picture, best first."""
-
-    class_id: NDArray[np.int32]
-    confidence: NDArray[np.float32]
-    labels: list[str]
-
-    def __len__(self) -> int:
-        return len(self.labels)
 
 
 class Classifier:
@@ -69,14 +54,14 @@ class Classifier:
     def __call__(self, image: AnyImage, top: int = 5, *, bgr: bool = False) -> Classifications:
         """The `top` classes of a file, a PIL image, or a uint8 HWC array: RGB, or BGR."""
         (best,) = class_predictor(self, top, None).run([as_picture(image, bgr)])
-        return Classifications(best.class_id, best.confidence, best.labels)
+        return best
 
     def batch(
         self, images: Iterable[AnyImage], top: int = 5, batch: int = 32, *, bgr: bool = False
     ) -> list[Classifications]:
         """Classify pictures of any sizes, `batch` at a time or as many as the device holds."""
         results = class_predictor(self, top, batch).run(as_pictures(images, bgr, "classifier"))
-        return [Classifications(best.class_id, best.confidence, best.labels) for best in results]
+        return list(results)
 
 
 def class_predictor(classifier: Classifier, top: int, batch: int | None) -> ClassPredictor:

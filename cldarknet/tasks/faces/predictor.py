@@ -17,7 +17,7 @@ _EVEN_ODDS = 4  # hits; the fewest that OpenCV's default keeps
 
 
 @dataclass(frozen=True, kw_only=True)
-class CascadePredictor(Predictor):
+class CascadePredictor(Predictor[Detections]):
     code: CascadeProgram
     idle: list[Scanner]  # shared by a detector's predictors
     scales: Scales
