@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +17,9 @@ from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import starting_weights
 from cldarknet.network.executor import Executor, Options
 from cldarknet.train.config import TrainConfig
-from tests.kernels import test_gradients
 from tests.reference.operations import forward
 from tests.support.builders import (
+    ROOT,
     TOLERANCES,
     assert_close,
     cfg_text,
@@ -29,10 +28,10 @@ from tests.support.builders import (
     run_poisoned,
 )
 from tests.support.custom_layers import Blend
+from tests.support.gradients import check_gradients, check_halves
 from tests.support.shapes import HEAD, write_cfg, write_set
-from tests.train import test_half_training
 
-EXAMPLE = Path(__file__).parent.parent / "examples" / "prelu"
+EXAMPLE = ROOT / "examples" / "prelu"
 PRELU_TEXT = (EXAMPLE / "cldarknet_prelu" / "prelu.cl").read_text()
 # Both read and write parts of routes, and have padding.
 IN_ROUTES = (
@@ -64,8 +63,8 @@ def test_kernels_run(tmp_path, device, precision):
 
 def test_kernels_learn(tmp_path, device):
     layers = f"{IN_ROUTES} | conv filters=3"
-    assert "cldarknet_sum_shares" in test_gradients.check(tmp_path, device, layers, None)
-    assert "cldarknet_sum_shares" in test_half_training.check(tmp_path, device, layers, None)
+    assert "cldarknet_sum_shares" in check_gradients(tmp_path, device, layers, None)
+    assert "cldarknet_sum_shares" in check_halves(tmp_path, device, layers, None)
 
 
 def test_training_starts_from_the_layers_own_values(tmp_path):

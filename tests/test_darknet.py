@@ -12,16 +12,16 @@ from cldarknet import CldarknetError, Detector, Network, __version__, darknet
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.compat.darknet import network as darknet_network
 from cldarknet.media.images.reader import read_image
-from tests.export.test_onnx import HEADS
-from tests.golden.test_goldens import listed_rows
 from tests.reference.detection import network_input, suppress
 from tests.support.builders import (
     assert_close,
     assert_same_boxes,
     cfg_text,
+    listed_rows,
     random_pixels,
     write_model,
 )
+from tests.support.layers import HEADS
 
 PIXELS = random_pixels(90, 70)
 

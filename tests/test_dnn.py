@@ -13,9 +13,9 @@ from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
 from cldarknet.models.catalogue import BUILT_IN
 from cldarknet.models.darknet.architecture import Architecture
-from tests.golden.test_goldens import PHOTOS, SYNTHETIC
 from tests.support.builders import TINY_DETECTOR, assert_close, cfg_text, random_pixels, write_model
 from tests.support.migration import assert_alike, run_both_ways, with_a_blank
+from tests.support.published import PHOTOS, SYNTHETIC
 
 TOLERANCE = 1e-4
 SCRIPTS = ["row_by_row", "whole_arrays", "detection_model"]

@@ -12,6 +12,7 @@ from cldarknet import CldarknetError, Detector
 from cldarknet.base.addresses import without_secrets
 from cldarknet.base.errors import harmless
 from cldarknet.media.discovery import open_source
+from tests.support.builders import ROOT
 from tests.support.commands import MODEL, names_in, run
 from tools.clips import numbered, write_clip
 
@@ -92,9 +93,7 @@ def test_an_rtmp_key_is_neither_printed_nor_saved():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"rtmp://127.0.0.1:{free.getsockname()[1]}/live/{key}"
     command = sys.executable, "-c", RTMP_SERVER, address
-    with subprocess.Popen(
-        command, cwd=Path(__file__).parents[2], stderr=subprocess.DEVNULL
-    ) as server:
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.DEVNULL) as server:
         try:
             options = "--max-frames", "5", "--output", "out/", "--json", "log.json"
             output = run("detect", *MODEL, address, *options).output

@@ -11,10 +11,8 @@ import pytest
 from PIL import Image
 
 from cldarknet import Detector
-from tests.support.builders import random_pixels
+from tests.support.builders import ROOT, random_pixels
 from tests.support.commands import MODEL, names_in, records, run
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(autouse=True)

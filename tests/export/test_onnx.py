@@ -20,12 +20,12 @@ from cldarknet.graph.operations import Head, Operation
 from cldarknet.media.images.reader import read_image
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.activations import ELEMENTWISE
-from tests.golden.test_goldens import FASTEST, SYNTHETIC
-from tests.kernels.test_layers import BRANCHING, LAYERS, TANH
 from tests.reference.detection import decode
 from tests.reference.operations import ACTIVATIONS, forward
 from tests.support.builders import assert_close, cfg_text, random_graph, random_input
 from tests.support.commands import MODEL, names_in, run
+from tests.support.layers import BRANCHING, HEADS, LAYERS, TANH
+from tests.support.published import FASTEST, SYNTHETIC
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -43,16 +43,6 @@ MORE_LAYERS = [
     f"{WEIGHTED}=relu",
     f"{WEIGHTED}=softmax",
     f"{TANH} | upsample | shortcut from=0 alpha=0.5 beta=2",
-]
-TWO_ANCHORS = "classes=3 num=2 anchors=2,3,5,4"
-HEADS = [
-    f"conv filters=16 activation=linear | yolo {TWO_ANCHORS} scale_x_y=1.2",
-    f"conv filters=16 | yolo {TWO_ANCHORS} scale_x_y=2 new_coords=1",
-    f"conv filters=24 activation=linear | Gaussian_yolo {TWO_ANCHORS} yolo_point=left_top",
-    f"conv filters=16 activation=linear | region {TWO_ANCHORS} softmax=1",
-    f"conv filters=16 | region {TWO_ANCHORS}",
-    "connected output=52 | detection classes=3 coords=4 side=2 num=2 sqrt=1 softmax=1",
-    "connected output=52 | detection classes=3 coords=4 side=2 num=2",
 ]
 QUICK = ["yolov4-tiny", "yolo-fastest-1.1", "yolov2-tiny-voc"]
 

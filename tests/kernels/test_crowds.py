@@ -17,10 +17,10 @@ from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import Options
 from cldarknet.results.overlap import close_pairs, iou
 from cldarknet.tasks.pipeline import Pipeline
-from tests.kernels.test_boxes import check_pipeline, head_graph
 from tests.reference import detection
 from tests.support.builders import box_rows, random_pixels, write_square_finder
 from tests.support.commands import MODEL, run
+from tests.support.heads import check_pipeline, head_graph
 
 
 def check_crowd(tmp_path, device, profile, count, overlap, case="yolo"):

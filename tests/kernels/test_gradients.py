@@ -8,96 +8,17 @@ from cldarknet.kernels.profiles import PROFILES
 from cldarknet.kernels.train import weight_gradient
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.activations import ELEMENTWISE
-from cldarknet.models.darknet.layers.layer import Training
 from cldarknet.train.config import TrainConfig
-from tests.reference.operations import run
 from tests.support.builders import assert_close, cfg_text, write_model
+from tests.support.gradients import BATCH, LAYERS, check_gradients, lesson_on
 from tests.support.learning import Lesson, flat
-
-BATCH = 3
-SMOOTH = "activation=tanh"
-LAYERS = [
-    f"conv filters=70 size=3 pad=1 {SMOOTH}",
-    f"conv filters=5 size=3 stride=2 pad=1 batch_normalize=1 {SMOOTH}",
-    f"conv filters=32 size=3 stride_x=3 stride_y=2 {SMOOTH}",
-    f"conv filters=4 stride=2 padding=1 {SMOOTH}",
-    f"conv filters=4 padding=1 {SMOOTH}",
-    f"conv filters=5 {SMOOTH} | conv filters=4 size=3 dilation=2 stride_x=2 stride_y=3 pad=1",
-    f"conv filters=9 size=3 pad=1 dilation=2 flipped=1 {SMOOTH}",
-    f"conv filters=16 size=3 pad=1 groups=2 {SMOOTH}",
-    f"conv filters=12 size=2 groups=4 {SMOOTH}",
-    f"conv filters=8 size=3 pad=1 groups=8 stride=2 batch_normalize=1 {SMOOTH}",
-    f"conv filters=3 {SMOOTH} | conv filters=3 groups=3 size=5 pad=1 | conv filters=7 size=3",
-    f"conv filters=8 size=3 pad=1 stride=2 antialiasing=1 {SMOOTH}",
-    f"conv filters=8 {SMOOTH} | conv filters=8 share_index=1 {SMOOTH}",
-    f"connected output=7 batch_normalize=1 {SMOOTH} | connected output=5",
-    f"batchnorm | conv filters=4 {SMOOTH}",
-    "maxpool size=2 stride=2",
-    "maxpool size=5 stride=1",
-    "maxpool size=3 stride=2 | maxpool maxpool_depth=1 out_channels=3",
-    "local_avgpool size=3 stride=2",
-    "avgpool",
-    "upsample stride=2 scale=0.5 | upsample stride=-3",
-    "reorg stride=2",
-    "reorg3d stride=2 | batchnorm | reorg3d stride=2 reverse=1",
-    "conv filters=5 | route layers=0,1,0",
-    "conv filters=4 | route layers=0,1 groups=2 group_id=1",
-    "route layers=0 groups=4 group_id=2",
-    "conv filters=8 | shortcut from=0 activation=swish | shortcut from=0,1",
-    "conv filters=5 | shortcut from=0 alpha=0.5 beta=2",
-    "conv filters=13 stride=2 | shortcut from=0",
-    "upsample | shortcut from=0 alpha=3",
-    "conv filters=8 | shortcut from=0 weights_type=per_feature",
-    "conv filters=8 | shortcut from=0 weights_type=per_feature weights_normalization=relu",
-    "conv filters=6 | shortcut from=0 weights_type=per_channel weights_normalization=softmax",
-    "conv filters=8 | sam from=0",
-    "avgpool | scale_channels from=0",
-    "conv filters=1 | scale_channels from=0 scale_wh=1",
-    "activation activation=normalize_channels",
-    "activation activation=normalize_channels_softmax",
-]
-
-
-def lesson_on(folder, device, layers, profile, net="", x=None):
-    """With a rate equal to the batch, and no decay, one step adds the gradient to the weights."""
-    settings = f"[net]\n{net}\nbatch={BATCH}\nlearning_rate={BATCH}\ndecay=0\nmax_batches=9"
-    cfg, weights = write_model(folder, cfg_text(layers, channels=3).replace("[net]", settings))
-    x = np.random.default_rng(1).standard_normal((BATCH, 3, 6, 10), np.float32) if x is None else x
-    return Lesson(device, cfg, weights, x, [[[0, 0, 0, 0, 0]]] * BATCH, profile), x
-
-
-def check(folder, device, layers, profile):
-    """A first convolution's gradient shows whether the layers after it pass theirs back."""
-    text = f"conv filters=8 activation=linear | {layers} | cost"
-    lesson, x = lesson_on(folder, device, text, profile)
-
-    def half_cost(arrays):
-        graph, _, _ = lesson.architecture.lower_by_layer(arrays, Training())
-        miss = run(graph, x)[graph.outputs[0]].reshape(BATCH, -1).copy()
-        miss[:, 0] -= 1
-        return (miss**2).sum() / 2
-
-    start = {spec: values.astype(np.float64) for spec, values in lesson.start.items()}
-    assert lesson.step(1) * BATCH == pytest.approx(2 * half_cost(start), rel=1e-4)
-    generator = np.random.default_rng(2)
-    for spec, values in lesson.train_step.arrays().items():
-        for _ in range(0 if "rolling" in spec.name else 2):
-            direction = generator.standard_normal(spec.shape)
-            up, down = (
-                half_cost(start | {spec: start[spec] + h * direction}) for h in (1e-7, -1e-7)
-            )
-            pulls = (values - start[spec]) * direction
-            assert pulls.sum() == pytest.approx(
-                (down - up) / 2e-7, abs=2e-4 * np.linalg.norm(pulls) + 2e-4
-            ), spec
-    return {launch.kernel for launch in lesson.bound.plan.launches}
 
 
 @pytest.mark.parametrize("profile", ["cpu16", "gpu"])
 @pytest.mark.parametrize("layers", LAYERS)
 def test_layer(tmp_path, device, layers, profile):
     family = "tiled" if profile == "gpu" else "blocked"
-    assert f"weight_gradient_{family}" in check(tmp_path, device, layers, profile)
+    assert f"weight_gradient_{family}" in check_gradients(tmp_path, device, layers, profile)
 
 
 @pytest.mark.parametrize("tile", PROFILES["gpu"].tiles + PROFILES["apu"].tiles, ids=str)
@@ -107,12 +28,12 @@ def test_every_tile(tmp_path, monkeypatch, device, tile, parts):
         pytest.skip("the device is too small for this tile")
     monkeypatch.setattr(weight_gradient, "fitting_tiles", lambda target: [tile])
     monkeypatch.setattr(weight_gradient, "_PART_COUNTS", [parts])
-    assert "weight_gradient_tiled" in check(tmp_path, device, LAYERS[0], "gpu")
+    assert "weight_gradient_tiled" in check_gradients(tmp_path, device, LAYERS[0], "gpu")
 
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_activation(tmp_path, device, name):
-    kernels = check(
+    kernels = check_gradients(
         tmp_path, device, f"upsample stride=1 scale=4 | activation activation={name}", None
     )
     assert ("activation_gradient" in kernels) == (name != "linear")

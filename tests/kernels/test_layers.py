@@ -20,46 +20,7 @@ from tests.support.builders import (
     run_poisoned,
     write_model,
 )
-
-TANH = "activation activation=tanh"
-LAYERS = [
-    "maxpool size=3 stride=2",
-    "maxpool size=2 stride=1",
-    "maxpool size=13",
-    "maxpool size=2 stride_x=2 stride_y=1 padding=0",
-    "maxpool size=2 stride=2 antialiasing=1",
-    "maxpool size=2 stride=2 antialiasing=2",
-    "maxpool maxpool_depth=1 out_channels=3",
-    "local_avgpool size=3 stride=2",
-    "avgpool",
-    "upsample stride=3 scale=0.5",
-    "upsample stride=-2",
-    "reorg3d stride=2",
-    "reorg3d stride=2 | reorg stride=1",
-    "upsample | reorg3d stride=2 | reorg stride=2",
-    "reorg3d stride=2 | reorg3d stride=2 reverse=1",
-    "crop crop_width=7 crop_height=3",
-    "batchnorm",
-    "local filters=5 size=3 stride=2 pad=1",
-    "softmax groups=4 temperature=2",
-    "implicit filters=5 atoms=3",
-    "activation activation=normalize_channels",
-    "activation activation=normalize_channels_softmax",
-    "activation activation=normalize_channels_softmax_maxval",
-    f"{TANH} | batchnorm | sam from=0 activation=relu",
-    f"{TANH} | avgpool | scale_channels from=0",
-    f"{TANH} | maxpool maxpool_depth=1 | scale_channels from=0 scale_wh=1",
-    f"{TANH} | batchnorm | shortcut from=0 alpha=0.5 beta=2 activation=leaky",
-    f"{TANH} | batchnorm | batchnorm | shortcut from=0,1 weights_type=per_channel",
-    f"{TANH} | maxpool maxpool_depth=1 out_channels=2 | shortcut from=0",
-    f"{TANH} | maxpool maxpool_depth=1 out_channels=2 | route layers=0 | shortcut from=1",
-    f"{TANH} | maxpool stride=2 | shortcut from=0",
-    f"{TANH} | upsample | shortcut from=0",
-    f"{TANH} | batchnorm | route layers=0,1,0",
-    f"{TANH} | batchnorm | route layers=0,1 groups=2 group_id=1",
-    f"{TANH} | batchnorm | route layers=0,1 | route layers=1,2,0",
-    "dropout | empty | cost",
-]
+from tests.support.layers import BRANCHING, LAYERS
 
 
 def check(folder, device, text, options):
@@ -93,18 +54,6 @@ def test_activation(tmp_path, name):
     x = x.astype(np.float32).reshape(1, 8, 1, 29)
     network = Network(*write_model(tmp_path, cfg_text(f"activation activation={name}", 29, 1)))
     assert_close(network.forward(x), [ACTIVATIONS[name](x.astype(np.float64))], 2e-6)
-
-
-BRANCHING = (
-    "conv filters=16 size=3 pad=1 batch_normalize=1 activation=mish"
-    " | route layers=-1 groups=2 group_id=1"
-    " | conv filters=8 size=3 pad=1 batch_normalize=1 activation=leaky"
-    " | shortcut from=-2 activation=relu"
-    " | route layers=-1,0"
-    " | conv filters=7 activation=linear"
-    " | route layers=4,5"
-    " | conv filters=5 activation=swish"
-)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from cldarknet.kernels import ceilings
 from cldarknet.kernels.detect.box_rows import list_boxes
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan
-from tests.kernels.test_gradients import lesson_on
 from tests.reference.operations import forward
 from tests.support.builders import TINY_DETECTOR, assert_close, random_graph, random_input
+from tests.support.gradients import lesson_on
 
 
 def test_ceilings(tmp_path, monkeypatch, device):

@@ -13,9 +13,9 @@ from cldarknet.graph.splitting import split_filters, split_rows
 from cldarknet.kernels.profiles import PROFILES, profile_for
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
-from tests.kernels.test_gradients import check as check_gradients
 from tests.reference.operations import forward
 from tests.support.builders import assert_close, random_input, run_poisoned
+from tests.support.gradients import check_gradients
 from tests.support.networks import random_network
 
 # In these a batch norm cancels one array's whole gradient, and fp32 leaves only its rounding.

@@ -18,6 +18,7 @@ from cldarknet.runtime.queue import Buffer, Plan
 from cldarknet.runtime.transfers import Upload
 from cldarknet.tasks.pipeline import Pipeline
 
+ROOT = Path(__file__).resolve().parents[2]  # of the repository
 TOLERANCES = {"fp32": 2e-5, "fp16": 5e-3}  # for a few layers
 
 TINY_DETECTOR = """\

@@ -4,18 +4,17 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
+
+from tests.support.builders import ROOT
 
 MEMORY_CAP = 2 * 10**9
-
-_ROOT = Path(__file__).parents[2]
 
 
 def printed_by(code, folder, capped=True):
     """What `code` prints as JSON on its last line. The cap is on address space."""
     cap = f"import resource; resource.setrlimit(resource.RLIMIT_AS, ({MEMORY_CAP},) * 2)\n"
     # Each of BLAS's idle threads would take address space and processor time.
-    settings = {"PYTHONPATH": str(_ROOT), "OPENBLAS_NUM_THREADS": "1"}
+    settings = {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(
         [sys.executable, "-c", f"{cap * capped}import json\n{code}"],
         cwd=folder,

@@ -19,7 +19,7 @@ def random_network(path, seed, trainable=False):
         dice.choice([1, 5, 8, 12, 36]),
         dice.choice(_CHANNELS),
     )
-    if trainable:  # the start that test_gradients.py gives every network
+    if trainable:  # the start that gradients.py gives every network
         size, layers = (10, 6, 3), ["conv filters=8 activation=linear"]
     channels, wanted = 8 if trainable else size[2], dice.randint(4, 12)
     while len(layers) < wanted:

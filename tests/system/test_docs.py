@@ -17,13 +17,12 @@ from cldarknet import dnn
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.cli import main
 from cldarknet.models import catalogue as models
-from tests.support.builders import write_model
+from tests.support.builders import ROOT, write_model
 from tests.support.commands import run
 from tests.support.shapes import write_cfg, write_set
 from tools import write_commands
 from tools.clips import write_clip
 
-ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/README.md")]
 PAGES = sorted(page for page in PAGES if not page.parent.name.startswith("."))
 # These need a camera, a screen, a second device, an FPGA or a large model, so they are only parsed.

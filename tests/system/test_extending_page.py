@@ -11,8 +11,8 @@ import pytest
 from cldarknet_prelu import PReLU
 
 from cldarknet import Network
+from tests.support.builders import ROOT
 
-ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "prelu"
 
 

@@ -14,12 +14,12 @@ from pathlib import Path
 import pytest
 
 from cldarknet.media.images.reader import read_image
+from tests.support.builders import ROOT
 from tests.support.shapes import write_cfg, write_set
 from tools.clips import write_clip
 
 pytestmark = pytest.mark.soak
 
-ROOT = Path(__file__).resolve().parents[2]
 PROJECT = ROOT / "pyproject.toml"
 PYTHONS = re.findall(r"Python :: (3\.\d+)", PROJECT.read_text("utf-8"))
 EXTRAS = "cpu", "heic", "mpi", "onnx"

@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from cldarknet.base.resources import KERNELS
+from tests.support.builders import ROOT
 
 SUBJECTS = [
     *(f"kernels/test_{name}" for name in "convolution layers boxes gradients batch_norm".split()),
@@ -47,7 +47,7 @@ def run_strictly(folder, wanted, local_kib, items):
     limits = "--local-mem-size", str(1024 * local_kib), "--max-wgsize", str(items)
     settings = {"CLDARKNET_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1", "KERNEL_RECORD": record}
     command = "oclgrind", "--data-races", *limits, "--log", log, *tests
-    subprocess.run(command, env=os.environ | settings, cwd=Path(__file__).parents[2], check=True)
+    subprocess.run(command, env=os.environ | settings, cwd=ROOT, check=True)
     assert log.read_text() == ""
     programs = {path.suffixes[0]: path for path in record.iterdir()}
     subprocess.run([*CLANG, *programs.values()], check=True)

@@ -10,46 +10,21 @@ from cldarknet import Trainer
 from cldarknet.kernels.conv.tensor import probe_tensor_cores
 from cldarknet.kernels.profiles import PROFILES
 from cldarknet.kernels.train import weight_gradient
-from tests.kernels.test_gradients import BATCH, LAYERS, SMOOTH
-from tests.support.builders import cfg_text, write_model
 from tests.support.commands import run
-from tests.support.learning import Lesson, flat
+from tests.support.gradients import LAYERS, SMOOTH, check_halves, gentle_lesson_on
 from tests.support.shapes import write_cfg, write_set
 
 FILES = "set/shapes.data", "shapes.cfg"
 
 
-def lesson_on(folder, device, layers, profile, precision, net=""):
-    settings = f"[net]\n{net}\nbatch={BATCH}\nlearning_rate=0.01\nmax_batches=9000"
-    text = cfg_text(f"conv filters=8 activation=linear | {layers} | cost", 10, 6, 3)
-    files = write_model(folder, text.replace("[net]", settings))
-    x = np.random.default_rng(1).standard_normal((BATCH, 3, 6, 10), np.float32)
-    return Lesson(device, *files, x, [[[0, 0, 0, 0, 0]]] * BATCH, profile, precision=precision)
-
-
-def check(folder, device, layers, profile):
-    """Return the kernels that made the same change as floats do."""
-    floats, halves = (
-        lesson_on(folder, device, layers, *how) for how in ((None, "fp32"), (profile, "fp16"))
-    )
-    halves.train_step.optimiser.write({"scaling": np.array([4, 0], np.float32)})
-    assert halves.step(1) == pytest.approx(floats.step(1), rel=1e-2)
-    whole = np.linalg.norm(floats.values() - flat(floats.start))
-    ours = halves.train_step.arrays()
-    for spec, theirs in floats.train_step.arrays().items():
-        change = np.linalg.norm(theirs - floats.start[spec])
-        assert np.linalg.norm(ours[spec] - theirs) < 1e-2 * change + 1e-3 * whole, spec
-    return {launch.kernel for launch in halves.bound.plan.launches}
-
-
 @pytest.mark.parametrize("layers", [*LAYERS, "dropout"])
 def test_layer(tmp_path, device, layers):
-    check(tmp_path, device, layers, None)
+    check_halves(tmp_path, device, layers, None)
 
 
 def test_tiles_without_tensor_cores(tmp_path, device):
     profile = replace(PROFILES["gpu"], tensor_tiles=())
-    assert "weight_gradient_tiled" in check(tmp_path, device, LAYERS[1], profile)
+    assert "weight_gradient_tiled" in check_halves(tmp_path, device, LAYERS[1], profile)
 
 
 @pytest.mark.parametrize(
@@ -69,11 +44,13 @@ def test_tensor_cores(tmp_path, monkeypatch, device, tile, layers):
         pytest.skip("the device is too small for this tile")
     profile = replace(PROFILES["gpu"], emulates_tensor_cores=emulates, tensor_tiles=(tile,))
     monkeypatch.setattr(weight_gradient, "_PART_COUNTS", [2 if "136" in layers else 1])
-    assert {"convolve_tensor", "weight_gradient_tensor"} <= check(tmp_path, device, layers, profile)
+    assert {"convolve_tensor", "weight_gradient_tensor"} <= check_halves(
+        tmp_path, device, layers, profile
+    )
 
 
 def test_an_overflow_skips_the_step_and_the_scale_adapts(tmp_path, device):
-    lesson = lesson_on(tmp_path, device, "avgpool", None, "fp16", "momentum=.9")
+    lesson = gentle_lesson_on(tmp_path, device, "avgpool", None, "fp16", "momentum=.9")
     optimiser = lesson.train_step.optimiser
 
     def after(scale, calm_steps):

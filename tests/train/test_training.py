@@ -22,6 +22,7 @@ from cldarknet.models.darknet.start import starting_weights
 from cldarknet.runtime.transfers import AsyncRead
 from cldarknet.train.augment import loader
 from cldarknet.train.checkpoints import Checkpoints
+from tests.support.builders import ROOT
 from tests.support.commands import names_in, run
 from tests.support.shapes import BODY, COLOURS, HEAD, write_cfg, write_pictures, write_set
 
@@ -283,7 +284,7 @@ def test_the_four_commands():
     Path("my photos/classes.txt").write_text("red\nblue\n")
     write_weights(
         "coco.weights",
-        random_weights(Architecture(Path(__file__).parents[2] / "cfg/yolov4-tiny.cfg")),
+        random_weights(Architecture(ROOT / "cfg/yolov4-tiny.cfg")),
     )
     options = "--model", "yolov4-tiny", "--weights", "coco.weights", "--size", "64", "--name", "my"
     assert run("init", "my photos", *options).stdout.endswith(
