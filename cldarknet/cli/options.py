@@ -9,7 +9,7 @@ import click
 
 from cldarknet.base.addresses import is_address
 from cldarknet.base.arguments import PRECISIONS
-from cldarknet.runtime.hardware import HARDWARE
+from cldarknet.profiles.catalogue import profile_names
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -47,7 +47,7 @@ def device_options(*names: str, **settings: Any) -> Callable[[_Command], _Comman
     variable: dict[str, Any] = {"expose_value": False, "callback": _set_variable}
     profile = click.option(
         "--profile",
-        type=click.Choice(list(HARDWARE), case_sensitive=False),
+        type=click.Choice(profile_names(), case_sensitive=False),
         help="Use the kernels and limits for this kind of device.",
         **variable,
     )

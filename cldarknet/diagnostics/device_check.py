@@ -62,7 +62,7 @@ def describe(device: Device, version: str) -> dict[str, str]:
         "System": platform.platform(),
         "Device": f"{device}, {device.kind}",
         "Driver": f"{device.driver}; {device.version}",
-        "Profile": f"{device.profile}, with vectors of {profile_for(device).width}",
+        "Profile": f"{device.profile}, with vectors of {profile_for(device).vector_width}",
         "Limits": f"{device.compute_units} compute units, groups of {device.max_group}, "
         f"{device.local_memory // 1024} KiB of local memory, {megabytes(device.memory)} in "
         f"buffers of up to {megabytes(device.max_buffer)}",

@@ -6,15 +6,16 @@ import numpy as np
 
 from cldarknet.export.opencl_source import join_programs
 from cldarknet.graph.operations import Convolution, Graph, Head
-from cldarknet.kernels.conv.engine import Budget, Engine
+from cldarknet.kernels.conv.engine import Engine, marker_of
 from cldarknet.kernels.conv.pipelined import Pipelined
 from cldarknet.kernels.detect.box_rows import list_boxes
 from cldarknet.kernels.detect.boxes import BoxFinder
 from cldarknet.kernels.detect.pictures import resize_launch
 from cldarknet.kernels.launches import from_planes, to_planes
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
+from cldarknet.profiles.catalogue import load_profile
+from cldarknet.profiles.profile import Budget
 from cldarknet.runtime.queue import Launch
 from cldarknet.runtime.selection import SELF_TEST, devices, select_device
 
@@ -40,7 +41,9 @@ def network_as_opencl(architecture: Architecture, budget: Budget, precision: str
     device = max(devices(), key=lambda one: one.max_buffer, default=None) or select_device()
     graph = architecture.lower({spec: np.ones(spec.shape, "f4") for spec in architecture.specs})
     engine = Engine.within(budget)
-    options = Options(replace(PROFILES["fpga"], engine=engine), precision=precision, tuning={})
+    options = Options(
+        replace(load_profile("fpga"), engine_budget=budget), precision=precision, tuning={}
+    )
     executor = Executor(graph, device, options)
     target = executor.place(1)
     x, unused = target.views[graph.input], target.scratch
@@ -55,7 +58,7 @@ def network_as_opencl(architecture: Architecture, budget: Budget, precision: str
     convolutions = (op for op in executor.schedule.operations if isinstance(op, Convolution))
     cycles = sum(Pipelined(engine).cycles(conv, target) for conv in convolutions)
     return FpgaSource(
-        _HEADER.format(name=budget.kernel_name) + join_programs(kernels), engine, cycles
+        _HEADER.format(name=marker_of(budget)) + join_programs(kernels), engine, cycles
     )
 
 

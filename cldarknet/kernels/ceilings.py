@@ -22,7 +22,7 @@ class Ceilings:
 def measure_ceilings(target: Target) -> Ceilings:
     queue, profile = Queue(target.queue.device, profiling=True), target.profile
     has_tensor_cores = target.is_half and probe_tensor_cores(queue.device, False) > 0
-    constants = {"WIDTH": profile.width, "CHAINS": _CHAINS, "GROUP_ITEMS": profile.group}
+    constants = {"WIDTH": profile.vector_width, "CHAINS": _CHAINS, "GROUP_ITEMS": profile.group}
     program = target.program("gemm/ceilings.cl", USE_PTX=has_tensor_cores, **constants)
 
     def seconds(kernel: str, items: int, *arguments: Buffer | float) -> float:
@@ -31,10 +31,12 @@ def measure_ceilings(target: Target) -> Ceilings:
 
     size = min(_COPY_BYTES, 2 ** (queue.max_buffer.bit_length() - 1))
     source, result = queue.constant(np.ones(size // 4, np.float32)), Buffer(queue, size)
-    moved = 2 * size / seconds("copy_memory", size // 4 // profile.width, source, result)
+    moved = 2 * size / seconds("copy_memory", size // 4 // profile.vector_width, source, result)
 
     items = _ITEMS_PER_UNIT * queue.device.compute_units
     kernel = "multiply_matrices" if has_tensor_cores else "multiply_add"
-    products = 16**3 // 32 if has_tensor_cores else profile.width  # for one item of one chain
+    products = (
+        16**3 // 32 if has_tensor_cores else profile.vector_width
+    )  # for one item of one chain
     flops = 2 * products * _CHAINS * _ROUNDS * items
     return Ceilings(flops / seconds(kernel, items, result, _ROUNDS, 0.5), moved)

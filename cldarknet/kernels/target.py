@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter, Shape, Tensor, divide_up
-from cldarknet.kernels.profiles import Profile
+from cldarknet.profiles.profile import Profile
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Queue
 
@@ -117,7 +117,7 @@ class Target:
 
     def width(self, *channel_counts: int, registers: int = 1) -> int:
         """The widest vector that divides each of these padded channel counts."""
-        width = min(registers * self.profile.width, _WIDEST_VECTOR)
+        width = min(registers * self.profile.vector_width, _WIDEST_VECTOR)
         while width > ALIGNMENT and any(count % width for count in channel_counts):
             width //= 2
         return width

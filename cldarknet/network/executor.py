@@ -15,9 +15,10 @@ from cldarknet.graph.splitting import split_filters, split_rows
 from cldarknet.graph.tensors import Floats, Tensor
 from cldarknet.kernels.conv.pair import fuse_depthwise_pairs
 from cldarknet.kernels.launches import from_planes, launches_for, to_planes
-from cldarknet.kernels.profiles import Profile, profile_for
+from cldarknet.kernels.profiles import profile_for
 from cldarknet.kernels.target import Target, View
 from cldarknet.kernels.tuning import load_tuning
+from cldarknet.profiles.profile import Profile
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
 

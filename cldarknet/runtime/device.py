@@ -9,12 +9,13 @@ from contextlib import contextmanager
 import pyopencl as cl
 
 from cldarknet.base.errors import CldarknetError, StrPath, refuse_if_forked
+from cldarknet.profiles.catalogue import load_profile, profile_names, recognise
 from cldarknet.runtime.binary import Binary
 from cldarknet.runtime.compiler import BuildError, build
-from cldarknet.runtime.hardware import HARDWARE, recognise, shares_host_memory
 from cldarknet.runtime.program import Program
 
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+_SIZES = ("max_group", "local_memory", "max_buffer")  # which no profile can enlarge
 
 
 class Device:
@@ -35,14 +36,21 @@ class Device:
         self.compute_units = handle.max_compute_units
         self.max_group = min(handle.max_work_group_size, handle.max_work_item_sizes[0])
         self.vector_width = handle.native_vector_width_float
-        self.shares_host_memory = shares_host_memory(handle)
+        self.shares_host_memory = _shares_host_memory(handle)
         self.local_memory = handle.local_mem_size
         self.takes_ptx = "cl_nv_compiler_options" in handle.extensions
         self.can_compile = bool(handle.compiler_available)
         # llvmpipe ends a work-item's loops after so many turns in all, without a word.
         self.most_turns = 2**16 - 1 if "llvmpipe" in self.name else None
         self.handle = handle
-        self.profile, self.is_forced = recognise(handle), False
+        self.profile = recognise(
+            f"{handle.name} {handle.platform.name}",
+            is_gpu=self.kind == "gpu",
+            is_embedded=handle.profile.strip() == "EMBEDDED_PROFILE",
+            has_local_memory=handle.local_mem_type == cl.device_local_mem_type.LOCAL,
+            shares_host_memory=self.shares_host_memory,
+        )
+        self.is_forced = False
         self.binary: Binary | None = None
         self._native = self
         self._forced: dict[tuple[str, StrPath | None], Device] = {}
@@ -52,7 +60,7 @@ class Device:
         self._context: cl.Context | None = None
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.platform})" + f" as {self.profile}" * self.is_forced
+        return f"{self.name} ({self.platform})" + (f" as {self.profile}" if self.is_forced else "")
 
     def __repr__(self) -> str:
         return f"<Device {self.index}: {self}>"
@@ -62,16 +70,19 @@ class Device:
 
         `binary` is what an FPGA's compiler has made of `cldarknet export --opencl`.
         """
-        if name not in HARDWARE:
-            raise CldarknetError(f"the profile can be {', '.join(HARDWARE)}; not {name!r}.")
+        if name not in profile_names():
+            raise CldarknetError(f"the profile can be {', '.join(profile_names())}; not {name!r}.")
         if binary and name != "fpga":
             raise CldarknetError(f"a binary is for the fpga profile, not for {name}.")
         native, context = self._native, self._native.context
         with self._lock:
             if (name, binary) not in self._forced:
                 forced = copy.copy(native)  # they share the context and the programs
-                limits = {k: min(v, getattr(native, k)) for k, v in HARDWARE[name].limits.items()}
-                vars(forced).update(limits | HARDWARE[name].traits, profile=name, is_forced=True)
+                forced.profile, forced.is_forced = name, True
+                for limit, value in vars(load_profile(name).limits).items():
+                    if value is not None:
+                        own = getattr(native, limit)
+                        setattr(forced, limit, min(value, own) if limit in _SIZES else value)
                 forced.binary = Binary(binary, context) if binary else None
                 self._forced[name, binary] = forced
             return self._forced[name, binary]
@@ -131,6 +142,13 @@ class Device:
             "It is out of memory:" if error.code in _OUT_OF_MEMORY else "If its driver was reset,"
         )
         return f"{self} failed ({error}). {cause} try a smaller batch or size, or another device."
+
+
+def _shares_host_memory(handle: cl.Device) -> bool:
+    try:
+        return bool(handle.host_unified_memory)
+    except cl.Error:  # OpenCL 2.0 deprecated the question
+        return bool(handle.type & cl.device_type.CPU)
 
 
 def _kind(device_type: int) -> str:

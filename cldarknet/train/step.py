@@ -92,7 +92,7 @@ class TrainStep:
         """If the mini-batch is too large at this size, name the subdivisions or batch to use."""
         device, config = self.queue.device, self.config
         sizes = self._schedule(size, config.phase(config.steps))[1].buffer_sizes
-        slab = self.target.profile.memory.slab_bytes
+        slab = self.target.profile.winograd.slab_bytes
         scratch = min(slab, self.queue.max_buffer, device.memory // 32)  # as Winograd cuts it
         fixed = _COPIES_OF_PARAMETERS * self.optimiser.values.size + scratch + reserved
         room = int(_USABLE_MEMORY * device.memory) - fixed

@@ -8,11 +8,11 @@ import pytest
 
 from cldarknet import CascadeClassifier, CldarknetError
 from cldarknet.base.resources import SAMPLE_PHOTO
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.tasks.faces import catalogue
 from cldarknet.tasks.faces import detector as faces
 from tests.support.cascades import blotches, write_cascade
 from tests.support.migration import assert_alike, run_both_ways, with_a_blank
+from tests.support.profiles import PROFILES
 
 FILE = "haarcascade_frontalface_default.xml"
 HEAD = cv2.imread(str(SAMPLE_PHOTO))[40:200, 150:300]

@@ -10,11 +10,11 @@ from cldarknet.diagnostics import tune
 from cldarknet.kernels.conv.blocked import Blocked
 from cldarknet.kernels.conv.choice import choose_method, methods_for, shape_key
 from cldarknet.kernels.conv.winograd import Winograd
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.kernels.tuning import load_tuning, save_tuning, tuning_file
 from cldarknet.network.executor import Executor, Options
 from tests.support.builders import assert_close, cfg_text, random_graph, random_input
 from tests.support.commands import run
+from tests.support.profiles import PROFILES
 
 LAYER = cfg_text("conv filters=32 size=3 pad=1 activation=leaky", channels=16)
 CPU = Options(PROFILES["cpu8"])

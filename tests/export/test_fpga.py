@@ -8,7 +8,8 @@ import pyopencl as cl
 import pytest
 
 from cldarknet import CldarknetError, Detector, Network, dnn
-from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST, Budget, Engine
+from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST, Engine
+from cldarknet.profiles.profile import Budget
 from cldarknet.runtime.selection import select_device
 from tests.support.builders import (
     assert_close,

@@ -7,15 +7,17 @@ import pytest
 
 from cldarknet.kernels.conv.choice import methods_for
 from cldarknet.kernels.conv.tensor import probe_tensor_cores
-from cldarknet.kernels.profiles import PROFILES, Memory, profile_for
+from cldarknet.kernels.profiles import profile_for
 from cldarknet.kernels.train import batch_norm
 from cldarknet.kernels.train import target as training_target
 from cldarknet.models.darknet.layers.layer import Training
+from cldarknet.profiles.profile import WinogradCosts
 from tests.reference.operations import run
 from tests.support.builders import assert_close, cfg_text, write_model
 from tests.support.learning import Lesson, flat
+from tests.support.profiles import PROFILES
 
-GPU = replace(PROFILES["gpu"], memory=Memory(1, 0, 0))  # Winograd in several slabs
+GPU = replace(PROFILES["gpu"], winograd=WinogradCosts(1, 0, 0))  # Winograd in several slabs
 WIDE = "conv filters=134 size=3 pad=1 activation=linear"
 GROUPED = "conv filters=24 size=3 groups=2 activation=linear"
 

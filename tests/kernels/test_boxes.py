@@ -7,7 +7,6 @@ import pytest
 
 from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.kernels.detect.pictures import Settings
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import Executor, Options
 from cldarknet.tasks.pipeline import Pipeline
@@ -21,6 +20,7 @@ from tests.support.builders import (
     run_poisoned,
 )
 from tests.support.heads import HEADS, check_pipeline, head_graph
+from tests.support.profiles import PROFILES
 
 
 @pytest.mark.parametrize("letterbox", [False, True])

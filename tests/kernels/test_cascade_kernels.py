@@ -8,9 +8,9 @@ import pytest
 from cldarknet import CldarknetError, FaceDetector
 from cldarknet.kernels.cascade import program as cascades
 from cldarknet.kernels.cascade import scanner
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.tasks.faces import detector as faces
 from tests.support.cascades import blotches, opencv_boxes, write_cascade
+from tests.support.profiles import PROFILES
 
 GPU = PROFILES["gpu"]
 SPILLED = replace(GPU, name="spilled", cascade_tiles=())

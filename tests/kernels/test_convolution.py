@@ -9,12 +9,12 @@ from cldarknet import CldarknetError, gemm
 from cldarknet.kernels import launches
 from cldarknet.kernels.conv import tensor as conv_tensor
 from cldarknet.kernels.conv.choice import methods_for
-from cldarknet.kernels.conv.engine import SMALLEST, Budget, Engine
+from cldarknet.kernels.conv.engine import SMALLEST
 from cldarknet.kernels.conv.tensor import TensorCores, probe_tensor_cores
 from cldarknet.kernels.conv.tiled import Tiled
-from cldarknet.kernels.profiles import PROFILES, Memory
 from cldarknet.network.executor import Executor, Options
 from cldarknet.network.gemm import product_graph
+from cldarknet.profiles.profile import Budget, WinogradCosts
 from tests.reference.operations import forward
 from tests.support.builders import (
     TOLERANCES,
@@ -24,6 +24,7 @@ from tests.support.builders import (
     random_input,
     run_poisoned,
 )
+from tests.support.profiles import PROFILES
 
 GPU = PROFILES["gpu"]
 LEAKY = "activation=leaky"
@@ -168,7 +169,7 @@ def test_blocked_family(tmp_path, device, force, profile, case):
 @pytest.mark.parametrize("case", [*AWKWARD, *DIRECT])
 @pytest.mark.parametrize("budget", [SMALLEST, Budget(256, 50)], ids=["smallest", "wide"])
 def test_pipelined_family(tmp_path, device, budget, case):
-    profile = replace(PROFILES["fpga"], engine=Engine.within(budget), launch_flops=10**5)
+    profile = replace(PROFILES["fpga"], engine_budget=budget, launch_flops=10**5)
     kernels = check(tmp_path, device, (AWKWARD | DIRECT)[case], profile)
     assert kernels == {"convolve_pipelined", "add_parts"}
 
@@ -179,7 +180,7 @@ def test_pipelined_family(tmp_path, device, budget, case):
 )
 def test_winograd(tmp_path, device, force, case, profile, precision):
     force("winograd")
-    in_slabs = replace(PROFILES[profile], memory=Memory(1, 0, 0))
+    in_slabs = replace(PROFILES[profile], winograd=WinogradCosts(1, 0, 0))
     assert "transform_output" in check(tmp_path, device, WINOGRAD[case], in_slabs, precision)
 
 

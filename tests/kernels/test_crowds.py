@@ -12,7 +12,6 @@ from cldarknet import CldarknetError
 from cldarknet.analytics.assignment import assign
 from cldarknet.kernels.detect.boxes import CANDIDATE, BoxFinder
 from cldarknet.kernels.detect.pictures import Settings
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import Options
 from cldarknet.results.overlap import close_pairs, iou
@@ -21,6 +20,7 @@ from tests.reference import detection
 from tests.support.builders import box_rows, random_pixels, write_square_finder
 from tests.support.commands import MODEL, run
 from tests.support.heads import check_pipeline, head_graph
+from tests.support.profiles import PROFILES
 
 
 def check_crowd(tmp_path, device, profile, count, overlap, case="yolo"):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from cldarknet import CldarknetError
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.kernels.train import weight_gradient
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.activations import ELEMENTWISE
@@ -12,6 +11,7 @@ from cldarknet.train.config import TrainConfig
 from tests.support.builders import assert_close, cfg_text, write_model
 from tests.support.gradients import BATCH, LAYERS, check_gradients, lesson_on
 from tests.support.learning import Lesson, flat
+from tests.support.profiles import PROFILES
 
 
 @pytest.mark.parametrize("profile", ["cpu16", "gpu"])

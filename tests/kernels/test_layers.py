@@ -6,7 +6,6 @@ import pytest
 from cldarknet import Network
 from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.graph.operations import Convolution, Copy
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.activations import ELEMENTWISE
 from cldarknet.network.executor import Executor, Options
@@ -21,6 +20,7 @@ from tests.support.builders import (
     write_model,
 )
 from tests.support.layers import BRANCHING, LAYERS
+from tests.support.profiles import PROFILES
 
 
 def check(folder, device, text, options):

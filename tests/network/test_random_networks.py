@@ -10,13 +10,14 @@ import pytest
 from cldarknet.diagnostics.bench import random_weights
 from cldarknet.graph.fusion import INFERENCE_PASSES
 from cldarknet.graph.splitting import split_filters, split_rows
-from cldarknet.kernels.profiles import PROFILES, profile_for
+from cldarknet.kernels.profiles import profile_for
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
 from tests.reference.operations import forward
 from tests.support.builders import assert_close, random_input, run_poisoned
 from tests.support.gradients import check_gradients
 from tests.support.networks import random_network
+from tests.support.profiles import PROFILES
 
 # In these a batch norm cancels one array's whole gradient, and fp32 leaves only its rounding.
 _CANCELLING = 7, 28

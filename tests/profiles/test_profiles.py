@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
@@ -11,11 +10,10 @@ import pytest
 from cldarknet import CldarknetError, Detector, __version__
 from cldarknet.diagnostics import device_check
 from cldarknet.graph.splitting import Rows
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.models.catalogue import find_model
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
-from cldarknet.runtime.hardware import HARDWARE, recognise
+from cldarknet.profiles.catalogue import profile_names
 from cldarknet.runtime.queue import Queue
 from cldarknet.runtime.selection import select_device
 from cldarknet.runtime.transfers import Upload
@@ -33,36 +31,9 @@ from tests.support.builders import (
 )
 from tests.support.commands import run
 from tests.support.learning import Lesson
+from tests.support.profiles import PROFILES
 
-GPU, CPU, CARD = cl.device_type.GPU, cl.device_type.CPU, cl.device_type.ACCELERATOR
 LEAKY = "activation=leaky"
-
-
-@pytest.mark.parametrize(
-    ("name", "kind", "unified", "expected"),
-    [
-        ("NVIDIA GeForce RTX 4090", GPU, False, "gpu"),
-        ("gfx1030", GPU, False, "gpu"),
-        ("Intel(R) Iris(R) Xe Graphics", GPU, True, "apu"),
-        ("Apple M2", GPU, True, "apu"),
-        ("Mali-G610 r0p0", GPU, True, "mali"),
-        ("QUALCOMM Adreno(TM) 740", GPU, True, "adreno"),
-        ("FD618", GPU, True, "adreno"),
-        ("Intel(R) Many Integrated Core Acceleration Card", CARD, False, "mic"),
-        ("de5net_a7 : Altera OpenCL", CARD, False, "fpga"),
-        ("AMD Ryzen 7", CPU, True, "cpu"),
-    ],
-)
-def test_devices_are_recognised(name, kind, unified, expected):
-    handle = SimpleNamespace(
-        name=name,
-        platform=SimpleNamespace(name="A driver"),
-        type=kind,
-        profile="FULL_PROFILE",
-        host_unified_memory=unified,
-        local_mem_type=cl.device_local_mem_type.LOCAL,
-    )
-    assert recognise(handle) == expected
 
 
 @pytest.mark.parametrize("profile", ["mali", "embedded", "apu", "mic", "fpga"])
@@ -82,7 +53,7 @@ def test_a_profile_changes_no_detection(tiny_model, detector, device, profile):
             ("pocl", "mic"),
             ("rusticl", "mali"),
         ]
-        for profile in HARDWARE
+        for profile in profile_names()
         for when in ["extended" if profile == small_case else "soak"]
     ],
 )
@@ -211,7 +182,7 @@ def test_check_goes_on_after_a_failure(monkeypatch):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("profile", HARDWARE)
+@pytest.mark.parametrize("profile", profile_names())
 @pytest.mark.parametrize("driver", ["intel(r) opencl", "pocl"])
 def test_check_passes_under_every_profile(driver, profile):
     results = device_check.check_device(select_device(driver).with_profile(profile))

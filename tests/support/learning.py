@@ -5,7 +5,6 @@ import numpy as np
 from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.graph.training import Loss
 from cldarknet.kernels.launches import from_planes, to_planes
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.kernels.train.target import TRUTH
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Options
@@ -13,6 +12,7 @@ from cldarknet.runtime.queue import Buffer, Plan
 from cldarknet.runtime.transfers import AsyncWrite
 from cldarknet.train.config import TrainConfig
 from cldarknet.train.step import MiniBatch, TrainStep
+from tests.support.profiles import PROFILES
 
 
 class Lesson:

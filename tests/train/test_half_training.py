@@ -8,10 +8,10 @@ import pytest
 
 from cldarknet import Trainer
 from cldarknet.kernels.conv.tensor import probe_tensor_cores
-from cldarknet.kernels.profiles import PROFILES
 from cldarknet.kernels.train import weight_gradient
 from tests.support.commands import run
 from tests.support.gradients import LAYERS, SMOOTH, check_halves, gentle_lesson_on
+from tests.support.profiles import PROFILES
 from tests.support.shapes import write_cfg, write_set
 
 FILES = "set/shapes.data", "shapes.cfg"

@@ -17,9 +17,10 @@ from cldarknet.export.onnx_nodes import import_onnx
 from cldarknet.export.opencl import network_as_opencl
 from cldarknet.formats.classes import one_for_each
 from cldarknet.formats.names import read_names
-from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST, Budget
+from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST
 from cldarknet.models.catalogue import BUILT_IN, find_model
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.profiles.profile import Budget
 
 _FPGA_MHZ = 200
 _MOST = 10**6

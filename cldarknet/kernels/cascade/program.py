@@ -6,7 +6,8 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.formats.cascade import Cascade
 from cldarknet.kernels.cascade.pyramid import Pyramid
 from cldarknet.kernels.cascade.tables import Planes, node_table, stage_table, tree_nodes
-from cldarknet.kernels.profiles import CascadeTile, Profile
+from cldarknet.profiles.profile import Profile
+from cldarknet.profiles.tiles import CascadeTile
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch, Queue
@@ -65,7 +66,7 @@ class CascadeProgram:
                 planes = Planes.of(self.cascade, *size)
                 yield (
                     planes,
-                    self._program("cascade/cascade_serial.cl", planes, self.profile.width),
+                    self._program("cascade/cascade_serial.cl", planes, self.profile.vector_width),
                     1,
                 )
             return

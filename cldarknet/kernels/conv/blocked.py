@@ -13,8 +13,8 @@ from cldarknet.kernels.conv.common import (
     convolution_program,
     product_of,
 )
-from cldarknet.kernels.profiles import Block
 from cldarknet.kernels.target import Target, padded
+from cldarknet.profiles.tiles import Block
 from cldarknet.runtime.queue import Buffer, Launch
 
 _SETUP_TERMS = 10  # a block's addressing and store cost as much as this many terms of its sum

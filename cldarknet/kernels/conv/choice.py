@@ -6,6 +6,7 @@ from cldarknet.graph.operations import Convolution
 from cldarknet.kernels.conv.blocked import blocked_methods
 from cldarknet.kernels.conv.common import Method, product_of
 from cldarknet.kernels.conv.direct import direct_methods, is_depthwise
+from cldarknet.kernels.conv.engine import Engine
 from cldarknet.kernels.conv.pipelined import Pipelined
 from cldarknet.kernels.conv.tensor import tensor_methods
 from cldarknet.kernels.conv.tiled import tiled_methods
@@ -24,8 +25,8 @@ def choose_method(conv: Convolution, target: Target) -> Method:
 
 def methods_for(conv: Convolution, target: Target) -> Iterator[Method]:
     """The likeliest first. The last ones run on any device."""
-    if engine := target.profile.engine:
-        yield Pipelined(engine)
+    if budget := target.profile.engine_budget:
+        yield Pipelined(Engine.within(budget))
         return
     if is_depthwise(conv) and (direct := direct_methods(conv, target)):
         yield from direct

@@ -8,8 +8,8 @@ from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.kernels.conv.blocked import Blocked
 from cldarknet.kernels.conv.common import biases_of, convolution_arguments, convolution_program
 from cldarknet.kernels.conv.direct import direct_weights, is_depthwise, slides
-from cldarknet.kernels.profiles import Block
 from cldarknet.kernels.target import Target
+from cldarknet.profiles.tiles import Block
 from cldarknet.runtime.queue import Launch
 
 _MOST_CHANNELS = 256  # with more, the arithmetic outweighs the memory

@@ -11,8 +11,8 @@ from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
 from cldarknet.kernels.conv.common import MatrixMethod, convolution_program, product_of
 from cldarknet.kernels.conv.tiling import Costs, moment_parts, part_counts, tile_launches
-from cldarknet.kernels.profiles import TensorTile
 from cldarknet.kernels.target import Target, View, padded
+from cldarknet.profiles.tiles import TensorTile
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
@@ -87,7 +87,7 @@ class TensorCores(MatrixMethod):
 
 def fitting_tensor_tiles(target: Target) -> list[TensorTile]:
     profile = target.profile
-    if not (target.is_half and profile.tensor_tiles):
+    if not (target.is_half and "mma" in profile.matrix_instructions):
         return []
     room = probe_tensor_cores(target.queue.device, profile.emulates_tensor_cores)
     return [tile for tile in profile.tensor_tiles if tile.local_bytes <= room]

@@ -6,13 +6,15 @@ from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
 from cldarknet.kernels.conv.common import MatrixMethod, Product, convolution_program, product_of
 from cldarknet.kernels.conv.tiling import Costs, moment_parts, part_counts, tile_launches
-from cldarknet.kernels.profiles import LEAST_TILE, Tile
 from cldarknet.kernels.target import Target, padded
+from cldarknet.profiles.tiles import Tile
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch
 
 # Weights are padded to a multiple of every tile's depth, so one packing serves any batch size.
 _DEEPEST_TILE = 64
+# For a device that can run none of its profile's tiles. It fits in 16 KB.
+_LEAST_TILE = Tile(32, 32, 16, item_pixels=4, item_filters=4, teams=1, efficiency=0.57, resident=4)
 
 # Its choices take 1 to 4% longer than the best of a full search.
 COSTS = Costs(128, 30, 100, 17000, 0.009)
@@ -76,7 +78,7 @@ def fitting_tiles(target: Target) -> list[Tile]:
     def fits(tile: Tile) -> bool:
         return tile.local_bytes <= device.local_memory and tile.items <= device.max_group
 
-    return [*filter(fits, tiles)] or [*filter(fits, [LEAST_TILE] if tiles else [])]
+    return [*filter(fits, tiles)] or [*filter(fits, [_LEAST_TILE] if tiles else [])]
 
 
 def tiled_methods(product: Product, target: Target) -> list[Tiled]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.kernels.conv.common import Product, convolution_arguments, product_of
-from cldarknet.kernels.profiles import TensorTile, Tile
 from cldarknet.kernels.target import Target
+from cldarknet.profiles.tiles import TensorTile, Tile
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch
 

@@ -35,12 +35,12 @@ class Winograd(Method):
 
     def cycles(self, conv: Convolution, target: Target) -> float:
         product, slabs = product_of(conv, target), list(_slabs(conv, target, 0))
-        memory = target.profile.memory
+        costs = target.profile.winograd
         values = _squares(conv, target) * (product.channels + product.filters)
         values += product.channels * product.filters
-        moving = memory.cycles_per_value * _POINTS * values / target.queue.device.compute_units
+        moving = costs.cycles_per_value * _POINTS * values / target.queue.device.compute_units
         products = sum(self.inner.cycles(slab.products, slab.target) for slab in slabs)
-        return moving + products + memory.launch_cycles * 3 * len(slabs)
+        return moving + products + costs.launch_cycles * 3 * len(slabs)
 
     def can_launch(self, conv: Convolution, target: Target) -> bool:
         slab = next(_slabs(conv, target, 0))
@@ -120,7 +120,8 @@ def _slabs(conv: Convolution, target: Target, start: int) -> Iterator[_Slab]:
     products = Convolution((x,), y, conv.weights, None, Window((1, 1)), _POINTS)
     # Every slab reads all the weights, so it is never much smaller than they are.
     weights = 4 * _POINTS * product.channels * product.filters
-    usual = min(target.profile.memory.slab_bytes, _PICTURE_BYTES * target.views[conv.output].batch)
+    batch = target.views[conv.output].batch
+    usual = min(target.profile.winograd.slab_bytes, _PICTURE_BYTES * batch)
     room = min(max(usual, weights), target.queue.max_buffer // 4, target.queue.device.memory // 32)
     slabs = divide_up(4 * squares * (x.shape.channels + y.shape.channels), room)
     step = 6 if squares < slabs * _SLAB_STEP else _SLAB_STEP

@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from cldarknet.graph.tensors import Parameter, divide_up
-from cldarknet.kernels.profiles import Profile
 from cldarknet.kernels.target import Pack, Target, View
 from cldarknet.kernels.train.optimiser import ParameterBuffer
+from cldarknet.profiles.profile import Profile
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch, Queue
 

@@ -15,9 +15,9 @@ from cldarknet.kernels.conv.direct import direct_weights, is_depthwise
 from cldarknet.kernels.conv.tensor import TensorCores, fitting_tensor_tiles
 from cldarknet.kernels.conv.tiled import Tiled, fitting_tiles
 from cldarknet.kernels.conv.tiling import Costs, tile_count
-from cldarknet.kernels.profiles import TensorTile, Tile
 from cldarknet.kernels.target import View
 from cldarknet.kernels.train.target import TrainingTarget
+from cldarknet.profiles.tiles import TensorTile, Tile
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Launch
 

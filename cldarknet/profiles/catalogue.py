@@ -1,0 +1,67 @@
+"""Reading the profiles' files, and finding the one that suits a device."""
+
+import re
+import sys
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from cldarknet.profiles.profile import Budget, Limits, Profile, WinogradCosts
+from cldarknet.profiles.tiles import Block, CascadeTile, TensorTile, Tile
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@cache
+def _files() -> dict[str, dict[str, Any]]:
+    files = [
+        tomllib.loads(path.read_text("utf-8")) for path in Path(__file__).parent.glob("*.toml")
+    ]
+    return {file["name"]: file for file in sorted(files, key=lambda file: file["position"])}
+
+
+def profile_names() -> list[str]:
+    return list(_files())
+
+
+def recognise(description: str, **facts: bool) -> str:
+    """The profile that has the highest `priority` among the `match` rules that fit a device.
+
+    A rule fits if its `pattern` is found in the names of the device and its platform, and all its
+    `facts` hold: `is_gpu`, `is_embedded`, `has_local_memory` or `shares_host_memory`.
+    """
+    words = description.lower().replace("(tm)", "")
+    return max(
+        (rule["priority"], name)
+        for name, file in _files().items()
+        for rule in file["match"]
+        if all(facts[fact] == value for fact, value in rule.get("facts", {}).items())
+        and re.search(rule.get("pattern", ""), words)
+    )[1]
+
+
+@cache
+def load_profile(name: str, vector_width: int | None = None) -> Profile:
+    """A file's `with_vector_width` tables replace fields for devices that report that width."""
+    file = _files()[name]
+    fields = {"limits": {}} | file | file.get("with_vector_width", {}).get(str(vector_width), {})
+    records: dict[str, Any] = {
+        "limits": Limits,
+        "blocks": Block,
+        "winograd": WinogradCosts,
+        "tiles": Tile,
+        "tensor_tiles": partial(TensorTile, sub_group=fields["sub_group"]),
+        "cascade_tiles": CascadeTile,
+        "engine_budget": Budget,
+    }
+
+    def frozen(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(frozen(key, one) for one in value)
+        return records[key](**value) if isinstance(value, dict) else value
+
+    keys = fields.keys() - {"position", "match", "with_vector_width"}
+    return Profile(**{key: frozen(key, fields[key]) for key in keys})

@@ -1,0 +1,56 @@
+"""What a profile says. Each TOML file of this folder gives these fields, under these names."""
+
+from dataclasses import dataclass
+
+from cldarknet.profiles.tiles import Block, CascadeTile, TensorTile, Tile
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What another device takes on when the profile is forced. None keeps the device's own."""
+
+    max_group: int | None = None  # these three only ever shrink
+    local_memory: int | None = None
+    max_buffer: int | None = None
+    compute_units: int | None = None
+    shares_host_memory: bool | None = None
+
+
+@dataclass(frozen=True)
+class WinogradCosts:
+    """What Winograd's method pays for the multiplications that it saves."""
+
+    slab_bytes: int  # of transformed inputs and outputs at a time
+    cycles_per_value: float  # that a transform writes or reads, on one compute unit
+    launch_cycles: int
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What an FPGA has, from which kernels/conv/engine.py sizes its engine."""
+
+    multipliers: int  # of floats
+    memory_kib: int  # on the chip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    name: str
+    limits: Limits
+    vector_width: int  # floats in the widest vector
+    sub_group: int  # work-items that run in lockstep: a warp or wavefront
+    group: int  # work-items in a group, for kernels whose items do little
+    nms_group: int  # work-items that share one class of a picture, a cascade's hit or a channel
+    batch: int  # pictures at a time, unless the user says
+    launch_flops: int  # the most in one launch, for each compute unit
+    runs: tuple[int, ...]  # output pixels for each item of the direct family, best first
+    blocks: tuple[Block, ...]  # widest first
+    block_group: int  # work-items in a group of that family
+    winograd: WinogradCosts
+    is_serial: bool = False  # a group's items run in turn, so long items and small groups suit it
+    tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
+    matrix_instructions: tuple[str, ...] = ()  # for halves, where a probe finds that they work
+    tensor_tiles: tuple[TensorTile, ...] = ()  # for those instructions
+    cascade_tiles: tuple[CascadeTile, ...] = ()  # the first that fits in local memory is used
+    engine_budget: Budget | None = None  # with one, the pipelined engine takes every convolution
+    emulates_tensor_cores: bool = False  # with their portable twins; for tests
