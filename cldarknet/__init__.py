@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from cldarknet.network.network import Network
     from cldarknet.results.classifications import Classifications
     from cldarknet.results.detections import Detections
+    from cldarknet.results.frame import Frame
     from cldarknet.runtime.selection import devices
-    from cldarknet.stream.loop import Frame
     from cldarknet.tasks.classifier import Classifier
     from cldarknet.tasks.detector import Detector
     from cldarknet.tasks.faces.detector import FaceDetector
@@ -43,7 +43,7 @@ _MODULES = {
     "Detections": "results.detections",
     "Detector": "tasks.detector",
     "FaceDetector": "tasks.faces.detector",
-    "Frame": "stream.loop",
+    "Frame": "results.frame",
     "Network": "network.network",
     "Progress": "train.trainer",
     "Trainer": "train.trainer",

@@ -21,10 +21,11 @@ from cldarknet.diagnostics.bench import sample_picture, time_calls
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.reader import Picture
 from cldarknet.media.video.file import Video
-from cldarknet.stream.loop import WORKERS, Selection, Stream
+from cldarknet.results.detections import Detections
+from cldarknet.stream.loop import Loop, Selection
 from cldarknet.stream.predictor import Predictor
 from cldarknet.stream.recording import Destination, Recorder
-from cldarknet.stream.stages import Stages
+from cldarknet.stream.stages import WORKERS, Stages
 from cldarknet.tasks.detector import box_predictor
 from tools.clips import LiveServer, number_of, numbered, repeat_clip, write_clip
 
@@ -47,13 +48,19 @@ def recorder_of(source: Video, output: Path | None) -> Recorder:
     return Recorder({source: Destination(hasher(source), drawing)}, _raise)
 
 
-def whole_run(clip: Path, predictor: Predictor, output: Path | None) -> Iterator[object]:
-    source, stream = Video.of_file(clip), Stream(predictor, Selection(), _raise)
-    with recorder_of(source, output) as recorder, Stages() as stages:
-        yield from recorder.record(stream.of_files([source], stages), stages)
+def whole_run(
+    clip: Path, predictor: Predictor[Detections], output: Path | None
+) -> Iterator[object]:
+    source, loop = Video.of_file(clip), Loop(predictor, Selection(), _raise)
+    recorder = recorder_of(source, output)
+    with Stages() as stages:
+        yield from recorder.start(loop.predict([source], stages), stages)
+    recorder.close(None)
 
 
-def stages_alone(clip: Path, predictor: Predictor, output: Path, frames: int) -> dict[str, float]:
+def stages_alone(
+    clip: Path, predictor: Predictor[Detections], output: Path, frames: int
+) -> dict[str, float]:
     """Each stage with the threads that it has in the pipeline, on frames that wait in memory."""
 
     def alone(work: Callable[[_Item], object], items: Iterable[_Item], workers: int = 1) -> float:
@@ -62,32 +69,27 @@ def stages_alone(clip: Path, predictor: Predictor, output: Path, frames: int) ->
             return rate_of(stages.map("", work, cycle, workers))
 
     source = Video.of_file(clip)
-    rates = {"decoding": rate_of(source.source_frames())}
-    source_frames = list(itertools.islice(source.source_frames(), _LOOP))
-    rates["converting colours"] = alone(
-        lambda source_frame: source_frame.image.decode(), source_frames, WORKERS
-    )
-    batch = [
-        Picture(source_frame.image.decode()) for source_frame in source_frames[: predictor.batch]
-    ]
+    rates = {"decoding": rate_of(source.frames())}
+    waiting = list(itertools.islice(source.frames(), _LOOP))
+    rates["converting colours"] = alone(lambda frame: frame.image.decode(), waiting, WORKERS)
+    batch = [Picture(frame.image.decode()) for frame in waiting[: predictor.batch]]
     rates["uploading"] = len(batch) / time_calls(lambda: predictor.submit(batch, True)).median
     rates["detecting"] = len(batch) / time_calls(predictor.submit(batch, True)).median
     with Stages() as stages:
-        results = list(Stream(predictor, Selection(1, _LOOP), _raise).of_files([source], stages))
+        results = list(Loop(predictor, Selection(1, _LOOP), _raise).predict([source], stages))
     recorder = recorder_of(source, output)
     rates["drawing"] = alone(recorder.draw, results, WORKERS)
     drawn = list(map(recorder.draw, results))
 
     def encoded() -> Iterator[object]:
-        with recorder:
-            for index, one in zip(range(frames), itertools.cycle(drawn)):
-                later = replace(one.result, frame=replace(one.result.frame, time=index / 30))
-                yield recorder.encode(replace(one, result=later))
+        for index, one in zip(range(frames), itertools.cycle(drawn)):
+            yield recorder.encode(replace(one, frame=replace(one.frame, time=index / 30)))
+        recorder.close(None)
 
     return rates | {"encoding": rate_of(encoded())}
 
 
-def compare_with_stages(clip: Path, predictor: Predictor, frames: int) -> None:
+def compare_with_stages(clip: Path, predictor: Predictor[Detections], frames: int) -> None:
     output, rounds = clip.with_name("drawn.mp4"), []
     for _ in range(3):
         rates = stages_alone(clip, predictor, output, frames)

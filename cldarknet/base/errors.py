@@ -34,6 +34,10 @@ class TooManyBoxesError(CldarknetError):
     """One picture is too much for the device, by its size or its boxes. Others may not be."""
 
 
+class EndOfRun(Exception):  # noqa: N818
+    """The user has seen enough: a window was closed, or the time is up."""
+
+
 @contextmanager
 def file_errors(action: str, path: StrPath) -> Iterator[None]:
     """Report an operating system error as "cannot <action> <path>: <reason>"."""

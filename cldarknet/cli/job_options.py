@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 import click
 
@@ -9,13 +10,12 @@ from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console, options
 from cldarknet.cli.job import Job, Outputs
 from cldarknet.cli.launching import joined
-from cldarknet.cli.report import Listing
 from cldarknet.runtime.selection import DeviceSpec, select_for_rank
 from cldarknet.stream.loop import Selection
 from cldarknet.stream.predictor import Predictor
 
 # Given a device and whether to track, it returns the predictor and a sentence about it.
-Prepare = Callable[[DeviceSpec, bool], tuple[Predictor, str]]
+Prepare = Callable[[DeviceSpec, bool], tuple[Predictor[Any], str]]
 
 _Command = Callable[..., None]
 
@@ -59,28 +59,21 @@ job_options = all_of(
 def run_job(
     sources: Sequence[str],
     prepare: Prepare,
-    listing: type[Listing] = Listing,
+    title: str = "Detecting",
     *,
     device: str | None,
     stride: int,
     max_frames: int | None,
     reconnect: float,
-    no_save: bool,
-    json_path: str | None,
-    force: bool,
     track: bool = False,
-    output: str | None = None,
-    blur: bool = False,
-    save_labels: bool = False,
-    show: bool = False,
+    **outputs: Any,
 ) -> None:
-    outputs = Outputs(output, not no_save, blur, save_labels, json_path, show, force)
     with joined(device) as comm:
         ranks = Ranks(comm)
         with ranks.together():
             selection = Selection(stride, max_frames, reconnect)
-            job = Job(sources, selection, outputs, ranks, track, listing())
+            job = Job(sources, selection, Outputs(**outputs), ranks, track)
             predictor, sentence = prepare(select_for_rank(device, ranks) if comm else device, track)
         console.share_warnings(ranks)
         console.note(f"Using {console.devices(predictor.device, ranks)}. {sentence}", "dim")
-        job.run(predictor)
+        job.run(predictor, title)

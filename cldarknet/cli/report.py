@@ -1,98 +1,126 @@
-"""How results are put into words and into JSON."""
+"""The sink that puts results into words and into JSON."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from cldarknet.analytics.tracking import Tracker
 from cldarknet.base.addresses import is_address
 from cldarknet.base.errors import clock_time, printable
+from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
-from cldarknet.media.source import Pages
+from cldarknet.cli.json_lines import JsonLines
+from cldarknet.cli.signals import on_ending_signals
+from cldarknet.media.source import Source
+from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import Detections
-from cldarknet.stream.loop import Frame, Result
+from cldarknet.stream.sinks import Prediction, Sink
+
+AnyResult = Detections | Classifications
 
 
-def tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{count} {label}" for label, count in sorted(counts.items())) or "nothing"
+class Report(Sink[AnyResult]):
+    """All of a still's results, and for video a line whenever their summary changes.
 
+    The first rank gives its own at once, and the others' when they are gathered.
+    """
 
-def timestamp(frame: Frame) -> str | None:
-    return frame.timestamp.isoformat(timespec="milliseconds") if frame.timestamp else None
+    def __init__(self, json: JsonLines, ranks: Ranks) -> None:
+        self._json, self._ranks = json, ranks
+        self._summaries: dict[Source, str] = {}
+        self._held: list[tuple[dict[str, object] | None, str | None]] = []
 
+    def write(self, prediction: Prediction[AnyResult]) -> None:
+        record = _record(prediction) if self._json.is_wanted else None
+        self._give(record, None if self._json.is_stdout else self._text(prediction))
 
-class Listing:
-    """Every box of a still. For video, a line whenever what is in view changes."""
+    def count_objects(self, trackers: Mapping[Source | None, Tracker]) -> None:
+        for source, tracker in trackers.items():
+            name = source.name if source else "The pictures"
+            line = f"{name}, distinct objects: {_tally(tracker.counts)}"
+            if self._json.is_stdout:
+                console.note(line)
+            else:
+                self._give(None, printable(line))
 
-    activity = "Detecting"
+    def gather(self) -> None:
+        # A rank that died of a late Ctrl-C would take the others' unfinished files with it.
+        with on_ending_signals(lambda *_: None):
+            for share in self._ranks.gather_at_first(self._held):
+                for entry in share:
+                    self._give(*entry)
+            self._ranks.gather(None)  # so none leaves before the last has finished
 
-    def __init__(self) -> None:
-        self._in_view: dict[str, str] = {}
+    def _give(self, record: dict[str, object] | None, text: str | None) -> None:
+        if not self._ranks.is_first:
+            self._held.append((record, text))
+            return
+        if record:
+            self._json.write(record)
+        if text:
+            console.result(text)
 
-    def record(self, frame: Frame) -> dict[str, object]:
-        # A video on a server has the key too, so that its lines are not taken for a live log.
-        has_timestamp = frame.timestamp or is_address(frame.source)
-        return {
-            "source": frame.source,
-            "frame": frame.index,
-            "time": None if frame.time is None else round(frame.time, 6),
-            **({"timestamp": timestamp(frame)} if has_timestamp else {}),
-            "width": frame.image.shape[1],
-            "height": frame.image.shape[0],
-            **self._fields(frame.detections),
-        }
-
-    def text(self, result: Result) -> str | None:
-        frame = result.frame
+    def _text(self, prediction: Prediction[AnyResult]) -> str | None:
+        frame, found = prediction.frame, prediction.result
         if frame.time is None:
-            page = f", page {frame.index + 1}" if isinstance(result.source, Pages) else ""
-            return "\n".join(map(printable, self._lines(frame.source + page, frame.detections)))
-        if (summary := self._summary(frame.detections)) != self._in_view.get(frame.source):
-            self._in_view[frame.source] = summary
-            moment = f"{clock_time(frame.time)}, frame {frame.index}"
-            return printable(f"{frame.source} at {moment}: {summary}")
-        return None
+            return "\n".join(map(printable, _lines(str(frame), found)))
+        summary = (
+            _tally(Counter(found.labels)) if isinstance(found, Detections) else found.labels[0]
+        )
+        if summary == self._summaries.get(frame.source):
+            return None
+        self._summaries[frame.source] = summary
+        moment = f"{clock_time(frame.time)}, frame {frame.index}"
+        return printable(f"{frame.source.name} at {moment}: {summary}")
 
-    def _fields(self, found: Detections) -> dict[str, object]:
-        entries = _entries(found)
+
+def timestamp(prediction: Prediction[Any]) -> str | None:
+    moment = prediction.timestamp
+    return moment.isoformat(timespec="milliseconds") if moment else None
+
+
+def _record(prediction: Prediction[AnyResult]) -> dict[str, object]:
+    frame, found = prediction.frame, prediction.result
+    # A video on a server has the key too, so that its lines are not taken for a live log.
+    has_timestamp = prediction.timestamp or is_address(frame.source.name)
+    return {
+        "source": frame.source.name,
+        "frame": frame.index,
+        "time": None if frame.time is None else round(frame.time, 6),
+        **({"timestamp": timestamp(prediction)} if has_timestamp else {}),
+        "width": prediction.image.shape[1],
+        "height": prediction.image.shape[0],
+        "detections" if isinstance(found, Detections) else "classes": _entries(found),
+    }
+
+
+def _entries(found: AnyResult) -> list[dict[str, object]]:
+    rows = zip(found.class_id.tolist(), found.labels, found.confidence.tolist(), strict=True)
+    entries: list[dict[str, object]] = [
+        {"class_id": class_id, "label": label, "confidence": round(confidence, 6)}
+        for class_id, label, confidence in rows
+    ]
+    if isinstance(found, Detections):
         for entry, box in zip(entries, found.xyxy.tolist(), strict=True):
             entry["box"] = [round(edge, 2) for edge in box]
         if found.tracker_id is not None:
             for entry, track_id in zip(entries, found.tracker_id.tolist(), strict=True):
                 entry["track_id"] = track_id
-        return {"detections": entries}
-
-    def _lines(self, source: str, found: Detections) -> Iterator[str]:
-        yield f"{source}: {console.count(len(found), 'object')}"
-        width = max(map(len, found.labels), default=0)
-        rows = zip(found.labels, found.confidence.tolist(), found.xyxy.tolist(), strict=True)
-        for label, confidence, (left, top, right, bottom) in rows:
-            corners = f"({left:.0f}, {top:.0f}) to ({right:.0f}, {bottom:.0f})"
-            yield f"  {label:{width}}  {confidence:4.0%}  {corners}"
-
-    def _summary(self, found: Detections) -> str:
-        return tally(Counter(found.labels))
+    return entries
 
 
-class ClassListing(Listing):
-    """The best classes of a still. For video, a line whenever the very best changes."""
-
-    activity = "Classifying"
-
-    def _fields(self, found: Detections) -> dict[str, object]:
-        return {"classes": _entries(found)}
-
-    def _lines(self, source: str, found: Detections) -> Iterator[str]:
-        yield f"{source}: {self._summary(found)}"
-        width = max(map(len, found.labels))
-        for label, confidence in zip(found.labels, found.confidence.tolist(), strict=True):
-            yield f"  {label:{width}}  {confidence:6.1%}"
-
-    def _summary(self, found: Detections) -> str:
-        return found.labels[0]
+def _lines(name: str, found: AnyResult) -> Iterator[str]:
+    width = max(map(len, found.labels), default=0)
+    rows = zip(found.labels, found.confidence.tolist(), strict=True)
+    if isinstance(found, Classifications):
+        yield f"{name}: {found.labels[0]}"
+        yield from (f"  {label:{width}}  {confidence:6.1%}" for label, confidence in rows)
+        return
+    yield f"{name}: {console.count(len(found), 'object')}"
+    for (label, confidence), box in zip(rows, found.xyxy.tolist(), strict=True):
+        corners = "({:.0f}, {:.0f}) to ({:.0f}, {:.0f})".format(*box)
+        yield f"  {label:{width}}  {confidence:4.0%}  {corners}"
 
 
-def _entries(found: Detections) -> list[dict[str, object]]:
-    rows = zip(found.class_id.tolist(), found.labels, found.confidence.tolist(), strict=True)
-    return [
-        {"class_id": class_id, "label": label, "confidence": round(confidence, 6)}
-        for class_id, label, confidence in rows
-    ]
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {label}" for label, count in sorted(counts.items())) or "nothing"

@@ -26,7 +26,7 @@ class Animation(FiniteSource, VideoSource):
         super().__init__(str(path), path.stem, path)
         self.expected_frames = count
 
-    def source_frames(self) -> Generator[SourceFrame]:
+    def frames(self) -> Generator[SourceFrame]:
         self.connection = _Player(self.name)
         with closing(self.connection.frames(None)) as frames:
             for index, (time, image) in enumerate(frames):

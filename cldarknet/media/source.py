@@ -40,6 +40,11 @@ class SourceFrame:
     time: float | None
     image: LazyImage
 
+    def __str__(self) -> str:
+        if isinstance(self.source, Pages):
+            return f"{self.source.name}, page {self.index + 1}"
+        return self.source.name if self.time is None else f"{self.source.name}, frame {self.index}"
+
 
 class FiniteSource(Source, ABC):
     """A source that ends, and of which every frame is wanted."""
@@ -47,14 +52,14 @@ class FiniteSource(Source, ABC):
     expected_frames: int | None = 1
 
     @abstractmethod
-    def source_frames(self) -> Generator[SourceFrame]: ...
+    def frames(self) -> Generator[SourceFrame]: ...
 
 
 class Still(FiniteSource):
     def __init__(self, path: Path) -> None:
         super().__init__(str(path), path.stem, path)
 
-    def source_frames(self) -> Generator[SourceFrame]:
+    def frames(self) -> Generator[SourceFrame]:
         yield SourceFrame(self, 0, None, LazyImage(partial(read_image, self.name)))
 
 
@@ -65,7 +70,7 @@ class Pages(FiniteSource):
         super().__init__(str(path), path.stem, path)
         self.expected_frames = count
 
-    def source_frames(self) -> Generator[SourceFrame]:
+    def frames(self) -> Generator[SourceFrame]:
         with open_picture(self.name) as file:
             for index in range(len(file.pages)):
                 try:

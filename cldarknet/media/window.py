@@ -8,7 +8,7 @@ from collections import deque
 
 import numpy as np
 
-from cldarknet.base.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError, EndOfRun
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import draw_caption
 from cldarknet.media.images.reader import Pixels
@@ -19,12 +19,8 @@ _KEY_BITS = 0xFFFF  # above them, GTK reports Shift and Num Lock
 _LARGEST = 1280, 720  # at first; the user can resize it
 
 
-class WindowClosed(Exception):  # noqa: N818
-    """The user has seen enough."""
-
-
 class Windows:
-    """Make this before any video is opened: see video_reader.py."""
+    """Make this before any video is opened: see video/reader.py."""
 
     def __init__(self) -> None:
         self._cv2 = import_opencv("--show")
@@ -58,7 +54,7 @@ class Windows:
         # waitKey keeps only a key's low byte, by which the left arrow is a Q.
         key = self._cv2.waitKeyEx(milliseconds)
         if key & _KEY_BITS in _QUIT_KEYS or not all(map(self._is_open, self._shown)):
-            raise WindowClosed
+            raise EndOfRun
         return bool(key >= 0)
 
     def wait_until(self, moment: float) -> None:

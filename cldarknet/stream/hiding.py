@@ -8,7 +8,7 @@ import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Container, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from cldarknet.media.canvas import Rectangle
 from cldarknet.media.source import Source, Still, VideoSource
 from cldarknet.media.video.live import Live
 from cldarknet.results.overlap import Array, close_pairs
-from cldarknet.stream.loop import WORKERS, Result
-from cldarknet.stream.stages import Stages
+from cldarknet.stream.sinks import Found
+from cldarknet.stream.stages import WORKERS, Stages
 
 _REACH = 1.001  # seconds before and after; a frame's time is rounded
 _PATIENCE = 10.0  # seconds for which an object may be missed
@@ -29,37 +29,35 @@ _MARGIN, _DRIFT = 0.1, 0.4  # shares of a box's side: always, and for each secon
 _SURE_IOU = 0.3
 _NEAR, _NEAR_IOU = 4, 0.2  # boxes this many times as large overlap so, up to 2.7 sides apart
 _STILLS_RATE = 30  # as the tracker assumes
+_SET_ASIDE = np.zeros((0, 0, 3), np.uint8)
 
 
 def with_hidden(
-    results: Iterable[Result], sources: Container[Source], stages: Stages
-) -> Iterator[Result]:
+    predictions: Iterable[Found], sources: Container[Source], stages: Stages
+) -> Iterator[Found]:
     """Each frame of `sources` comes later, with the regions to hide. Others pass at once."""
 
-    def restored(result: Result) -> Result:
-        if result.source not in sources or not isinstance(result.source, VideoSource):
-            return result
-        return replace(
-            result, frame=replace(result.frame, image=result.source_frame.image.decode())
-        )
+    def restored(found: Found) -> Found:
+        if found.image is _SET_ASIDE:
+            found.image = found.frame.image.decode()
+        return found
 
-    return stages.map("converting colours", restored, _delayed(results, sources), WORKERS)
+    return stages.map("converting colours", restored, _delayed(predictions, sources), WORKERS)
 
 
-def _delayed(results: Iterable[Result], sources: Container[Source]) -> Generator[Result]:
+def _delayed(predictions: Iterable[Found], sources: Container[Source]) -> Generator[Found]:
     sequences: dict[Source | None, _Sequence] = {}
-    for result in results:
-        is_live = isinstance(result.source, Live)
-        key = None if isinstance(result.source, Still) else result.source  # as in tracking
-        if not is_live and key not in sequences:  # files come one after another
+    for found in predictions:
+        source = found.frame.source
+        key = None if isinstance(source, Still) else source  # as in tracking
+        if not isinstance(source, Live) and key not in sequences:  # files come one after another
             while sequences:
                 yield from sequences.popitem()[1].finish()
-        if result.source in sources and (
-            isinstance(result.source, VideoSource) or result.frame.detections.tracker_id is not None
-        ):
-            yield from sequences.setdefault(key, _Sequence(is_live)).add(result)
+        is_sequence = isinstance(source, VideoSource) or found.result.tracker_id is not None
+        if is_sequence and source in sources:
+            yield from sequences.setdefault(key, _Sequence(isinstance(source, Live))).add(found)
         else:
-            yield result
+            yield found
     for sequence in sequences.values():
         yield from sequence.finish()
 
@@ -119,28 +117,25 @@ class _Sequence:
     def __init__(self, is_live: bool) -> None:
         self._is_live = is_live
         self._trails: list[_Trail] = []
-        self._waiting: deque[tuple[float, int, Result]] = deque()
+        self._waiting: deque[tuple[float, int, Found]] = deque()
         self._bytes, self._now = 0, -math.inf
 
-    def add(self, result: Result) -> Iterator[Result]:
+    def add(self, found: Found) -> Iterator[Found]:
         """Take a frame, and yield those that have waited long enough."""
-        frame, size = result.frame, result.frame.image.size
+        frame, size = found.frame, found.image.size
         time = max(self._now + 1 / _STILLS_RATE, 0) if frame.time is None else frame.time
         self._now = now = max(time, self._now + 1e-3)
-        self._follow(frame.detections.xyxy.astype(np.float64), now)
-        if isinstance(
-            result.source, VideoSource
-        ):  # its decoder's frame is half the size, and is kept
-            blank = np.broadcast_to(np.uint8(0), frame.image.shape)
-            result, size = replace(result, frame=replace(frame, image=blank)), size // 2
-        self._waiting.append((now, size, result))
+        self._follow(found.result.xyxy.astype(np.float64), now)
+        if isinstance(frame.source, VideoSource):  # the decoder's frame is half the size
+            found.image, size = _SET_ASIDE, size // 2
+        self._waiting.append((now, size, found))
         self._bytes += size
         while (waited := now - self._waiting[0][0]) >= _SHORTEST_WAIT and (
             self._is_live or waited >= _PATIENCE or self._bytes > _WAITING_BYTES
         ):
             yield self._release(now)
 
-    def finish(self) -> Iterator[Result]:
+    def finish(self) -> Iterator[Found]:
         while self._waiting:
             yield self._release(None)
 
@@ -163,15 +158,15 @@ class _Sequence:
             for row, place in sorted(stayed.items() | went_on.items())
         ]
 
-    def _release(self, known_until: float | None) -> Result:
-        time, size, result = self._waiting.popleft()
+    def _release(self, known_until: float | None) -> Found:
+        time, size, found = self._waiting.popleft()
         self._bytes -= size
         regions = (trail.region(time, known_until) for trail in self._trails)
-        hidden = [_rectangle(region) for region in regions if region is not None]
+        found.hidden = [_rectangle(region) for region in regions if region is not None]
         self._trails = [trail for trail in self._trails if trail.times[-1] >= time - _PATIENCE]
         for trail in self._trails:
             trail.forget_before(time)
-        return replace(result, hidden=hidden)
+        return found
 
 
 def _match(

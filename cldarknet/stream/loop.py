@@ -1,60 +1,46 @@
-"""From sources to frames with their detections.
+"""The one loop from sources, through a predictor, to sinks.
 
 Files go through overlapping stages, in batches, and lose no frame. Live sources go through no
-queue at all: whenever the detector is free, it takes each one's newest frame.
+queue at all: whenever the predictor is free, it takes each one's newest frame.
 """
 
 import itertools
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from typing import Any, Generic
 
 from cldarknet.analytics.tracking import Tracker
 from cldarknet.base.arguments import check_count, check_number
-from cldarknet.base.errors import CldarknetError, DamagedError, StrPath, TooManyBoxesError, logger
-from cldarknet.media.canvas import Rectangle
+from cldarknet.base.errors import (
+    CldarknetError,
+    DamagedError,
+    EndOfRun,
+    StrPath,
+    TooManyBoxesError,
+    logger,
+)
 from cldarknet.media.discovery import expand, open_source
-from cldarknet.media.images.reader import Picture, Pixels
-from cldarknet.media.source import FiniteSource, Pages, Source, SourceFrame, Still
+from cldarknet.media.images.reader import Picture
+from cldarknet.media.source import FiniteSource, Source, SourceFrame, Still, VideoSource
 from cldarknet.media.video.live import Live, Watch
-from cldarknet.results.detections import Detections, Trails
-from cldarknet.stream.predictor import Predictor
-from cldarknet.stream.stages import POLL, Stages
+from cldarknet.results.detections import Detections
+from cldarknet.results.frame import Frame
+from cldarknet.stream.predictor import Predictor, Result
+from cldarknet.stream.sinks import Prediction, Sink
+from cldarknet.stream.stages import POLL, WORKERS, Stages
 
 log = logger(__name__)
 
-# For stages whose frames are independent. More were slower.
-WORKERS = max(2, min((os.cpu_count() or 1) // 2, 4))
 WAITING = "the source"
 
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """One frame of a source, and what was found in it."""
-
-    source: str
-    index: int  # counts from 0, frames that were passed over included
-    time: float | None  # seconds into the source; None for a still
-    image: Pixels  # upright RGB
-    detections: Detections
-    timestamp: datetime | None = None  # for a live source, when the frame came, by the host's clock
-
-
-@dataclass(frozen=True)
-class Result:
-    source_frame: SourceFrame
-    frame: Frame
-    trails: Trails
-    hidden: Sequence[Rectangle] = ()  # where --blur hides more than this frame's boxes
-
-    @property
-    def source(self) -> Source:
-        return self.source_frame.source
+Decoded = tuple[SourceFrame, Picture]
+Submitted = tuple[list[Decoded], Callable[[], list[Result]]]
 
 
 @dataclass(frozen=True)
@@ -72,120 +58,139 @@ class Selection:
             check_count("max_frames", self.max_frames)
 
 
-Decoded = tuple[SourceFrame, Picture]
-Sent = tuple[list[Decoded], Callable[[], list[Detections]]]
-
-
-class Stream:
+class Loop(Generic[Result]):
     """`on_failure` hears of each source that fails, on any thread. The others go on."""
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: Predictor[Result],
         selection: Selection,
         on_failure: Callable[[CldarknetError], None],
     ) -> None:
         # Stills share a tracker, so that a folder of frames is one sequence.
         self.trackers: dict[Source | None, Tracker] = {}
-        self._predictor, self._selection = predictor, selection
-        self._track_above, self._on_failure = predictor.track_above, on_failure
+        self._predictor, self._selection, self._on_failure = predictor, selection, on_failure
 
-    def of_files(self, sources: Sequence[FiniteSource], stages: Stages) -> Iterator[Result]:
-        all_stills = all(isinstance(source, Still | Pages) for source in sources)
-        source_frames = stages.ahead(
-            stages.timed("decoding", self._source_frames(sources)), self._predictor.batch
+    def run(self, sources: Sequence[Source], sinks: Sequence[Sink[Result]]) -> bool:
+        """Feed the sinks from one of `by_kind`'s groups. Return False if the user has ended it."""
+        has_begun = False
+        try:
+            with ExitStack() as stack:
+                for sink in sinks:
+                    stack.push(partial(_close, sink))
+                stages = stack.enter_context(Stages([sink.idle for sink in sinks]))
+                predictions = self.predict(sources, stages)
+                for sink in sinks:
+                    predictions = sink.start(predictions, stages)
+                for prediction in predictions:
+                    has_begun = True
+                    for sink in sinks:
+                        with stages.timing(sink.activity):
+                            sink.write(prediction)
+        except EndOfRun:
+            return False
+        except KeyboardInterrupt:
+            if not (has_begun and isinstance(sources[0], Live)):  # it is how a watch usually ends
+                self._on_failure(CldarknetError("interrupted."))
+            return False
+        return True
+
+    def predict(self, sources: Sequence[Source], stages: Stages) -> Iterator[Prediction[Result]]:
+        if live := [source for source in sources if isinstance(source, Live)]:
+            wanted = self._selection
+            watch = Watch(live, wanted.stride, wanted.max_frames, wanted.reconnect)
+            return self._of_live(stages.enter_context(closing(watch)), stages)
+        has_video = any(isinstance(source, VideoSource) for source in sources)
+        frames = stages.timed("decoding", self._frames(sources))
+        decoding = "converting colours" if has_video else "decoding"
+        decoded = stages.map(
+            decoding, self._decode, stages.ahead(frames, self._predictor.batch), WORKERS
         )
-        decoding = "decoding" if all_stills else "converting colours"
-        decoded = filter(None, stages.map(decoding, self._decode, source_frames, WORKERS))
-        groups = self._predictor.groups(decoded, lambda pair: pair[1])
-        sent = stages.map("uploading", lambda group: self._send(group, ahead=True), groups)
-        found = itertools.chain.from_iterable(stages.map("detecting", self._finish, sent))
-        if self._track_above is None:
-            return map(self._result, found)
-        return stages.map("tracking", self._result, found)
+        groups = self._predictor.groups(filter(None, decoded), lambda pair: pair[1])
+        submitted = stages.map("uploading", partial(self._submit, ahead=True), groups)
+        found = itertools.chain.from_iterable(stages.map("detecting", self._finish, submitted))
+        if self._predictor.track_above is None:
+            return found
+        return stages.map("tracking", self._track, found)
 
-    def of_live(self, sources: Sequence[Live], stages: Stages) -> Generator[Result]:
-        wanted = self._selection
-        watch = Watch(sources, wanted.stride, wanted.max_frames, wanted.reconnect)
-        with Stages() as readers:  # closes it, unless Python is ending
-            readers.callback(watch.close)
-            while True:
-                stages.check()
-                with stages.timing(WAITING):
-                    news = watch.take(POLL)
-                if news is None:
-                    return
-                (source_frames, errors), now = news, datetime.now().astimezone()
-                with stages.timing("detecting"):
-                    results = list(self._at_once(source_frames))
-                yield from (replace(r, frame=replace(r.frame, timestamp=now)) for r in results)
-                for error in errors:
-                    if not isinstance(error, CldarknetError):
-                        raise error
-                    self._on_failure(error)
+    def _of_live(self, watch: Watch, stages: Stages) -> Generator[Prediction[Result]]:
+        while True:
+            stages.check()
+            with stages.timing(WAITING):
+                news = watch.take(POLL)
+            if news is None:
+                return
+            (frames, errors), now = news, datetime.now().astimezone()
+            if not frames:
+                stages.idle()
+            found: list[Prediction[Result]] = []
+            with stages.timing("detecting"):
+                decoded = filter(None, map(self._decode, frames))
+                for group in self._predictor.groups(decoded, lambda pair: pair[1]):
+                    found += map(self._track, self._finish(self._submit(group, ahead=False)))
+            for prediction in found:
+                prediction.timestamp = now
+                yield prediction
+            for error in errors:
+                if not isinstance(error, CldarknetError):
+                    raise error
+                self._on_failure(error)
 
-    def _at_once(self, source_frames: Iterable[SourceFrame]) -> Iterator[Result]:
-        decoded = filter(None, map(self._decode, source_frames))
-        for group in self._predictor.groups(decoded, lambda pair: pair[1]):
-            yield from map(self._result, self._finish(self._send(group, ahead=False)))
-
-    def _source_frames(self, sources: Sequence[FiniteSource]) -> Generator[SourceFrame]:
+    def _frames(self, sources: Sequence[Source]) -> Generator[SourceFrame]:
         stride, limit = self._selection.stride, self._selection.max_frames
-        for source in sources:
+        for source in (source for source in sources if isinstance(source, FiniteSource)):
             try:
-                with closing(source.source_frames()) as source_frames:
-                    yield from itertools.islice(
-                        itertools.islice(source_frames, 0, None, stride), limit
-                    )
+                with closing(source.frames()) as frames:
+                    yield from itertools.islice(itertools.islice(frames, 0, None, stride), limit)
             except CldarknetError as error:
                 self._on_failure(error)
 
-    def _decode(self, source_frame: SourceFrame) -> Decoded | None:
+    def _decode(self, frame: SourceFrame) -> Decoded | None:
         try:
-            return source_frame, Picture(source_frame.image.decode())
+            return frame, Picture(frame.image.decode())
         except CldarknetError as error:
             self._on_failure(error)
             return None
 
-    def _send(self, group: list[Decoded], ahead: bool) -> Sent:
+    def _submit(self, group: list[Decoded], ahead: bool) -> Submitted[Result]:
         return group, self._predictor.submit([picture for _, picture in group], ahead)
 
-    def _finish(self, sent: Sent) -> list[tuple[Decoded, Detections]]:
-        group, finish = sent
+    def _finish(self, submitted: Submitted[Result]) -> list[Prediction[Result]]:
+        group, wait = submitted
         try:
-            return list(zip(group, finish(), strict=True))
+            pairs = zip(group, wait(), strict=True)
+            return [Prediction(frame, picture.pixels, result) for (frame, picture), result in pairs]
         except TooManyBoxesError as error:
             if len(group) == 1:
-                source_frame = group[0][0]
-                place = "" if source_frame.time is None else f", frame {source_frame.index}"
-                place = (
-                    f", page {source_frame.index + 1}"
-                    if isinstance(source_frame.source, Pages)
-                    else place
-                )
-                self._on_failure(CldarknetError(f"{source_frame.source.name}{place}: {error}"))
+                self._on_failure(CldarknetError(f"{group[0][0]}: {error}"))
                 return []
         # One picture with too many boxes must not cost the others theirs.
-        return [found for one in group for found in self._finish(self._send([one], ahead=False))]
+        return [found for one in group for found in self._finish(self._submit([one], ahead=False))]
 
-    def _result(self, item: tuple[Decoded, Detections]) -> Result:
-        (source_frame, picture), found = item
-        frame = partial(
-            Frame, source_frame.source.name, source_frame.index, source_frame.time, picture.pixels
-        )
-        if self._track_above is None:
-            return Result(source_frame, frame(found), {})
-        key = None if isinstance(source_frame.source, Still) else source_frame.source
-        if key not in self.trackers:
-            self.trackers[key] = Tracker(self._track_above)
-        tracker = self.trackers[key]
-        return Result(source_frame, frame(tracker.update(found, source_frame.time)), tracker.trails)
+    def _track(self, prediction: Prediction[Any]) -> Prediction[Result]:
+        if (threshold := self._predictor.track_above) is not None:
+            frame = prediction.frame
+            key = None if isinstance(frame.source, Still) else frame.source
+            if key not in self.trackers:
+                self.trackers[key] = Tracker(threshold)
+            prediction.result = self.trackers[key].update(prediction.result, frame.time)
+            prediction.trails = self.trackers[key].trails
+        return prediction
+
+
+def by_kind(sources: Sequence[Source]) -> list[list[Source]]:
+    """First the files, which come one after another; then the live sources, all at once."""
+    files = [source for source in sources if not isinstance(source, Live)]
+    live: list[Source] = [source for source in sources if isinstance(source, Live)]
+    return [group for group in (files, live) if group]
 
 
 def frames_of(
-    named: StrPath | int | Sequence[StrPath | int], predictor: Predictor, selection: Selection
+    named: StrPath | int | Sequence[StrPath | int],
+    predictor: Predictor[Detections],
+    selection: Selection,
 ) -> Generator[Frame]:
-    """Open the sources now, and return their frames: first the files', then the live ones'."""
+    """The loop with its caller as the only sink. The sources are opened now."""
     names = named if isinstance(named, Sequence) and not isinstance(named, str) else [named]
     if not all(isinstance(name, str | os.PathLike | int) for name in names):
         raise CldarknetError("a source is a path, an address or a camera's number.")
@@ -200,14 +205,17 @@ def frames_of(
             log.warning(str(error))
 
     def frames() -> Generator[Frame]:
-        stream = Stream(predictor, selection, on_failure)
-        files = [source for source in sources if isinstance(source, FiniteSource)]
-        live = [source for source in sources if isinstance(source, Live)]
-        with Stages() as stages:
-            yield from (result.frame for result in stream.of_files(files, stages))
-        with Stages() as stages, closing(stream.of_live(live, stages)) as results:
-            yield from (result.frame for result in results)
+        loop = Loop(predictor, selection, on_failure)
+        for group in by_kind(sources):
+            with Stages() as stages:
+                for one in loop.predict(group, stages):
+                    name, index, time = one.frame.source.name, one.frame.index, one.frame.time
+                    yield Frame(name, index, time, one.image, one.result, one.timestamp)
         if failures:
             raise failures[0]
 
     return frames()
+
+
+def _close(sink: Sink[Any], _: object, error: BaseException | None, __: object) -> None:
+    sink.close(error)

@@ -1,11 +1,11 @@
-"""Saving results: drawn pictures, drawn video and label files."""
+"""The sink that saves drawn pictures, drawn video and label files."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -14,18 +14,15 @@ from cldarknet.base.output import Kind, Output, OutputError, choose_another
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import draw_marks, hide_boxes
-from cldarknet.media.images.reader import Pixels
 from cldarknet.media.images.writer import PageWriter, write_image
 from cldarknet.media.source import Source, Still, VideoSource
 from cldarknet.media.video.live import Live
-from cldarknet.results.detections import clipped, marks_of, relative_boxes
+from cldarknet.results.detections import Detections, clipped, marks_of, relative_boxes
 from cldarknet.stream.hiding import with_hidden
-from cldarknet.stream.loop import WORKERS, Frame, Result
-from cldarknet.stream.stages import Stages
+from cldarknet.stream.sinks import Found, Sink
+from cldarknet.stream.stages import WORKERS, Stages
 
 if TYPE_CHECKING:
-    from av import VideoFrame
-
     from cldarknet.media.video.pixels import FrameConverter
     from cldarknet.media.video.writer import VideoWriter
 
@@ -37,16 +34,13 @@ class Destination:
     labels: Path | None = None  # a still's file; otherwise a folder, for the frames and their files
     force: bool = False
 
-
-@dataclass(frozen=True)
-class Drawn:
-    result: Result
-    pixels: Pixels
-    for_encoder: "VideoFrame | None" = None
+    @property
+    def path(self) -> Path | None:
+        return self.drawing.path if self.drawing else self.labels
 
 
-class Recorder:
-    """Leaving its `with` block, for whatever reason, makes every video playable.
+class Recorder(Sink[Detections]):
+    """With `always_draw`, later sinks get each picture drawn. Closing makes every video playable.
 
     `on_failure` hears of each source whose results cannot be saved. The others go on.
     """
@@ -56,75 +50,72 @@ class Recorder:
         destinations: Mapping[Source, Destination],
         on_failure: Callable[[CldarknetError], None],
         always_draw: bool = False,
-        blurs: bool = False,
+        style: Literal["boxes", "blur", "clean"] = "boxes",
     ) -> None:
-        self.unsaved: set[Source] = set()
         self._destinations, self._on_failure = destinations, on_failure
-        self._always_draw, self._blurs = always_draw, blurs
+        self._always_draw, self._style = always_draw, style
+        self._unsaved: set[Source] = set()
         self._writers: dict[Source, VideoWriter | PageWriter] = {}
-        self._in_order = [
-            s for s, to in destinations.items() if to.drawing and not isinstance(s, Still)
-        ]
-        for source in self._in_order:
+        self._drawn = [source for source, to in destinations.items() if to.drawing]
+        for source in self._drawn:
             if isinstance(source, VideoSource):
                 source.keep_sound()
 
-    def __enter__(self) -> "Recorder":
-        return self
+    def start(self, predictions: Iterator[Found], stages: Stages) -> Iterator[Found]:
+        seen = {source for source, to in self._destinations.items() if to.path or self._always_draw}
+        if seen and self._style == "blur":
+            predictions = with_hidden(predictions, seen, stages)
+        if seen:
+            predictions = stages.map("drawing", self.draw, predictions, WORKERS)
+        if not all(isinstance(source, Still) for source in self._drawn):
+            predictions = stages.map("encoding", self.encode, predictions)
+        return predictions
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+    def close(self, error: BaseException | None) -> None:
         with ExitStack() as closings:
             for source in list(self._writers):
-                closings.callback(self._close, source, is_cut_short=bool(error_type))
+                closings.callback(self._close, source, is_cut_short=bool(error))
 
-    def record(self, results: Iterator[Result], stages: Stages) -> Iterator[Drawn]:
-        if self._blurs:
-            seen = {
-                source
-                for source, to in self._destinations.items()
-                if to.drawing or to.labels or self._always_draw
-            }
-            results = with_hidden(results, seen, stages)
-        drawn = stages.map("drawing", self.draw, results, WORKERS)
-        return stages.map("encoding", self.encode, drawn) if self._in_order else drawn
+    def saved(self, sources: Iterable[Source]) -> list[Destination]:
+        return [self._destinations[source] for source in sources if source not in self._unsaved]
 
-    def draw(self, result: Result) -> Drawn:
+    def draw(self, found: Found) -> Found:
         """Everything that needs no order."""
-        source, to = result.source, self._destinations[result.source]
-        pixels, for_encoder = result.frame.image, None
+        source = found.frame.source
+        to = self._destinations[source]
         if to.labels:
             with self._saving(source):
-                self._save_labels(result, to.labels, to)
+                self._save_labels(found, to.labels, to)
         if to.drawing and isinstance(source, VideoSource):
-            original = result.source_frame.image.as_encoded
-            for_encoder, canvas = self._converter.encoder_frame(pixels, original)
-            self._paint(canvas, result)
+            original = found.frame.image.as_encoded
+            found.for_encoder, canvas = self._converter.encoder_frame(found.image, original)
+            self._paint(canvas, found)
         if self._always_draw or (to.drawing and not isinstance(source, VideoSource)):
-            pixels = np.require(pixels, requirements="W")  # nothing reads the clean one later
-            self._paint(Canvas.of_rgb(pixels), result)
+            found.image = np.require(found.image, requirements="W")
+            self._paint(Canvas.of_rgb(found.image), found)
         if to.drawing and isinstance(source, Still):
             with self._saving(source):
-                write_image(to.drawing, pixels)
-        return Drawn(result, pixels, for_encoder)
+                write_image(to.drawing, found.image)
+        return found
 
-    def encode(self, drawn: Drawn) -> Drawn:
-        source = drawn.result.source
+    def encode(self, found: Found) -> Found:
+        source = found.frame.source
         if (drawing := self._destinations[source].drawing) is None or isinstance(source, Still):
-            return drawn
-        if source in self.unsaved:
+            return found
+        if source in self._unsaved:
             if isinstance(source, VideoSource) and source.sound:
                 source.sound.clear()
-            return drawn
+            return found
         with self._saving(source):
             if source not in self._writers:
                 for earlier in [] if isinstance(source, Live) else list(self._writers):
                     self._close(earlier, is_cut_short=False)  # files come one after another
-                self._writers[source] = _open_writer(drawing, drawn)
+                self._writers[source] = _open_writer(drawing, found)
             if isinstance(writer := self._writers[source], PageWriter):
-                writer.write(drawn.pixels)
-            elif drawn.for_encoder:
-                writer.write(drawn.for_encoder, drawn.result.frame.time or 0.0)
-        return drawn
+                writer.write(found.image)
+            elif found.for_encoder:
+                writer.write(found.for_encoder, found.frame.time or 0.0)
+        return found
 
     def _close(self, source: Source, is_cut_short: bool) -> None:
         with self._saving(source):
@@ -138,25 +129,25 @@ class Recorder:
         try:
             yield
         except OutputError as error:
-            if source not in self.unsaved:
-                self.unsaved.add(source)
+            if source not in self._unsaved:
+                self._unsaved.add(source)
                 self._on_failure(error)
 
-    def _save_labels(self, result: Result, place: Path, to: Destination) -> None:
-        frame, advice = result.frame, choose_another("--output")
-        if not isinstance(result.source, Still):  # labels are of no use without their pictures
-            place, pixels = place / f"{frame.index:06}.txt", frame.image
-            if self._blurs:
-                self._paint(Canvas.of_rgb(pixels := pixels.copy()), result)
+    def _save_labels(self, found: Found, place: Path, to: Destination) -> None:
+        advice = choose_another("--output")
+        if not isinstance(found.frame.source, Still):  # labels are of no use without their pictures
+            place, pixels = place / f"{found.frame.index:06}.txt", found.image
+            if self._style == "blur":
+                self._paint(Canvas.of_rgb(pixels := pixels.copy()), found)
             picture = place.with_suffix(".jpg")
             write_image(Drawing(picture, to.force, advice, to.source_hash, Kind.FRAME), pixels)
-        Output(place, to.force, advice).write(label_text(frame))
+        Output(place, to.force, advice).write(label_text(found))
 
-    def _paint(self, canvas: Canvas, result: Result) -> None:
-        marks = marks_of(result.frame.detections, result.trails)
-        if self._blurs:
-            hide_boxes(canvas, result.hidden or [mark.box for mark in marks])
-        else:
+    def _paint(self, canvas: Canvas, found: Found) -> None:
+        marks = marks_of(clipped(found.result, found.image), found.trails)
+        if self._style == "blur":
+            hide_boxes(canvas, found.hidden or [mark.box for mark in marks])
+        elif self._style == "boxes":
             draw_marks(canvas, marks)
 
     @cached_property
@@ -166,11 +157,11 @@ class Recorder:
         return FrameConverter()
 
 
-def label_text(frame: Frame, digits: int = 6) -> str:
+def label_text(found: Found, digits: int = 6) -> str:
     """Darknet's training labels. A box that has several classes gets only its best."""
-    _, firsts = np.unique(frame.detections.xyxy, axis=0, return_index=True)
-    best = frame.detections[np.sort(firsts)]
-    boxes = relative_boxes(clipped(best, frame.image), frame.image)
+    _, firsts = np.unique(found.result.xyxy, axis=0, return_index=True)
+    best = found.result[np.sort(firsts)]
+    boxes = relative_boxes(clipped(best, found.image), found.image)
     return "".join(
         " ".join([str(class_id), *(f"{value:.{digits}f}" for value in box)]) + "\n"
         for class_id, box in zip(best.class_id, boxes, strict=True)
@@ -178,8 +169,8 @@ def label_text(frame: Frame, digits: int = 6) -> str:
     )
 
 
-def _open_writer(drawing: Drawing, first: Drawn) -> "VideoWriter | PageWriter":
-    source, frame = first.result.source, first.for_encoder
+def _open_writer(drawing: Drawing, first: Found) -> "VideoWriter | PageWriter":
+    source, frame = first.frame.source, first.for_encoder
     if frame is None or not isinstance(source, VideoSource):
         return PageWriter(drawing)
     from cldarknet.media.video.writer import VideoWriter

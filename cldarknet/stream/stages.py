@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 POLL = 0.05  # seconds between looks at whether to stop
+WORKERS = max(2, min((os.cpu_count() or 1) // 2, 4))  # for independent frames; more were slower
 
 
 class Stopped(Exception):  # noqa: N818
@@ -29,25 +30,26 @@ class Stopped(Exception):  # noqa: N818
 
 
 class Stages(ExitStack):
-    def __init__(self) -> None:
+    def __init__(self, idlers: Sequence[Callable[[], object]] = ()) -> None:
+        """The thread that makes this calls `idlers` while it waits for a result."""
         super().__init__()
         self.busy: Counter[str] = Counter()  # nanoseconds of work in each stage
         self._stop, self._lock = threading.Event(), threading.Lock()
-        self._process = os.getpid()
+        self._process, self._thread, self._idlers = os.getpid(), threading.current_thread(), idlers
 
     def __exit__(self, *error: Any) -> None:
         # An open stream's threads are frozen when Python ends, and missing in a forked child.
         if not sys.is_finalizing() and os.getpid() == self._process:
             super().__exit__(*error)
 
-    @property
-    def slowest(self) -> str:
-        return max(self.busy, key=self.busy.__getitem__, default="")
-
     def check(self) -> None:
         refuse_if_forked(self._process, "this stream")
         if self._stop.is_set():
             raise Stopped
+
+    def idle(self) -> None:
+        for idler in self._idlers if threading.current_thread() is self._thread else ():
+            idler()
 
     @contextmanager
     def timing(self, name: str, workers: int = 1) -> Iterator[None]:
@@ -81,17 +83,15 @@ class Stages(ExitStack):
         futures = self.ahead((pool.submit(timed_work, item) for item in items), 2 * workers)
         return (future.result() for future in futures)
 
-    def ahead(
-        self, items: Generator[_Out], depth: int, idle: Callable[[], object] = lambda: None
-    ) -> Iterator[_Out]:
-        """Run `items` on a thread, up to `depth` ahead. The reader calls `idle` while it waits."""
+    def ahead(self, items: Generator[_Out], depth: int) -> Iterator[_Out]:
+        """Run `items` on a thread, up to `depth` ahead."""
         outcomes: queue.Queue[Future[_Out] | None] = queue.Queue(depth)
         thread = threading.Thread(target=self._pump, args=(items, outcomes), daemon=True)
         self.callback(self._stop.set)  # also if Ctrl-C comes while the thread starts
         thread.start()
         self.callback(thread.join)
         self.callback(self._stop.set)
-        return self._results(outcomes, idle)
+        return self._results(outcomes)
 
     def _pump(self, items: Generator[_Out], outcomes: "queue.Queue[Future[_Out] | None]") -> None:
         def put(outcome: Future[_Out] | None) -> None:
@@ -114,15 +114,13 @@ class Stages(ExitStack):
                 outcome.set_exception(error)
                 put(outcome)
 
-    def _results(
-        self, outcomes: "queue.Queue[Future[_Out] | None]", idle: Callable[[], object]
-    ) -> Iterator[_Out]:
+    def _results(self, outcomes: "queue.Queue[Future[_Out] | None]") -> Iterator[_Out]:
         while True:
             self.check()
             try:
                 outcome = outcomes.get(timeout=POLL)
             except queue.Empty:
-                idle()
+                self.idle()
                 continue
             if outcome is None:
                 return

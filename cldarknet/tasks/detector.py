@@ -17,9 +17,10 @@ from cldarknet.models.catalogue import BUILT_IN, find_model
 from cldarknet.models.darknet.architecture import Architecture, Size
 from cldarknet.network.executor import Options
 from cldarknet.results.detections import Detections
+from cldarknet.results.frame import Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
-from cldarknet.stream.loop import Frame, Selection, frames_of
+from cldarknet.stream.loop import Selection, frames_of
 from cldarknet.tasks.box_predictor import BoxPredictor
 from cldarknet.tasks.pipeline import Pipeline
 

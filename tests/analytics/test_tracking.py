@@ -91,6 +91,6 @@ def test_a_clip_with_a_crossing_and_a_gap():
                 ids_of[distances.argmin()].add(entry["track_id"])
     assert sorted(map(sorted, ids_of.values())) == [[1], [2], [3]]
     assert "a.mp4, distinct objects: 3 0" in run("detect", *command).stdout
-    last = list(Video.of_file(Path("predictions/a.mp4")).source_frames())[-1].negative.decode()
+    last = list(Video.of_file(Path("predictions/a.mp4")).frames())[-1].image.decode()
     trail = last[108:117, 20 + 3 * 50].astype(int)
     assert np.abs(trail - class_colour(0)).max(axis=1).min() < 70

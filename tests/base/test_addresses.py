@@ -77,7 +77,7 @@ def test_names_tell_keys_apart_on_every_run_and_say_nothing_of_a_password(file_s
         Path(folder).mkdir(exist_ok=True)
         write_clip(Path(folder, "clip.mkv"), [numbered(0)])
         source = open_source(f"{file_server.replace('//', f'//{login}')}/{folder}/clip.mkv")
-        assert len(list(source.source_frames())) == 1
+        assert len(list(source.frames())) == 1
         return source.name, source.stem
 
     assert names("", "videos") == (f"{file_server}/videos/clip.mkv", "clip")

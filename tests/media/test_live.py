@@ -75,14 +75,14 @@ def test_a_slow_reader_gets_the_newest_frame(server, detector):
 
 
 def test_several_streams_share_batches(server, detector, monkeypatch):
-    sizes, send = [], BoxPredictor.send
+    sizes, send = [], BoxPredictor.submit
 
     def slow_send(self, group, ahead):
         sizes.append(len(group))
         time.sleep(0.05)
         return send(self, group, ahead)
 
-    monkeypatch.setattr(BoxPredictor, "send", slow_send)
+    monkeypatch.setattr(BoxPredictor, "submit", slow_send)
     with LiveServer(rate=50, size=(96, 48)) as other:
         frames = list(detector.stream([server.address, other.address], max_frames=30, batch=2))
     widths = {server.address: 128, other.address: 96}

@@ -65,9 +65,7 @@ def read(name):
 
 
 def pictures(name):
-    return [
-        source_frame.image.decode() for source_frame in Video.of_file(Path(name)).source_frames()
-    ]
+    return [frame.image.decode() for frame in Video.of_file(Path(name)).frames()]
 
 
 def steady(count, rate=10):
@@ -173,8 +171,8 @@ def test_colours_survive_the_round_trip(width):
     planes = red.reformat(format="yuv420p", dst_colorspace="ITU709" if width > 64 else "ITU601")
     header = f"YUV4MPEG2 W{width} H64 F10:1 C420\nFRAME\n".encode()
     Path("a.y4m").write_bytes(header + planes.to_ndarray().tobytes())
-    (source_frame,) = Video.of_file(Path("a.y4m")).source_frames()
-    assert (source_frame.image.as_encoded is not None) == (width > 64)
+    (frame,) = Video.of_file(Path("a.y4m")).frames()
+    assert (frame.image.as_encoded is not None) == (width > 64)
     run("detect", *MODEL, "a.y4m", *UNMARKED)
     for name in ("a.y4m", "predictions/a.mp4"):
         assert np.abs(pictures(name)[0] - np.array([200, 40, 90])).max() <= 4
@@ -353,7 +351,7 @@ def test_a_disk_that_fills_keeps_the_earlier_video(share):
 @pytest.mark.parametrize("room", range(8800, 9600, 100))
 def test_a_recording_that_fills_the_disk_still_plays(room):
     source = Video.of_file(Path(make("a.mp4", steady(1))))
-    list(source.source_frames())
+    list(source.frames())
     drawing = Drawing("live.mp4", False, "", hasher(source), Kind.LIVE)
     writer = video_writer.VideoWriter(drawing, source, (128, 64), live=True)
     frames = (av.VideoFrame.from_ndarray(numbered(number)) for number in itertools.count())

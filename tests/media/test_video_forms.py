@@ -75,15 +75,15 @@ def joined(name, *parts):
 
 
 def source_frames(name):
-    return list(Video.of_file(Path(name)).source_frames())
+    return list(Video.of_file(Path(name)).frames())
 
 
 def times_of(name):
-    return np.array([source_frame.time for source_frame in source_frames(name)])
+    return np.array([frame.time for frame in source_frames(name)])
 
 
 def pictures(name):
-    return np.array([source_frame.image.decode() for source_frame in source_frames(name)], int)
+    return np.array([frame.image.decode() for frame in source_frames(name)], int)
 
 
 def saved(name, output="out.mp4"):

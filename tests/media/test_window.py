@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageGrab
 
+from cldarknet.base.errors import EndOfRun
 from cldarknet.media.drawing import class_colour
-from cldarknet.media.window import WindowClosed, Windows
+from cldarknet.media.window import Windows
 from tests.support.builders import write_square_finder
 from tests.support.commands import start
 from tools.clips import repeat_clip, write_clip
@@ -123,7 +124,7 @@ def test_what_other_toolkits_answer(monkeypatch, toolkit, key, visible, autosize
     monkeypatch.setattr(cv2, "getWindowProperty", lambda _, which: answers[which])
     monkeypatch.setenv("OPENCV_LOG_LEVEL", "OFF")
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: subprocess.CompletedProcess((), 0))
-    with pytest.raises(WindowClosed) if ends else nullcontext():
+    with pytest.raises(EndOfRun) if ends else nullcontext():
         Windows().show("", TEAL, with_rate=False)
 
 

@@ -1,11 +1,12 @@
 """`cldarknet classify`."""
 
+from typing import Any
+
 import click
 
 from cldarknet.cli import options
 from cldarknet.cli.arguments import sort_arguments
 from cldarknet.cli.job_options import frame_options, run_job
-from cldarknet.cli.report import ClassListing
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor
 from cldarknet.tasks.classifier import Classifier, class_predictor
@@ -31,14 +32,9 @@ def classify(
     names: str | None,
     top: int,
     size: tuple[int, int] | None,
-    device: str | None,
     precision: str,
     batch: int | None,
-    stride: int,
-    max_frames: int | None,
-    reconnect: float,
-    json_path: str | None,
-    force: bool,
+    **shared: Any,
 ) -> None:
     """Print the likeliest classes of each picture or frame, with a Darknet classifier.
 
@@ -53,7 +49,7 @@ def classify(
         )
     given.check_sources()
 
-    def prepare(chosen: DeviceSpec, track: bool) -> tuple[Predictor, str]:
+    def prepare(chosen: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
         classifier = Classifier(
             cfg=own_cfg,
             weights=own_weights,
@@ -65,15 +61,4 @@ def classify(
         sentence = "Pictures are resized and cropped to {}x{}.".format(*classifier.size)
         return class_predictor(classifier, top, batch), sentence
 
-    run_job(
-        given.sources,
-        prepare,
-        ClassListing,
-        device=device,
-        stride=stride,
-        max_frames=max_frames,
-        reconnect=reconnect,
-        no_save=True,
-        json_path=json_path,
-        force=force,
-    )
+    run_job(given.sources, prepare, "Classifying", **shared)

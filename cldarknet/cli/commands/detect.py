@@ -61,7 +61,7 @@ def detect(
     given = sort_arguments(positional, model=model, cfg=cfg, weights=weights, names=names)
     _check_complete(given)
 
-    def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor, str]:
+    def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
         detector = Detector(
             given.model,
             cfg=given.cfg,

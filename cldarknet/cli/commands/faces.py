@@ -49,7 +49,7 @@ def faces(
     """
     cascade, sources = cascade_and_sources(positional, cascade)
 
-    def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor, str]:
+    def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
         detector = FaceDetector(cascade, device=device)
         predictor = cascade_predictor(
             detector, scale_factor, min_neighbors, min_size, max_size, track

@@ -1,20 +1,16 @@
 """`detector demo`: a video, a camera or a stream, to a window, files and two ports."""
 
 import math
-import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
-from cldarknet.base.errors import CldarknetError
 from cldarknet.base.output import choose_another, prepare_folder
 from cldarknet.cli import console, options
-from cldarknet.cli.darknet import flags, json_array, lines, loading
+from cldarknet.cli.darknet import flags, json_array, loading
+from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
 from cldarknet.cli.outputs import (
     check_not_an_input,
     file_identity,
@@ -22,19 +18,15 @@ from cldarknet.cli.outputs import (
     kind_for,
     prepare_drawings,
 )
+from cldarknet.cli.progress import Failures
 from cldarknet.formats.data import read_data
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.discovery import VIDEO_CONTAINERS, expand, open_source
-from cldarknet.media.images.writer import write_image
-from cldarknet.media.source import FiniteSource, VideoSource
+from cldarknet.media.source import VideoSource
 from cldarknet.media.video.live import Live
-from cldarknet.media.window import WindowClosed
-from cldarknet.results.detections import clipped
-from cldarknet.serve.broadcast import JSON_ARRAY, MJPEG, Broadcast, Framing, jpeg_piece
-from cldarknet.stream.loop import Frame, Result, Selection, Stream
-from cldarknet.stream.predictor import Predictor
-from cldarknet.stream.recording import Destination, Drawn, Recorder
-from cldarknet.stream.stages import Stages
+from cldarknet.serve.broadcast import JSON_ARRAY, MJPEG, Broadcast, Framing
+from cldarknet.stream.loop import Loop, Selection
+from cldarknet.stream.recording import Destination, Recorder
 
 _Command = Callable[..., None]
 
@@ -101,16 +93,13 @@ def demo(
     destination = _destination(source, out_filename, force)
     prepare_drawings({source: destination})
     is_live = isinstance(source, Live)
-    frame_file = partial(
-        Drawing,
-        force=force,
-        advice=choose_another("-prefix"),
-        source=destination.source_hash,
-        kind=kind_for(source),
-        has_boxes=not dontdraw_bbox,
-    )
     if prefix:
         prepare_folder(Path(f"{prefix}_").parent)
+
+    def frame_file(number: int) -> Drawing:
+        path, advice = f"{prefix}_{number:08}.jpg", choose_another("-prefix")
+        origin = destination.source_hash, kind_for(source)
+        return Drawing(path, force, advice, *origin, has_boxes=not dontdraw_bbox)
 
     with ExitStack() as stack:
         results = json_array.JsonArray(json_file_output, "-json_file_output", force, is_live)
@@ -120,33 +109,17 @@ def demo(
         detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
         predictor = loading.shown_predictor(detector, thresh, nms, skipclasses)
         predictor.warm_up(1 if is_live else predictor.batch)
-        wants_pixels = bool(windows or prefix or frame_server)
-        recorder = stack.enter_context(Recorder({source: destination}, _raise, wants_pixels))
-        pace = _Pace(time_limit_sec or math.inf)
-
-        def give(number: int, frame: Frame, drawn: Drawn) -> None:
-            recorder.encode(drawn)
-            results.write(entry := json_array.entry(number, frame))
-            if json_server:
-                json_server.publish(lambda: entry)
-            if frame_server:
-                frame_server.publish(jpeg_piece(drawn.pixels))
-            if prefix:
-                write_image(frame_file(f"{prefix}_{number:08}.jpg"), drawn.pixels)
-            found = lines.objects(frame.detections, ext_output)
-            console.result("\n".join(["Objects:", "", *found, "", pace.next_line()]))
-            if windows:
-                windows.show("demo", drawn.pixels, with_rate=False)
-
-        def idle() -> None:
-            pace.check_limit()
-            if windows:
-                windows.poll()
-
-        if windows:
-            stack.callback(windows.close)
-        draw = partial(_draw, recorder, not dontdraw_bbox)
-        _watch(source, predictor, Selection(skip + 1), draw, give, idle)
+        failures, wants_pixels = Failures(), bool(windows or prefix or frame_server)
+        sinks = (
+            Recorder(
+                {source: destination}, failures, wants_pixels, "clean" if dontdraw_bbox else "boxes"
+            ),
+            Entries(results, json_server),
+            DrawnFrames(frame_server, frame_file if prefix else None, windows),
+            Objects(ext_output, time_limit_sec or math.inf),
+        )
+        Loop(predictor, Selection(skip + 1), failures).run([source], sinks)
+        failures.exit_if_any()
 
 
 def _destination(source: VideoSource, name: str | None, force: bool) -> Destination:
@@ -157,41 +130,6 @@ def _destination(source: VideoSource, name: str | None, force: bool) -> Destinat
     check_not_an_input(Path(name), source if is_input else None, False, force, flag)
     drawing = Drawing(name, force, choose_another(flag), source_hash, kind_for(source), True)
     return Destination(source_hash, drawing)
-
-
-def _raise(error: CldarknetError) -> None:
-    raise error
-
-
-def _watch(
-    source: VideoSource,
-    predictor: Predictor,
-    selection: Selection,
-    draw: Callable[[Result], Drawn],
-    give: Callable[[int, Frame, Drawn], None],
-    idle: Callable[[], None],
-) -> None:
-    """`draw` runs on a stage's thread, and the others on this one."""
-    failures: list[CldarknetError] = []
-    stream, number = Stream(predictor, selection, failures.append), 0
-    try:
-        with suppress(WindowClosed, _TimeIsUp), Stages() as stages:
-            results = _results(stream, source, stages)
-            pairs = ((result.frame, draw(result)) for result in results)
-            for number, (frame, drawn) in enumerate(stages.ahead(pairs, 1, idle), 1):
-                give(number, frame, drawn)
-                idle()
-    except KeyboardInterrupt:
-        if not (number and isinstance(source, Live)):  # it is how a watch usually ends
-            raise CldarknetError("interrupted.") from None
-    if failures:
-        raise failures[0]
-
-
-def _draw(recorder: Recorder, with_boxes: bool, result: Result) -> Drawn:
-    frame = result.frame
-    marked = clipped(frame.detections, frame.image)[: None if with_boxes else 0]
-    return recorder.draw(replace(result, frame=replace(frame, detections=marked)))
 
 
 def _open(name: str | int) -> VideoSource:
@@ -210,32 +148,3 @@ def _serve(
     advice = "" if host else ", to this machine alone. --host 0.0.0.0 lets others in"
     console.note(f"Serving {what} at {server.url}{advice}.", "dim")
     return server
-
-
-def _results(stream: Stream, source: VideoSource, stages: Stages) -> Iterator[Result]:
-    if isinstance(source, Live):
-        return stages.ahead(stream.of_live([source], stages), 1)
-    assert isinstance(source, FiniteSource)
-    return stream.of_files([source], stages)
-
-
-class _TimeIsUp(Exception):  # noqa: N818
-    pass
-
-
-class _Pace:
-    """Frames a second: of the last ten, and of all."""
-
-    def __init__(self, limit: float) -> None:
-        self._began, self._limit, self._count = time.perf_counter(), limit, 0
-        self._recent = deque([self._began], maxlen=11)
-
-    def check_limit(self) -> None:
-        if time.perf_counter() - self._began > self._limit:
-            raise _TimeIsUp
-
-    def next_line(self) -> str:
-        self._count += 1
-        self._recent.append(now := time.perf_counter())
-        recent = (len(self._recent) - 1) / (now - self._recent[0])
-        return f"FPS:{recent:.1f} \t AVG_FPS:{self._count / (now - self._began):.1f}"

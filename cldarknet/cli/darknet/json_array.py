@@ -6,15 +6,15 @@ from cldarknet.cli.json_lines import JsonFile
 from cldarknet.cli.report import timestamp
 from cldarknet.formats.json_results import ARRAY_END, LIVE_ARRAY
 from cldarknet.results.detections import relative_boxes
-from cldarknet.stream.loop import Frame
+from cldarknet.stream.sinks import Found
 
 
-def entry(frame_id: int, frame: Frame, filename: str | None = None) -> bytes:
-    found = frame.detections
+def entry(frame_id: int, prediction: Found, filename: str | None = None) -> bytes:
+    found = prediction.result
     rows = (
         found.class_id.tolist(),
         found.labels,
-        relative_boxes(found, frame.image).tolist(),
+        relative_boxes(found, prediction.image).tolist(),
         found.confidence.tolist(),
     )
     objects = ",".join(
@@ -24,7 +24,7 @@ def entry(frame_id: int, frame: Frame, filename: str | None = None) -> bytes:
         for class_id, name, (x, y, width, height), confidence in zip(*rows, strict=True)
     )
     named = "" if filename is None else f' "filename":{json.dumps(filename)}, \n'
-    timed = f' "timestamp":"{timestamp(frame)}", \n' if frame.timestamp else ""
+    timed = f' "timestamp":"{timestamp(prediction)}", \n' if prediction.timestamp else ""
     return f'{{\n "frame_id":{frame_id}, \n{timed}{named} "objects": [{objects}\n ]\n}}'.encode()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from cldarknet.base.errors import printable
 from cldarknet.evaluate.metrics import Scores
+from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import Detections
 
 
@@ -21,10 +22,11 @@ def objects(found: Detections, with_boxes: bool) -> Iterator[str]:
             f"\t(left_x: {left:4.0f}   top_y: {top:4.0f}   "
             f"width: {right - left:4.0f}   height: {bottom - top:4.0f})"
         )
-        yield f"{printable(found.labels[row])}: {found.confidence[row]:.0%}{box * with_boxes}"
+        line = f"{printable(found.labels[row])}: {found.confidence[row]:.0%}"
+        yield line + box if with_boxes else line
 
 
-def classes(best: Detections) -> Iterator[str]:
+def classes(best: Classifications) -> Iterator[str]:
     for label, score in zip(best.labels, best.confidence.tolist(), strict=True):
         yield f"{printable(label)}: {score:f}"
 

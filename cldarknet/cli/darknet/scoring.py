@@ -23,6 +23,7 @@ from cldarknet.formats.names import read_names
 from cldarknet.models.catalogue import COCO_NAMES
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Options
+from cldarknet.results.detections import Detections
 from cldarknet.runtime.selection import select_device
 from cldarknet.stream.loop import Selection, frames_of
 from cldarknet.stream.predictor import Predictor
@@ -157,7 +158,7 @@ def _coco_places(names: Sequence[str]) -> NDArray[np.int32]:
     return np.array([pairs[k] for k in places] if len(pairs) == len(names) else places, np.int32)
 
 
-def _found(pictures: Sequence[Path], predictor: Predictor) -> Iterator[results.Found]:
+def _found(pictures: Sequence[Path], predictor: Predictor[Detections]) -> Iterator[results.Found]:
     for frame in tracked(frames_of(pictures, predictor, Selection()), "Detecting", len(pictures)):
         found, (height, width, _) = frame.detections, frame.image.shape
         yield results.Found(

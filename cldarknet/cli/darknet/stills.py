@@ -5,16 +5,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
 
-from cldarknet.base.errors import CldarknetError, file_errors
+from cldarknet.base.errors import CldarknetError, EndOfRun, file_errors
 from cldarknet.base.output import MOVE_IT, Output, prepare_folder, result_if
 from cldarknet.base.text import stream_lines
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, json_array, lines, loading
+from cldarknet.cli.darknet.sinks import Entries
 from cldarknet.cli.outputs import hasher
+from cldarknet.cli.progress import Failures
 from cldarknet.cli.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import darknet_label_path, find_label_file
@@ -22,12 +25,13 @@ from cldarknet.formats.lists import entry_in
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.reader import Picture, Pixels, read_image
 from cldarknet.media.images.writer import write_image
-from cldarknet.media.source import Still
-from cldarknet.media.window import WindowClosed, Windows
+from cldarknet.media.source import LazyImage, Source, SourceFrame
+from cldarknet.media.window import Windows
+from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import clipped
-from cldarknet.stream.loop import Frame
-from cldarknet.stream.predictor import Predictor
+from cldarknet.stream.predictor import Predictor, Result
 from cldarknet.stream.recording import label_text
+from cldarknet.stream.sinks import Found, Prediction
 
 _DRAWING = Path("predictions.jpg")
 
@@ -70,23 +74,21 @@ def test(
     windows = loading.windows_if_possible() if is_watched else None
     detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
 
-    def report(frame: Frame) -> None:
-        for line in lines.objects(frame.detections, ext_output):
+    def report(found: Found) -> None:
+        for line in lines.objects(found.result, ext_output):
             console.result(line)
-        results.write(json_array.entry(frame.index + 1, frame, frame.source))
-        drawn = clipped(frame.detections, frame.image).draw(frame.image)
-        _save_drawing(drawn, frame.source, force)
+        Entries(results).write(found)
+        drawn = clipped(found.result, found.image).draw(found.image)
+        _save_drawing(drawn, found.frame.source, force)
         if save_labels:
-            _save_labels(frame, force)
+            _save_labels(found, force)
         if windows:
             _show(windows, drawn)
 
     with results:
-        failures = _each_picture(
-            image, loading.shown_predictor(detector, thresh, nms, skipclasses), report
-        )
-    if failures:
-        raise SystemExit(1)
+        predictor = loading.shown_predictor(detector, thresh, nms, skipclasses)
+        failures = _each_picture(image, predictor, report)
+    failures.exit_if_any()
 
 
 @flags.command("predict")
@@ -113,26 +115,29 @@ def predict(
     described = read_data(data, needs_pictures=False)
     predictor = loading.load_classifier(described, cfg, weights, device, precision, top or 0)
 
-    def report(frame: Frame) -> None:
-        console.result("\n".join(lines.classes(frame.detections)))
+    def report(best: Prediction[Classifications]) -> None:
+        console.result("\n".join(lines.classes(best.result)))
 
-    if _each_picture(image, predictor, report):
-        raise SystemExit(1)
+    _each_picture(image, predictor, report).exit_if_any()
 
 
-def _each_picture(image: str | None, predictor: Predictor, report: Callable[[Frame], None]) -> int:
-    """Return how many failed. Each is named and passed over."""
+def _each_picture(
+    image: str | None, predictor: Predictor[Result], report: Callable[[Prediction[Result]], None]
+) -> Failures:
+    """In place of the loop, which would read ahead."""
     predictor.warm_up(1)
-    failures = 0
+    failures = Failures()
     for index, name in enumerate(_asked_paths() if image is None else [image]):
+        frame = SourceFrame(
+            Source(name, "", Path(name)), index, None, LazyImage(partial(read_image, name))
+        )
         try:
-            pixels, began = read_image(name), time.perf_counter()
+            pixels, began = frame.image.decode(), time.perf_counter()
             (found,) = predictor.submit([Picture(pixels)], ahead=False)()
             console.result(lines.timing(name, time.perf_counter() - began))
-            report(Frame(name, index, None, pixels, found))
+            report(Prediction(frame, pixels, found))
         except CldarknetError as error:
-            console.report(error)
-            failures += 1
+            failures(error)
     return failures
 
 
@@ -149,18 +154,16 @@ def _asked_paths() -> Iterator[str]:
             yield name
 
 
-def _save_drawing(pixels: Pixels, source: str, force: bool) -> None:
+def _save_drawing(pixels: Pixels, source: Source, force: bool) -> None:
     with file_errors("write", _DRAWING):
-        if not force and _DRAWING.exists() and _DRAWING.samefile(source):
-            raise CldarknetError(f"{source} is the input. To draw over it, add --force.")
-    write_image(
-        Drawing(_DRAWING, force, MOVE_IT, hasher(Still(Path(source))), is_named=True), pixels
-    )
+        if not force and _DRAWING.exists() and _DRAWING.samefile(source.name):
+            raise CldarknetError(f"{source.name} is the input. To draw over it, add --force.")
+    write_image(Drawing(_DRAWING, force, MOVE_IT, hasher(source), is_named=True), pixels)
 
 
-def _save_labels(frame: Frame, force: bool) -> None:
-    image = Path(frame.source)
-    path, text = find_label_file(image) or darknet_label_path(image), label_text(frame, 4)
+def _save_labels(found: Found, force: bool) -> None:
+    image = Path(found.frame.source.name)
+    path, text = find_label_file(image) or darknet_label_path(image), label_text(found, 4)
     if not path.exists():
         check_hides_no_labels({image: path}, "Leave out -save_labels.")
     is_the_same = result_if(lambda earlier: earlier.read_bytes().split() == text.encode().split())
@@ -172,7 +175,7 @@ def _save_labels(frame: Frame, force: bool) -> None:
 
 
 def _show(windows: Windows, pixels: Pixels) -> None:
-    with suppress(WindowClosed):
+    with suppress(EndOfRun):
         windows.show("predictions", pixels, with_rate=False)
         windows.wait_until(math.inf)
     windows.close()

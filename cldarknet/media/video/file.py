@@ -22,7 +22,7 @@ class Video(FiniteSource, VideoSource):
     def of_file(cls, path: Path) -> "Video":
         return cls(VideoReader(f"file:{path}", str(path)), path.stem, path)
 
-    def source_frames(self) -> Generator[SourceFrame]:
+    def frames(self) -> Generator[SourceFrame]:
         self.connection = reader = self._reader or VideoReader(f"file:{self.path}", self.name)
         with closing(reader):
             for index, (time, image) in enumerate(reader.frames(self.sound)):

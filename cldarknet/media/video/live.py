@@ -27,16 +27,16 @@ class Live(VideoSource):
             b""  # how it would start again, if it is a file whose server states no length
         )
 
-    def source_frames(self, patience: float, stop: threading.Event) -> Generator[SourceFrame]:
+    def frames(self, patience: float, stop: threading.Event) -> Generator[SourceFrame]:
         """Reconnect whenever the source fails, until it has been away for `patience` seconds."""
         away_since, pause = time.monotonic(), _FIRST_PAUSE
         while not stop.is_set():
             try:
-                for source_frame in self._one_connection(stop):
+                for frame in self._one_connection(stop):
                     if pause > _FIRST_PAUSE:
                         log.warning(f"{self.name} is there now.")
                     away_since, pause = time.monotonic(), _FIRST_PAUSE
-                    yield source_frame
+                    yield frame
                 reason = f"{self.name} has stopped sending"
             except UnavailableError as error:
                 reason = str(error).rstrip(".")
@@ -115,11 +115,11 @@ class Watch:
     def _read(self, source: Live) -> None:
         stop = self._stops[source]
         try:
-            for source_frame in source.source_frames(self._patience, stop):
+            for frame in source.frames(self._patience, stop):
                 with self._changed:
-                    if source_frame.index % self._stride == 0 and not stop.is_set():
+                    if frame.index % self._stride == 0 and not stop.is_set():
                         source.dropped += source in self._newest
-                        self._newest[source] = source_frame
+                        self._newest[source] = frame
                         self._changed.notify()
         except Exception as error:
             with self._changed:

@@ -12,9 +12,10 @@ from cldarknet.kernels.profiles import profile_for
 from cldarknet.media.images.reader import AnyImage
 from cldarknet.models.darknet.architecture import Size
 from cldarknet.results.detections import Detections
+from cldarknet.results.frame import Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
-from cldarknet.stream.loop import Frame, Selection, frames_of
+from cldarknet.stream.loop import Selection, frames_of
 from cldarknet.tasks.detector import as_picture
 from cldarknet.tasks.faces.catalogue import find_cascade
 from cldarknet.tasks.faces.predictor import CascadePredictor

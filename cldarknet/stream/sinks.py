@@ -1,0 +1,83 @@
+"""What the loop carries, and where it ends up."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic
+
+from cldarknet.media.canvas import Rectangle
+from cldarknet.media.images.reader import Pixels
+from cldarknet.media.source import SourceFrame
+from cldarknet.media.video.live import Live
+from cldarknet.media.window import Windows
+from cldarknet.results.detections import Detections, Trails
+from cldarknet.stream.predictor import Result
+from cldarknet.stream.stages import Stages
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+
+@dataclass(eq=False)
+class Prediction(Generic[Result]):
+    """One frame and what was found in it. Each stage has it alone, and may add to it."""
+
+    frame: SourceFrame
+    image: Pixels  # upright RGB; a Recorder may draw on it
+    result: Result
+    timestamp: datetime | None = None  # when a live source's frame came
+    trails: Trails = field(default_factory=dict)
+    hidden: Sequence[Rectangle] = ()  # where --blur hides more than this frame's boxes
+    for_encoder: "VideoFrame | None" = None
+
+
+Found = Prediction[Detections]
+
+
+class Sink(Generic[Result]):
+    """An output. It overrides what it needs of these, which the loop calls in this order."""
+
+    activity = "printing"  # what the closing line calls its work
+
+    def start(
+        self, predictions: Iterator[Prediction[Result]], stages: Stages
+    ) -> Iterator[Prediction[Result]]:
+        """Add the stages that work on other threads, before any sink's `write`."""
+        return predictions
+
+    def write(self, prediction: Prediction[Result]) -> None:
+        """On the loop's own thread, in order."""
+
+    def idle(self) -> None:
+        """On that thread too, while it waits for a frame."""
+
+    def close(self, error: BaseException | None) -> None:
+        """Once the stages have stopped, for whatever reason."""
+
+
+class Player(Sink[Any]):
+    """--show. A still waits for a key, and a file plays no faster than its own pace."""
+
+    activity = "showing"
+
+    def __init__(self, windows: Windows) -> None:
+        self._windows = windows
+        self._began: dict[object, float] = {}
+
+    def write(self, prediction: Prediction[Any]) -> None:
+        source, moment = prediction.frame.source, prediction.frame.time
+        is_live = isinstance(source, Live)
+        if moment is not None and not is_live:
+            began = self._began.setdefault(source, time.perf_counter() - moment)
+            self._windows.wait_until(began + moment)
+        self._windows.show(source.name if is_live else "", prediction.image, moment is not None)
+        if moment is None:
+            self._windows.wait_until(math.inf)
+
+    def idle(self) -> None:
+        self._windows.poll()
+
+    def close(self, error: BaseException | None) -> None:
+        self._windows.close()
