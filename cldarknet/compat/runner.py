@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from cldarknet.graph.operations import Graph, Head
-from cldarknet.graph.tensors import Floats, Tensor
+from cldarknet.graph.tensors import DType, Floats, Tensor
 from cldarknet.kernels.detect.box_rows import list_boxes
 from cldarknet.kernels.target import HalfOverflowError
 from cldarknet.network.executor import Executor, Options, Readout
@@ -38,7 +38,7 @@ class Runner:
     def run(self, x: Floats) -> list[Floats]:
         """From NCHW to NCHW for each tensor, and [picture][box][column] for each Rows."""
         results = self._executor.forward(x)
-        if self._executor.target.is_half and not all(np.isfinite(y).all() for y in results):
+        if self._executor.dtype is DType.FP16 and not all(np.isfinite(y).all() for y in results):
             raise HalfOverflowError("the network's values are")
         return results
 

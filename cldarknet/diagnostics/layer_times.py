@@ -11,11 +11,11 @@ from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.graph.operations import Convolution, Copy, Operation
 from cldarknet.kernels.ceilings import Ceilings, measure_ceilings
 from cldarknet.kernels.conv.choice import choose_method
-from cldarknet.kernels.launches import launches_for
 from cldarknet.kernels.target import Target
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Options
 from cldarknet.runtime.device import Device
+from cldarknet.runtime.queue import Plan
 from cldarknet.tasks.pipeline import Pipeline
 
 _RUNS = 7
@@ -43,24 +43,26 @@ def time_layers(
     executor = Pipeline(graph, device, Options(profiling=True, precision=precision)).executor
     if batch > executor.max_batch:
         raise CldarknetError(f"{device} runs this at batches up to {executor.max_batch:,}.")
-    (target, plan), shape = executor.bind(batch), architecture.input
-    executor.forward(np.full((batch, shape.channels, shape.height, shape.width), 0.5, np.float32))
+    binding, shape = executor.binding(batch), architecture.input
+    target, plan = binding.target, Plan(executor.queue, binding.launches)
+    executor.forward(np.full((batch, shape.channels, shape.height, shape.width), 0.5, "f4"), plan)
     seconds = iter(np.median([plan.profile() for _ in range(_RUNS)], axis=0).tolist())
     rows, layer = [], 0
-    for op in executor.schedule.operations:
-        own = max(sum(islice(seconds, len(launches_for(op, target)))), 1e-9)
+    for op, launches in zip(executor.schedule.operations, binding.by_operation, strict=True):
+        own = max(sum(islice(seconds, len(launches))), 1e-9)
         method = re.sub("(?<=.)(?=[A-Z])", " ", type(op).__name__).lower()
         if isinstance(op, Convolution):
             method = str(choose_method(op, target))
         flops, moved = batch * sum(conv.flops for conv in op.convolutions), _bytes(op, target)
         layer = makers.get(op.output, layer)  # what was split has no maker of its own
         rows.append(LayerTime(layer, method, str(op.output.shape), own, flops, moved))
-    return rows, measure_ceilings(target)
+    return rows, measure_ceilings(target, executor.dtype)
 
 
 def _bytes(op: Operation, target: Target) -> int:
+    y = target.views[op.output]
     if isinstance(op, Copy):
-        return 2 * target.value_bytes * op.count * target.views[op.output].pixels
+        return 2 * y.dtype.size * op.count * y.pixels
     weights = sum(conv.weights.values.size for conv in op.convolutions)
     maps = sum(target.views[tensor].values for tensor in (*op.inputs, op.output))
-    return target.value_bytes * (weights + maps)
+    return y.dtype.size * (weights + maps)

@@ -11,7 +11,7 @@ from cldarknet.kernels.conv.pipelined import Pipelined
 from cldarknet.kernels.detect.box_rows import list_boxes
 from cldarknet.kernels.detect.boxes import BoxFinder
 from cldarknet.kernels.detect.pictures import resize_launch
-from cldarknet.kernels.launches import from_planes, to_planes
+from cldarknet.kernels.ops.rearrange import from_planes, to_planes
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
 from cldarknet.profiles.catalogue import load_profile
@@ -48,7 +48,7 @@ def network_as_opencl(architecture: Architecture, budget: Budget, precision: str
     target = executor.place(1)
     x, unused = target.views[graph.input], target.scratch
     launches = [
-        *executor.launches(target),
+        *executor.binding(1).launches,
         resize_launch(unused, x, target),
         from_planes(unused, x, target),
         to_planes(x, unused, target),

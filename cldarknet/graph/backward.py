@@ -16,7 +16,7 @@ from cldarknet.graph import operations as ops
 from cldarknet.graph import training as train
 from cldarknet.graph.fusion import absorb, drop_unused, fuse_shortcuts
 from cldarknet.graph.operations import Graph, Operation, Window
-from cldarknet.graph.tensors import Parameter, Shape, Tensor
+from cldarknet.graph.tensors import DType, Parameter, Shape, Tensor
 from cldarknet.graph.transposed import transposed
 
 Shares = Iterator[tuple[Tensor, Tensor]]  # an input, and this operation's share of its gradient
@@ -32,7 +32,7 @@ def with_gradients(graph: Graph, stopped: Collection[Tensor] = ()) -> Graph:
 
 def with_supplied_gradients(graph: Graph, of_input: bool, of_parameters: bool) -> Graph:
     """For a loss computed elsewhere. The only output, if it is wanted, is the input's gradient."""
-    tape = _Tape(_prepared(graph), (), [graph.input] * of_input)
+    tape = _Tape(_prepared(graph), (), [graph.input] if of_input else [])
     for number, y in enumerate(graph.outputs):
         tape.accumulate(y, tape.add(train.Supplied((), Tensor(y.shape), number)))
     tape.rewind()
@@ -45,6 +45,20 @@ def with_supplied_gradients(graph: Graph, of_input: bool, of_parameters: bool) -
 def without_gradients(graph: Graph) -> Graph:
     """The forward half alone, fused as the whole is."""
     return _finished(_prepared(graph))
+
+
+def losses_in_fp32(graph: Graph) -> Graph:
+    """For a graph that runs in fp16: each loss reads and writes fp32 tensors of its own."""
+
+    def widened(op: Operation) -> list[Operation]:
+        if not isinstance(op, train.Loss):
+            return [op]
+        *others, x = op.inputs
+        wide_x, wide_dx = Tensor(x.shape, DType.FP32), Tensor(op.output.shape, DType.FP32)
+        loss = replace(op, inputs=(*others, wide_x), output=wide_dx)
+        return [train.Widen((x,), wide_x), loss, train.Narrow((wide_dx,), op.output)]
+
+    return replace(graph, operations=tuple(new for op in graph.operations for new in widened(op)))
 
 
 def _prepared(graph: Graph) -> Graph:

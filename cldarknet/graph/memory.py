@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from cldarknet.graph.operations import Concat, Copy, Graph, Operation, Slice
-from cldarknet.graph.tensors import ALIGNMENT, Tensor
+from cldarknet.graph.tensors import ALIGNMENT, DType, Tensor
 
 # A view's parent, and the channel of the parent at which the view starts.
 Views = dict[Tensor, tuple[Tensor, int]]
@@ -14,11 +14,12 @@ Views = dict[Tensor, tuple[Tensor, int]]
 
 @dataclass(frozen=True)
 class Allocation:
-    """A tensor's place: pixel p starts at `offset + p * pixel_stride` in a buffer."""
+    """A tensor's place: pixel p starts `offset + p * pixel_stride` values into a buffer."""
 
     buffer: int
     offset: int
     pixel_stride: int
+    dtype: DType
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,17 @@ class Schedule:
 
     operations: Sequence[Operation]
     allocations: Mapping[Tensor, Allocation]
-    buffer_sizes: Sequence[int]  # values for each picture
+    buffer_bytes: Sequence[int]  # for each picture
+
+    @property
+    def largest_tensor(self) -> int:
+        """In values, for each picture."""
+        return max(tensor.shape.padded_size for tensor in self.allocations)
 
 
-def schedule(graph: Graph, views: bool = True, reuse: bool = True) -> Schedule:
+def schedule(
+    graph: Graph, dtype: DType = DType.FP32, views: bool = True, reuse: bool = True
+) -> Schedule:
     operations, parents = place_routes(graph, views)
 
     @cache
@@ -48,13 +56,16 @@ def schedule(graph: Graph, views: bool = True, reuse: bool = True) -> Schedule:
             first, _ = lives.get(root, (step, step))
             lives[root] = (first, step) if reuse else (0, len(uses))
 
-    buffers = share_buffers(lives)
+    sizes = {root: (root.dtype or dtype).size * root.shape.padded_size for root in lives}
+    buffers = share_buffers(lives, sizes)
     number = {root: index for index, tenants in enumerate(buffers) for root in tenants}
     allocations = {}
     for tensor in (tensor for tensors in uses for tensor in tensors):
         root, offset = owner(tensor)
-        allocations[tensor] = Allocation(number[root], offset, root.shape.padded_channels)
-    return Schedule(operations, allocations, [tenants[0].shape.padded_size for tenants in buffers])
+        allocations[tensor] = Allocation(
+            number[root], offset, root.shape.padded_channels, root.dtype or dtype
+        )
+    return Schedule(operations, allocations, [sizes[tenants[0]] for tenants in buffers])
 
 
 def place_routes(graph: Graph, use_views: bool) -> tuple[list[Operation], Views]:
@@ -78,10 +89,12 @@ def place_routes(graph: Graph, use_views: bool) -> tuple[list[Operation], Views]
     return operations, views
 
 
-def share_buffers(lives: Mapping[Tensor, tuple[int, int]]) -> list[list[Tensor]]:
+def share_buffers(
+    lives: Mapping[Tensor, tuple[int, int]], sizes: Mapping[Tensor, int]
+) -> list[list[Tensor]]:
     """Group tensors whose lives, as first and last step, do not overlap. The largest leads."""
     buffers: list[tuple[list[Tensor], list[tuple[int, int]]]] = []  # tenants, and sorted lives
-    for tensor in sorted(lives, key=lambda tensor: tensor.shape.padded_size, reverse=True):
+    for tensor in sorted(lives, key=lambda tensor: sizes[tensor], reverse=True):
         life = first, last = lives[tensor]
         for tenants, taken in buffers:
             at = bisect(taken, life)

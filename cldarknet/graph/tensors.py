@@ -1,6 +1,7 @@
 """The values that operations read and write."""
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,18 @@ def round_up(count: int, multiple: int) -> int:
 
 def divide_up(count: int, part: int) -> int:
     return -(-count // part)
+
+
+class DType(Enum):
+    """How values are stored on the device. Each one's text is the `precision` that users give."""
+
+    FP32 = "fp32"
+    FP16 = "fp16"
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return 2 if self is DType.FP16 else 4
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,7 @@ class Tensor:
     """A value that is computed for each picture. Two tensors are equal only if they are one."""
 
     shape: Shape
+    dtype: DType | None = None  # None: the precision that the graph is scheduled in
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +78,7 @@ class Parameter:
     """
 
     values: NDArray[Any]
-
-    @property
-    def is_live(self) -> bool:
-        return bool(self.values.dtype == np.int32)
+    is_live: bool = False
 
     @property
     def start(self) -> int:

@@ -99,6 +99,16 @@ class Loss(Operation):
     """Its output is its share of the gradient of its first input. It also adds to the cost."""
 
 
+@dataclass(frozen=True, eq=False)
+class Widen(Operation):
+    """From fp16 to fp32, for a loss to read."""
+
+
+@dataclass(frozen=True, eq=False)
+class Narrow(Operation):
+    """A loss's gradient from fp32 to fp16, times the scale that keeps small ones from vanishing."""
+
+
 @dataclass(frozen=True)
 class YoloRules:
     """The cfg's options of the same names, in the order of Rules in cl/train/loss/loss_yolo.cl."""

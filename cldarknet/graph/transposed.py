@@ -7,12 +7,13 @@ a 2x2, and nothing is multiplied by zero.
 """
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from cldarknet.graph.operations import Concat, Convolution, Operation, Window
-from cldarknet.graph.tensors import Parameter, Shape, Tensor, divide_up
+from cldarknet.graph.tensors import Shape, Tensor, divide_up
 from cldarknet.graph.training import Interleave, Zeros
 
 
@@ -52,7 +53,8 @@ def _of_phase(conv: Convolution, dy: Tensor, phase: tuple[int, int], shape: Shap
         tap = (rows[row] - top) // dilation, (columns[column] - left) // dilation
         weights[:, :, tap[0], tap[1]] = swapped[:, :, row, column]
     turned = Window((height, width), (1, 1), (-top, -left), dilation)
-    return Convolution((dy,), Tensor(shape), Parameter(weights), None, turned, conv.groups)
+    parameter = replace(conv.weights, values=weights)
+    return Convolution((dy,), Tensor(shape), parameter, None, turned, conv.groups)
 
 
 def _reach(window: Window, axis: int, phase: int) -> dict[int, int]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cldarknet.graph.tensors import DType
 from cldarknet.kernels.conv.tensor import probe_tensor_cores
 from cldarknet.kernels.target import Target
+from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
 
 _CHAINS, _ROUNDS = 12, 2048
@@ -19,11 +21,13 @@ class Ceilings:
     bytes: float
 
 
-def measure_ceilings(target: Target) -> Ceilings:
+def measure_ceilings(target: Target, dtype: DType) -> Ceilings:
     queue, profile = Queue(target.queue.device, profiling=True), target.profile
-    has_tensor_cores = target.is_half and probe_tensor_cores(queue.device, False) > 0
+    has_tensor_cores = dtype is DType.FP16 and probe_tensor_cores(queue.device, False) > 0
     constants = {"WIDTH": profile.vector_width, "CHAINS": _CHAINS, "GROUP_ITEMS": profile.group}
-    program = target.program("gemm/ceilings.cl", USE_PTX=has_tensor_cores, **constants)
+    program = Program.of(
+        "gemm/ceilings.cl", IS_HALF=dtype is DType.FP16, USE_PTX=has_tensor_cores, **constants
+    )
 
     def seconds(kernel: str, items: int, *arguments: Buffer | float) -> float:
         plan = Plan(queue, [Launch(program, kernel, (items,), profile.group, arguments)])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter, Shape, Tensor, divide_up
+from cldarknet.graph.tensors import ALIGNMENT, DType, Floats, Parameter, Shape, Tensor, divide_up
 from cldarknet.profiles.profile import Profile
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Queue
@@ -35,6 +35,7 @@ class View:
     pixel_stride: int
     batch: int
     shape: Shape
+    dtype: DType
 
     @property
     def pixels(self) -> int:
@@ -50,6 +51,10 @@ class View:
         """The pointer and the Layout that kernels take."""
         sizes = self.batch, self.shape.height, self.shape.width, self.shape.channels
         return self.buffer, struct.pack("6i", self.offset, self.pixel_stride, *sizes)
+
+    def program(self, file: str, **constants: int | str) -> Program:
+        """A program whose kernels take tensors of this one's element type."""
+        return Program.of(file, IS_HALF=self.dtype is DType.FP16, **constants)
 
     def channels(self, start: int, count: int) -> "View":
         return replace(self, offset=self.offset + start, shape=replace(self.shape, channels=count))
@@ -67,23 +72,15 @@ class Target:
     queue: Queue
     profile: Profile
     scratch: Buffer  # holds nothing from one operation to the next
-    is_half: bool = False  # how tensors and weights are stored
     tuning: Mapping[str, str] = field(default_factory=dict)  # the fastest method for each shape
     views: Mapping[Tensor, View] = field(default_factory=dict)
     moments: Buffer | None = None  # where a convolution that can do so leaves its statistics
     _constants: dict[Hashable, Buffer] = field(default_factory=dict)
 
     @property
-    def value_bytes(self) -> int:
-        return 2 if self.is_half else 4
-
-    @property
     def most_floats(self) -> int:
         """In one buffer."""
         return self.queue.max_buffer // 4
-
-    def program(self, file: str, **constants: int | str) -> Program:
-        return Program.of(file, IS_HALF=self.is_half, **constants)
 
     def constant(self, key: Hashable, pack: Pack) -> Buffer:
         """Pack and upload values the first time that `key` is asked for."""
@@ -91,15 +88,13 @@ class Target:
             self._constants[key] = self.queue.constant(pack())
         return self._constants[key]
 
-    def floats(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+    def packed(self, parameter: Parameter, layout: str, pack: Pack, dtype: DType) -> Buffer:
         """A parameter in a kernel's layout. `pack` may only move its values, and add zeros."""
-        return self.constant((parameter, layout), pack)
+        stored = (lambda: _halves(pack())) if dtype is DType.FP16 else pack
+        return self.constant((parameter, layout, dtype), stored)
 
-    def weights(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
-        """The same, in the precision that tensors are stored in."""
-        if not self.is_half:
-            return self.floats(parameter, layout, pack)
-        return self.constant((parameter, layout, "halves"), lambda: _halves(pack()))
+    def floats(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
+        return self.packed(parameter, layout, pack, DType.FP32)
 
     def group(self, usual: int, *items: int) -> int:
         """Items in a group, along the first dimension. A CPU's cores each get several groups."""

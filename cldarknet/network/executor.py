@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.graph.fusion import INFERENCE_PASSES, Pass
-from cldarknet.graph.memory import Schedule, schedule
+from cldarknet.graph.memory import schedule
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.splitting import split_filters, split_rows
-from cldarknet.graph.tensors import Floats, Tensor
+from cldarknet.graph.tensors import DType, Floats, Tensor
 from cldarknet.kernels.conv.pair import fuse_depthwise_pairs
-from cldarknet.kernels.launches import from_planes, launches_for, to_planes
+from cldarknet.kernels.ops.rearrange import from_planes, to_planes
 from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.target import Target, View
+from cldarknet.kernels.target import Target
 from cldarknet.kernels.tuning import load_tuning
+from cldarknet.network.bind import Binding, bind, place
 from cldarknet.profiles.profile import Profile
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
@@ -52,24 +53,6 @@ class Readout:
         return cls(sides, lambda planes, target: to_planes(target.views[y], planes, target))
 
 
-def place_tensors(
-    plan: Schedule, buffers: Sequence[Buffer], batch: int, value_bytes: int
-) -> dict[Tensor, View]:
-    """Grow the buffers as needed, and say where each tensor lies in them."""
-    for buffer, size in zip(buffers, plan.buffer_sizes, strict=False):
-        buffer.reserve(value_bytes * size * batch)
-    return {
-        tensor: View(
-            buffers[allocation.buffer],
-            allocation.offset,
-            allocation.pixel_stride,
-            batch,
-            tensor.shape,
-        )
-        for tensor, allocation in plan.allocations.items()
-    }
-
-
 class Executor:
     def __init__(
         self,
@@ -78,44 +61,40 @@ class Executor:
         options: Options = DEFAULTS,
         readouts: Sequence[Readout] = (),  # none: the graph's outputs, as NCHW
     ) -> None:
-        profile, is_half = options.profile or profile_for(device), options.precision == "fp16"
-        self.queue = Queue(device, options.profiling)
+        profile = options.profile or profile_for(device)
+        self.queue, self.dtype = Queue(device, options.profiling), DType(options.precision)
         most = self.queue.max_buffer // 4
         splits = (partial(split, most=most) for split in (split_rows, split_filters))
-        usual: list[Pass] = [
-            *INFERENCE_PASSES,
-            *splits,
-            *[fuse_depthwise_pairs] * profile.is_serial,
-        ]
+        pairs = [fuse_depthwise_pairs] if profile.is_serial else []
+        usual: list[Pass] = [*INFERENCE_PASSES, *splits, *pairs]
         for rewrite in usual if options.passes is None else options.passes:
             graph = rewrite(graph)
         self.graph, self.options = graph, options
-        self.schedule = schedule(graph, options.views, options.reuse)
-        self._buffers = [Buffer(self.queue) for _ in self.schedule.buffer_sizes]
+        self.schedule = schedule(graph, self.dtype, options.views, options.reuse)
+        self._buffers: list[Buffer] = []
         self._input_planes = Buffer(self.queue)
         self._readouts = [
             (one, Buffer(self.queue)) for one in readouts or map(Readout.of, graph.outputs)
         ]
         tuning = load_tuning(device) if options.tuning is None else options.tuning
-        self.target = Target(self.queue, profile, Buffer(self.queue), is_half, tuning)
+        self.target = Target(self.queue, profile, Buffer(self.queue), tuning)
         self._bound: dict[int, tuple[Target, Plan]] = {}
         self._transfers: dict[int, tuple[Plan, Plan]] = {}
         self.max_batch = self._largest_batch()
 
     def place(self, batch: int) -> Target:
         """Where the tensors lie at this batch size."""
-        views = place_tensors(self.schedule, self._buffers, batch, self.target.value_bytes)
-        return replace(self.target, views=views)
+        return place(self.schedule, self.target, self._buffers, batch)
+
+    def binding(self, batch: int) -> Binding:
+        return bind(self.schedule, self.target, self._buffers, batch)
 
     def bind(self, batch: int) -> tuple[Target, Plan]:
         """The tensors' places at this batch size, and the plan that runs the graph on them."""
         if batch not in self._bound:
-            target = self.place(batch)
-            self._bound[batch] = target, Plan(self.queue, self.launches(target))
+            binding = self.binding(batch)
+            self._bound[batch] = binding.target, Plan(self.queue, binding.launches)
         return self._bound[batch]
-
-    def launches(self, target: Target) -> list[Launch]:
-        return [launch for op in self.schedule.operations for launch in launches_for(op, target)]
 
     def forward(self, x: Floats, instead: Plan | None = None) -> list[Floats]:
         """Run the graph on an NCHW batch of any length, or `instead` on one that fits it."""
@@ -145,11 +124,10 @@ class Executor:
         return self._transfers[batch]
 
     def _largest_batch(self) -> int:
-        device, sizes = self.queue.device, self.schedule.buffer_sizes
+        device, maps = self.queue.device, sum(self.schedule.buffer_bytes)
         convolutions = [conv for op in self.schedule.operations for conv in op.convolutions]
         parameters = {conv.weights for conv in convolutions}  # bands of rows share theirs
-        weights = self.target.value_bytes * sum(one.values.size for one in parameters)
-        maps = self.target.value_bytes * sum(sizes)
+        weights = self.dtype.size * sum(one.values.size for one in parameters)
         if weights + maps > device.memory:
             raise CldarknetError(
                 f"this network needs {megabytes(weights + maps)}, but {device} has "
@@ -157,7 +135,7 @@ class Executor:
             )
         longest_launch = max((op.flops for op in convolutions), default=1)
         limits = (
-            self.queue.max_buffer // (4 * max(sizes)),
+            self.queue.max_buffer // (4 * self.schedule.largest_tensor),
             (device.memory - weights) // 2 // maps,  # half is left for pictures and other programs
             device.compute_units * self.target.profile.launch_flops // longest_launch,
         )

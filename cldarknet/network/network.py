@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from cldarknet.base.arguments import as_floats, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
-from cldarknet.graph.tensors import Floats
+from cldarknet.graph.tensors import DType, Floats
 from cldarknet.kernels.target import HalfOverflowError
 from cldarknet.models.darknet.architecture import Architecture, Size
 from cldarknet.network.executor import Executor, Options
@@ -48,6 +48,6 @@ class Network:
                 f"(N, {shape.channels}, {shape.height}, {shape.width})."
             )
         outputs = self._executor.forward(values)
-        if self._executor.target.is_half and not all(np.isfinite(y).all() for y in outputs):
+        if self._executor.dtype is DType.FP16 and not all(np.isfinite(y).all() for y in outputs):
             raise HalfOverflowError("the network's values are")
         return outputs

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.base.output import Output
@@ -24,7 +23,6 @@ from cldarknet.models.darknet.start import starting_weights
 
 log = logger(__name__)
 
-Places = Sequence[NDArray[np.int32]]  # of each array, as in a live Parameter
 Pair = tuple[int, int]  # rows, columns
 
 
@@ -34,7 +32,7 @@ class Function(ABC):
     statistics: Sequence[int] = ()  # the arrays that a training pass updates, and that do not learn
 
     @abstractmethod
-    def graph(self, x: Shape, arrays: Places, is_training: bool) -> ops.Graph: ...
+    def graph(self, x: Shape, arrays: Sequence[Parameter], is_training: bool) -> ops.Graph: ...
 
     def check_trainable(self) -> None:  # noqa: B027
         """Raise if there are no gradients."""
@@ -53,8 +51,8 @@ class Convolution(Function):
         if self.dilation[0] != self.dilation[1]:
             raise CldarknetError(f"the dilation must be the same both ways, not {self.dilation}.")
 
-    def graph(self, x: Shape, arrays: Places, is_training: bool) -> ops.Graph:
-        weights, *biases = map(Parameter, arrays)
+    def graph(self, x: Shape, arrays: Sequence[Parameter], is_training: bool) -> ops.Graph:
+        weights, *biases = arrays
         filters, channels, rows, columns = weights.values.shape
         if x.channels != channels * self.groups:
             needed = channels * self.groups
@@ -84,7 +82,7 @@ class CustomLayer(Function):
     def __init__(self, layer: user_layer.Layer, x: Shape) -> None:
         self.fitted = user_layer.Fitted(layer, x)
 
-    def graph(self, x: Shape, arrays: Places, is_training: bool) -> ops.Graph:
+    def graph(self, x: Shape, arrays: Sequence[Parameter], is_training: bool) -> ops.Graph:
         fitted, own = user_layer.Fitted(self.fitted.layer, x), self.fitted.array_shapes
         if fitted.array_shapes != own:
             raise CldarknetError(
@@ -126,15 +124,15 @@ class Darknet(Function):
         with file.writing(durable=True) as temporary:
             write_weights(temporary, Weights(named))
 
-    def graph(self, x: Shape, arrays: Places, is_training: bool) -> ops.Graph:
+    def graph(self, x: Shape, arrays: Sequence[Parameter], is_training: bool) -> ops.Graph:
         cfg, channels = self.architecture.cfg, self.architecture.input.channels
         if x.channels != channels:
             raise CldarknetError(f"{cfg} takes {channels} channels, not {x.channels}.")
         architecture = self.architecture.resized((x.width, x.height))
         if architecture.specs != self.architecture.specs:
             raise CldarknetError(f"{cfg} takes only {self.architecture.input}, not {x}.")
-        places = dict(zip(architecture.specs, arrays, strict=True))
-        graph, _, _ = architecture.lower_by_layer(places, Training() if is_training else None)
+        named = dict(zip(architecture.specs, arrays, strict=True))
+        graph, _, _ = architecture.lower_by_layer(named, Training() if is_training else None)
         ends = {op.output: op.inputs[0] for op in graph.operations if _ends_a_network(op)}
         graph = drop_unused(replace(graph, outputs=tuple(ends.get(y, y) for y in graph.outputs)))
         if any(map(_ends_a_network, graph.operations)):

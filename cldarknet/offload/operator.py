@@ -15,9 +15,9 @@ from cldarknet.base.arguments import check_precision
 from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.graph.backward import with_supplied_gradients, without_gradients
 from cldarknet.graph.operations import Graph
-from cldarknet.graph.tensors import Floats, Shape
+from cldarknet.graph.tensors import DType, Floats, Shape
 from cldarknet.kernels.target import HalfOverflowError
-from cldarknet.kernels.train.optimiser import places_in, split
+from cldarknet.kernels.train.optimiser import live_parameters, split
 from cldarknet.offload.functions import Function
 from cldarknet.offload.session import Session, nchw
 from cldarknet.runtime.device import Device
@@ -54,6 +54,10 @@ class Placement:
         self.precision = precision
 
     @property
+    def dtype(self) -> DType:
+        return DType(self.precision)
+
+    @property
     def device(self) -> Device:
         self._device = self._device or select_device(saved_device(self.spec))
         return self._device
@@ -67,7 +71,6 @@ class Operator:
 
     def __init__(self, function: Function, placement: Placement) -> None:
         self.function, self.placement = function, placement
-        self._is_half = placement.precision == "fp16"
         self._sessions: dict[tuple[Sides, ...], Session] = {}  # one, unless arrays are replaced
         self._outputs: dict[tuple[Sides, ...], list[Sides]] = {}
 
@@ -110,14 +113,15 @@ class Operator:
         """From each output's gradient to the input's and to each array's, or to empty lists."""
         shapes = tuple(array.shape for array in arrays)
         if not x.size:
-            return [0 * x] * of_input, [np.zeros(shape, np.float32) for shape in shapes * of_arrays]
+            zeros = [np.zeros(shape, np.float32) for shape in shapes]
+            return [0 * x] if of_input else [], zeros if of_arrays else []
 
         def graph() -> Graph:
             self.function.check_trainable()
             return with_supplied_gradients(self._graph(x.shape, shapes, seed), of_input, of_arrays)
 
         # A mean loss has gradients too small for halves. Results are linear in them, so scale them.
-        scale = _scale_towards_one(dys) if self._is_half else None
+        scale = _scale_towards_one(dys) if self.placement.dtype is DType.FP16 else None
         scaled = [dy * scale for dy in dys] if scale else dys
         session = self._session(shapes)
         with session.queue.lock:
@@ -135,16 +139,18 @@ class Operator:
             raise CldarknetError(
                 f"the input must be a batch of maps, on four axes; its shape is {x}."
             )
-        return self.function.graph(Shape(*x[1:]), places_in(arrays), seed is not None)
+        return self.function.graph(Shape(*x[1:]), live_parameters(arrays), seed is not None)
 
     def _session(self, shapes: tuple[Sides, ...]) -> Session:
         if (session := self._sessions.get(shapes)) is None:
-            session = Session(self.placement.device, self._is_half, sum(map(math.prod, shapes)))
+            session = Session(
+                self.placement.device, self.placement.dtype, sum(map(math.prod, shapes))
+            )
             self._sessions = {shapes: session}
         return session
 
     def _check_range(self, what: str, given: Sequence[Floats], found: Sequence[Floats]) -> None:
-        if self._is_half and not _are_finite(found) and _are_finite(given):
+        if self.placement.dtype is DType.FP16 and not _are_finite(found) and _are_finite(given):
             raise HalfOverflowError(what)
 
 

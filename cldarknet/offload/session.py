@@ -1,7 +1,7 @@
 """One function on a device: its parameters, and a bound plan for each kind of call."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 
 from cldarknet.graph.memory import schedule
 from cldarknet.graph.operations import Graph
-from cldarknet.graph.tensors import Floats, Tensor
-from cldarknet.graph.training import Supplied
-from cldarknet.kernels.launches import from_planes, to_planes
+from cldarknet.graph.tensors import DType, Floats, Tensor
+from cldarknet.kernels.ops.rearrange import from_planes, to_planes
 from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.train.launches import training_launches
 from cldarknet.kernels.train.optimiser import ParameterBuffer
 from cldarknet.kernels.train.target import Step, TrainingTarget
-from cldarknet.network.executor import place_tensors
+from cldarknet.network.bind import bind
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Plan, Queue
 
@@ -32,10 +30,6 @@ class _Workspace:
         self.tensors: list[Buffer] = []
         self.planes: list[Buffer] = []  # NCHW floats, on their way in or out
 
-    def at_least(self, buffers: list[Buffer], count: int) -> list[Buffer]:
-        buffers += [Buffer(self.queue) for _ in range(count - len(buffers))]
-        return buffers
-
 
 _workspaces: WeakValueDictionary[Device, _Workspace] = WeakValueDictionary()
 
@@ -50,10 +44,10 @@ class _Bound:
 class Session:
     """Its user holds the queue's lock from `load` until it has read what it wants."""
 
-    def __init__(self, device: Device, is_half: bool, size: int) -> None:
+    def __init__(self, device: Device, dtype: DType, size: int) -> None:
         self._space = space = _workspaces.get(device) or _Workspace(device)
         _workspaces[device] = space
-        self.queue, self._is_half, self._size = space.queue, is_half, max(size, 1)
+        self.queue, self._dtype, self._size = space.queue, dtype, max(size, 1)
         self._parameters = ParameterBuffer(space.queue, np.zeros(self._size, np.float32))
         self._loaded: Floats | None = None
         self._bound: dict[Hashable, _Bound] = {}  # the last used comes last
@@ -91,33 +85,25 @@ class Session:
         return _read(self._parameters.values, (self._size,))
 
     def _bind(self, graph: Graph, inputs: Sequence[Floats]) -> _Bound:
-        space, plan, batch = self._space, schedule(graph), len(inputs[0])
-        queue, no_truths = space.queue, (space.step,) * 3  # dropout reads only the step
-        target = TrainingTarget.on(
+        space, queue, batch = self._space, self.queue, len(inputs[0])
+        space.planes += [Buffer(queue) for _ in [*inputs, *graph.outputs][len(space.planes) :]]
+        free = iter(space.planes)
+        sources = [next(free).reserve(values.nbytes) for values in inputs]
+        results = [(next(free).reserve(4 * batch * y.shape.size), y) for y in graph.outputs]
+        unplaced = TrainingTarget.on(
             queue,
             profile_for(queue.device),
             space.scratch,
-            self._is_half,
-            self._parameters,
-            no_truths,
+            parameters=self._parameters,
+            truth_arguments=(space.step,) * 3,  # dropout reads only the step
+            supplied=sources[1:],
         )
-        buffers = space.at_least(space.tensors, len(plan.buffer_sizes))
-        target = replace(target, views=place_tensors(plan, buffers, batch, target.value_bytes))
-        free = iter(space.at_least(space.planes, len(inputs) + len(graph.outputs)))
-        sources = [next(free).reserve(values.nbytes) for values in inputs]
-        results = [(next(free).reserve(4 * batch * y.shape.size), y) for y in graph.outputs]
-
-        launches = [from_planes(sources[0], target.views[graph.input], target)]
-        for op in plan.operations:
-            if isinstance(op, Supplied):
-                launches.append(
-                    from_planes(sources[1 + op.number], target.views[op.output], target)
-                )
-            else:
-                launches += training_launches(op, target)
-        launches += [to_planes(target.views[y], planes, target) for planes, y in results]
+        binding = bind(schedule(graph, self._dtype), unplaced, space.tensors, batch)
+        target = binding.target
+        first = from_planes(sources[0], target.views[graph.input], target)
+        last = [to_planes(target.views[y], planes, target) for planes, y in results]
         outputs = [(planes, nchw(batch, y)) for planes, y in results]
-        return _Bound(Plan(queue, launches), sources, outputs)
+        return _Bound(Plan(queue, [first, *binding.launches, *last]), sources, outputs)
 
 
 def nchw(batch: int, tensor: Tensor) -> tuple[int, int, int, int]:

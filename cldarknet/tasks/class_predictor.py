@@ -7,9 +7,9 @@ import numpy as np
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.operations import Graph
-from cldarknet.graph.tensors import Floats
+from cldarknet.graph.tensors import DType, Floats
 from cldarknet.kernels.detect.pictures import Settings, resize_launch, stage_pictures
-from cldarknet.kernels.launches import to_planes
+from cldarknet.kernels.ops.rearrange import to_planes
 from cldarknet.kernels.target import HalfOverflowError
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import DEFAULTS, Executor, Options
@@ -42,7 +42,7 @@ class Scorer:
             self._planes.read(scores)
         if np.isfinite(scores).all():
             return scores
-        if executor.target.is_half:
+        if executor.dtype is DType.FP16:
             raise HalfOverflowError("the network's values are")
         raise CldarknetError("the scores are not finite. Do the weights belong to this cfg?")
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.formats.darknet.weights import ArraySpec
-from cldarknet.graph.backward import with_gradients
+from cldarknet.graph.backward import losses_in_fp32, with_gradients
 from cldarknet.graph.memory import Schedule, schedule
 from cldarknet.graph.operations import Graph
-from cldarknet.graph.tensors import Floats
+from cldarknet.graph.tensors import DType, Floats
 from cldarknet.graph.training import Loss
 from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.target import View
-from cldarknet.kernels.train.launches import training_launches
-from cldarknet.kernels.train.optimiser import Optimiser, places_in, split
+from cldarknet.kernels.target import Target, View
+from cldarknet.kernels.train.optimiser import Optimiser, live_parameters, split
 from cldarknet.kernels.train.target import Step, TrainingTarget
 from cldarknet.models.darknet.layers.layer import Training
-from cldarknet.network.executor import DEFAULTS, Options, place_tensors
+from cldarknet.network.bind import bind
+from cldarknet.network.executor import DEFAULTS, Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
 from cldarknet.runtime.transfers import AsyncRead, AsyncWrite
@@ -50,7 +50,7 @@ class Pass:
     """Forward and backward, for one size and one set of frozen layers."""
 
     graph: Graph
-    target: TrainingTarget
+    target: Target
     plan: Plan
 
 
@@ -70,15 +70,18 @@ class TrainStep:
         self.depth = STEPS_AHEAD * len(config.own_parts) + 1
         self._step, self._starts, self._truths = (AsyncWrite(queue, self.depth) for _ in range(3))
         values = np.concatenate([array.ravel() for array in arrays.values()])
-        self._places = dict(zip(arrays, places_in([spec.shape for spec in arrays]), strict=True))
-        is_half, spans = options.precision == "fp16", config.spans()
+        live = live_parameters([spec.shape for spec in arrays])
+        self._parameters, self.dtype = (
+            dict(zip(arrays, live, strict=True)),
+            DType(options.precision),
+        )
         self.optimiser = Optimiser(
-            queue, values, spans, config.optimiser_config, self._step.buffer, is_half
+            queue, values, config.spans(), config.optimiser_config, self._step.buffer, self.dtype
         )
         profile = options.profile or profile_for(device)
         truths = self._step.buffer, self._starts.buffer, self._truths.buffer
         self.target = TrainingTarget.on(
-            queue, profile, Buffer(queue), is_half, self.optimiser, truths
+            queue, profile, Buffer(queue), parameters=self.optimiser, truth_arguments=truths
         )
         self._exchange = Exchange(queue, self.optimiser, config) if config.ranks.count > 1 else None
         self._buffers: list[Buffer] = []  # shared by every pass
@@ -86,18 +89,19 @@ class TrainStep:
 
     def arrays(self, values: Floats | None = None) -> dict[ArraySpec, Floats]:
         """The parameters as they are after every step so far, or these values in their shapes."""
-        return self._split(self.optimiser.read()["values"] if values is None else values)
+        flat = self.optimiser.read()["values"] if values is None else values
+        return dict(zip(self._specs, split(flat, [s.shape for s in self._specs]), strict=True))
 
     def check_fit(self, size: Size, reserved: int = 0, can_divide: bool = True) -> None:
         """If the mini-batch is too large at this size, name the subdivisions or batch to use."""
         device, config = self.queue.device, self.config
-        sizes = self._schedule(size, config.phase(config.steps))[1].buffer_sizes
+        _, scheduled = self._schedule(size, config.phase(config.steps))
         slab = self.target.profile.winograd.slab_bytes
         scratch = min(slab, self.queue.max_buffer, device.memory // 32)  # as Winograd cuts it
         fixed = _COPIES_OF_PARAMETERS * self.optimiser.values.size + scratch + reserved
         room = int(_USABLE_MEMORY * device.memory) - fixed
-        picture = self.target.value_bytes * sum(sizes)
-        most = min(room // picture, self.queue.max_buffer // (4 * max(sizes)))
+        picture = sum(scheduled.buffer_bytes)
+        most = min(room // picture, self.queue.max_buffer // (4 * scheduled.largest_tensor))
         if config.mini_batch <= most:
             return
         needed = megabytes(fixed + picture * config.mini_batch)
@@ -121,17 +125,10 @@ class TrainStep:
     def bind(self, size: Size, step: int, fill_input: FillInput) -> Pass:
         key = size, self.config.phase(step)
         if key not in self._passes:
-            graph, plan = self._schedule(*key)
-            self._buffers += [Buffer(self.queue) for _ in plan.buffer_sizes[len(self._buffers) :]]
-            views = place_tensors(
-                plan, self._buffers, self.config.mini_batch, self.target.value_bytes
-            )
-            target = replace(self.target, views=views)
-            launches = [
-                launch for op in plan.operations for launch in training_launches(op, target)
-            ]
-            filling = fill_input(views[graph.input])
-            self._passes[key] = Pass(graph, target, Plan(self.queue, [*filling, *launches]))
+            graph, scheduled = self._schedule(*key)
+            binding = bind(scheduled, self.target, self._buffers, self.config.mini_batch)
+            launches = [*fill_input(binding.target.views[graph.input]), *binding.launches]
+            self._passes[key] = Pass(graph, binding.target, Plan(self.queue, launches))
         return self._passes[key]
 
     def learn(
@@ -171,14 +168,11 @@ class TrainStep:
                 f"{architecture.cfg} has a fixed size, so random= cannot change it."
             )
         training = Training(phase.frozen_below, self.config.label_smooth_eps)
-        graph, makers, _ = architecture.lower_by_layer(self._places, training)
+        graph, makers, _ = architecture.lower_by_layer(self._parameters, training)
         if not any(isinstance(op, Loss) for op in graph.operations):
             raise CldarknetError(
                 f"{architecture.cfg} has no head, [softmax] or [cost] to learn from."
             )
         graph = with_gradients(graph, {x for x, layer in makers.items() if layer in phase.stopped})
-        return graph, schedule(graph, self._options.views, self._options.reuse)
-
-    def _split(self, values: NDArray[Any]) -> dict[ArraySpec, NDArray[Any]]:
-        shapes = [spec.shape for spec in self._specs]
-        return dict(zip(self._specs, split(values, shapes), strict=True))
+        graph = losses_in_fp32(graph) if self.dtype is DType.FP16 else graph
+        return graph, schedule(graph, self.dtype, self._options.views, self._options.reuse)

@@ -22,7 +22,7 @@ from cldarknet.data.mirroring import keep_sides
 from cldarknet.evaluate import evaluation, metrics
 from cldarknet.formats.darknet.weights import ArraySpec, stored_values
 from cldarknet.formats.data import read_data
-from cldarknet.graph.tensors import Floats
+from cldarknet.graph.tensors import DType, Floats
 from cldarknet.media.images.reader import Picture
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import prepare_frozen_layers, starting_weights
@@ -370,7 +370,11 @@ class Trainer:
     def _check_finite(self, value: float, step: int) -> None:
         if not value < _DIVERGED:  # also NaN
             kept = f" {self._files.last} is the last good checkpoint."
-            half = " In fp16, values also end at 65,504." if self._train_step.target.is_half else ""
+            half = (
+                " In fp16, values also end at 65,504."
+                if self._train_step.dtype is DType.FP16
+                else ""
+            )
             raise SharedError(
                 f"training diverged at step {step:,}.{kept if self._has_checkpoint else ''} Usual "
                 "causes: a learning_rate that is too high, no burn_in, or anchors far from the "

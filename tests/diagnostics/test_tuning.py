@@ -97,7 +97,8 @@ def test_a_faster_method_beats_the_default(tmp_path, device, monkeypatch):
         Blocked, "launches", lambda self, *on: launches(self, *on) * (99 if self == default else 1)
     )
     winner = tune.tune_shape([conv], network, 2)
-    assert winner.key == shape_key(conv, target) != shape_key(conv, replace(target, is_half=True))
+    in_fp16 = Executor(network.graph, device, replace(CPU, precision="fp16")).place(2)
+    assert winner.key == shape_key(conv, target) != shape_key(conv, in_fp16)
     assert winner.method != str(default)
 
 

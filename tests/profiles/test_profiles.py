@@ -76,7 +76,7 @@ def launches_of(model, device):
     architecture = Architecture(find_model(model).cfg)
     graph = architecture.lower({spec: np.ones(spec.shape, "f4") for spec in architecture.specs})
     executor = Executor(graph, device)
-    return executor.launches(executor.place(1))
+    return executor.binding(1).launches
 
 
 @pytest.mark.parametrize("profile", ["mali", "adreno", "embedded"])

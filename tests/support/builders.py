@@ -10,7 +10,7 @@ from cldarknet.formats.darknet.weights import Weights, write_weights
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.kernels.detect.pictures import Settings, resize_launch, stage_pictures
-from cldarknet.kernels.launches import to_planes
+from cldarknet.kernels.ops.rearrange import to_planes
 from cldarknet.media.images.reader import Picture
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor

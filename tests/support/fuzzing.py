@@ -24,7 +24,7 @@ from cldarknet.graph.fusion import INFERENCE_PASSES
 from cldarknet.graph.memory import schedule
 from cldarknet.kernels import tuning
 from cldarknet.kernels.cascade import tables as cascade_tables
-from cldarknet.kernels.train.optimiser import places_in
+from cldarknet.kernels.train.optimiser import live_parameters
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.layer import KEYS_OF_ANY_LAYER, Training
 from cldarknet.models.darknet.start import starting_weights
@@ -136,7 +136,7 @@ def _use_cfg(path, architecture=None):
     for values in (samples["photos"]["to_photo"], samples["photos"]["colour"], truths["xywh"]):
         assert np.isfinite(values).all()
     if sum(spec.size for spec in architecture.specs) <= _MOST_LOWERED:
-        places = places_in([spec.shape for spec in architecture.specs])
+        places = live_parameters([spec.shape for spec in architecture.specs])
         arrays = dict(zip(architecture.specs, places, strict=True))
         training = Training(config.phase(1).frozen_below, config.label_smooth_eps)
         schedule(with_gradients(architecture.lower_by_layer(arrays, training)[0], set()))

@@ -4,7 +4,7 @@ import numpy as np
 
 from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.graph.training import Loss
-from cldarknet.kernels.launches import from_planes, to_planes
+from cldarknet.kernels.ops.rearrange import from_planes, to_planes
 from cldarknet.kernels.train.target import TRUTH
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Options

@@ -12,8 +12,13 @@ from cldarknet.kernels.conv.tensor import tensor_methods
 from cldarknet.kernels.conv.tiled import tiled_methods
 from cldarknet.kernels.conv.winograd import winograd_methods
 from cldarknet.kernels.target import Target
+from cldarknet.runtime.queue import Launch
 
 _SHORT_WINDOW = 25  # taps; past that, tiles beat the direct family even with three channels
+
+
+def convolution_launches(conv: Convolution, target: Target) -> list[Launch]:
+    return choose_method(conv, target).launches(conv, target)
 
 
 def choose_method(conv: Convolution, target: Target) -> Method:
@@ -51,5 +56,4 @@ def shape_key(conv: Convolution, target: Target) -> str:
     window, y = conv.window, target.views[conv.output]
     geometry = "{}x{}/{}x{}".format(*window.size, *window.stride)
     shapes = f"{y.batch} of {conv.inputs[0].shape} to {y.shape}"
-    precision = "fp16" if target.is_half else "fp32"
-    return f"{precision} {shapes} by {geometry} dilation {window.dilation} groups {conv.groups}"
+    return f"{y.dtype.value} {shapes} by {geometry} dilation {window.dilation} groups {conv.groups}"

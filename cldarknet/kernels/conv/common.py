@@ -68,16 +68,16 @@ class MatrixMethod(Method):
     def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]: ...
 
     def weights(self, conv: Convolution, target: Target) -> Buffer:
-        product = product_of(conv, target)
+        product, dtype = product_of(conv, target), target.views[conv.output].dtype
         # Before packing: merged groups can make the matrices far larger than the weights.
-        size = target.value_bytes * product.groups * product.terms * product.filters
+        size = dtype.size * product.groups * product.terms * product.filters
         if size > target.queue.max_buffer:
             raise CldarknetError(
                 f"one convolution's weights need {megabytes(size)}, but {target.queue.device} "
                 f"allows {megabytes(target.queue.max_buffer)} in one buffer."
             )
-        return target.weights(
-            conv.weights, self.layout, lambda: self.pack(weight_matrices(conv, product))
+        return target.packed(
+            conv.weights, self.layout, lambda: self.pack(weight_matrices(conv, product)), dtype
         )
 
     def launches(self, conv: Convolution, target: Target) -> list[Launch]:
@@ -121,7 +121,7 @@ def convolution_program(
 ) -> Program:
     window, x, y = conv.window, conv.inputs[0].shape, conv.output.shape
     is_plain = window == Window((1, 1), dilation=window.dilation)
-    return target.program(
+    return target.views[conv.inputs[0]].program(
         file,
         SIZE_Y=window.size[0],
         SIZE_X=window.size[1],

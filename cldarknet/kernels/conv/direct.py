@@ -42,7 +42,7 @@ class Direct(Method):
             CHANNELS=conv.weights.values.shape[1],
         )
         items = rows * (1 if whole_rows else divide_up(y.shape.width, self.run))
-        weights = target.weights(conv.weights, "direct", lambda: direct_weights(conv))
+        weights = target.packed(conv.weights, "direct", lambda: direct_weights(conv), y.dtype)
         group = target.group(target.profile.group, items)
         arguments = convolution_arguments(conv, target, weights)
         pieces = target.pieces(y.batch * conv.flops)

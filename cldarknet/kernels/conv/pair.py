@@ -30,7 +30,7 @@ def fuse_depthwise_pairs(graph: Graph) -> Graph:
     return absorb(graph, Convolution, fuse)
 
 
-def pair_launch(pair: DepthwisePair, target: Target) -> Launch:
+def pair_launches(pair: DepthwisePair, target: Target) -> list[Launch]:
     first, second, y = pair.depthwise, pair.pointwise, target.views[pair.output]
     width = target.width(first.output.shape.padded_channels, y.shape.padded_channels)
     vectors = min((3, 2, 1), key=lambda n: divide_up(y.shape.padded_channels, n * width) * (n + 1))
@@ -49,8 +49,8 @@ def pair_launch(pair: DepthwisePair, target: Target) -> Launch:
         DEPTHWISE_ACTIVATION=f"activate_{first.activation}",
     )
     weights = Blocked(Block(_RUN, vectors), width).weights(second, target)
-    taps = target.weights(first.weights, "direct", lambda: direct_weights(first))
+    taps = target.packed(first.weights, "direct", lambda: direct_weights(first), y.dtype)
     arguments = *convolution_arguments(whole, target, weights), taps, biases_of(first, target)
     runs = y.batch * y.shape.height * divide_up(y.shape.width, _RUN)
     group = target.group(target.profile.group, runs)
-    return Launch(program, "convolve_pair", (runs,), group, arguments)
+    return [Launch(program, "convolve_pair", (runs,), group, arguments)]

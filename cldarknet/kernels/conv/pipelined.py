@@ -55,7 +55,7 @@ class Pipelined(MatrixMethod):
 
     def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
         x, y, engine = target.views[conv.inputs[0]], target.views[conv.output], self.engine
-        program = target.program(
+        program = y.program(
             "conv/conv_pipelined.cl",
             WIDTH=ALIGNMENT,
             TERM_LANES=engine.term_lanes,
@@ -69,7 +69,7 @@ class Pipelined(MatrixMethod):
         geometry = *window.size, *window.stride, *window.padding, window.dilation, groups
         sums = target.scratch.reserve(4 * y.values)
         summing = *x.arguments, weights, sums, y.arguments[1], struct.pack("8i", *geometry)
-        store = target.program("conv/add_parts.cl", WIDTH=ALIGNMENT, **store_constants(conv))
+        store = y.program("conv/add_parts.cl", WIDTH=ALIGNMENT, **store_constants(conv))
         storing = *convolution_arguments(conv, target, None), sums, 1
         runs = self._runs(conv, target)
         return [

@@ -8,7 +8,7 @@ import numpy as np
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.operations import Convolution
-from cldarknet.graph.tensors import ALIGNMENT, Floats, round_up
+from cldarknet.graph.tensors import ALIGNMENT, DType, Floats, round_up
 from cldarknet.kernels.conv.common import MatrixMethod, convolution_program, product_of
 from cldarknet.kernels.conv.tiling import Costs, moment_parts, part_counts, tile_launches
 from cldarknet.kernels.target import Target, View, padded
@@ -85,17 +85,17 @@ class TensorCores(MatrixMethod):
         return self.program("conv/conv_tensor.cl", conv, target, groups, [x]), "convolve_tensor"
 
 
-def fitting_tensor_tiles(target: Target) -> list[TensorTile]:
+def fitting_tensor_tiles(target: Target, dtype: DType) -> list[TensorTile]:
     profile = target.profile
-    if not (target.is_half and "mma" in profile.matrix_instructions):
+    if not (dtype is DType.FP16 and "mma" in profile.matrix_instructions):
         return []
     room = probe_tensor_cores(target.queue.device, profile.emulates_tensor_cores)
     return [tile for tile in profile.tensor_tiles if tile.local_bytes <= room]
 
 
 def tensor_methods(conv: Convolution, target: Target) -> list[TensorCores]:
-    tiles = fitting_tensor_tiles(target) if max(conv.window.size) <= _WIDEST_WINDOW else []
-    product = product_of(conv, target)
+    product, dtype = product_of(conv, target), target.views[conv.output].dtype
+    tiles = fitting_tensor_tiles(target, dtype) if max(conv.window.size) <= _WIDEST_WINDOW else []
     return [
         TensorCores(tile, parts) for tile in tiles for parts in part_counts(product, tile, target)
     ]

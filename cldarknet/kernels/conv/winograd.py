@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from cldarknet.graph.operations import Convolution, Window
-from cldarknet.graph.tensors import Floats, Shape, Tensor, divide_up
+from cldarknet.graph.tensors import DType, Floats, Shape, Tensor, divide_up
 from cldarknet.kernels.conv.blocked import blocked_methods
 from cldarknet.kernels.conv.common import (
     MatrixMethod,
@@ -128,7 +128,8 @@ def _slabs(conv: Convolution, target: Target, start: int) -> Iterator[_Slab]:
     size = divide_up(squares, slabs * step) * step
     for first in range(0, squares, size):
         count, strides = min(size, squares - first), [t.shape.channels + _ROW_GAP for t in (x, y)]
-        before = View(target.scratch, start, strides[0], count, x.shape)
-        after = View(target.scratch, start + count * strides[0], strides[1], count, y.shape)
-        inner = replace(target, is_half=False, views={x: before, y: after}, moments=None)
+        second = start + count * strides[0]
+        before = View(target.scratch, start, strides[0], count, x.shape, DType.FP32)
+        after = View(target.scratch, second, strides[1], count, y.shape, DType.FP32)
+        inner = replace(target, views={x: before, y: after}, moments=None)
         yield _Slab(first, before, after, products, inner)

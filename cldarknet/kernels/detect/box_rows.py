@@ -7,6 +7,7 @@ from cldarknet.runtime.queue import Buffer, Launch
 
 
 def list_boxes(head: Head, least_score: float, rows: Buffer, target: Target) -> Launch:
-    x, program = target.views[head.inputs[0]], head_program(head, target, "detect/box_rows.cl")
+    x = target.views[head.inputs[0]]
+    program = head_program(head, x, "detect/box_rows.cl")
     arguments = *x.arguments, head_record(head), head_anchors(head, target), least_score, rows
     return Launch(program, "list_boxes", (x.batch * head.boxes,), target.profile.group, arguments)

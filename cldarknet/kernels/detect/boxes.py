@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cldarknet.base.errors import TooManyBoxesError
 from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import ALIGNMENT
-from cldarknet.kernels.target import HalfOverflowError, Target
+from cldarknet.kernels.target import HalfOverflowError, Target, View
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan
 
@@ -135,9 +135,7 @@ class BoxFinder:
             arguments = *inputs, *lists, self._results
             sharers = 1 if target.profile.is_serial else min(_DECODERS // x.batch + 1, head.classes)
             items, group = (x.batch * head.boxes, sharers), target.profile.group
-            launches.append(
-                Launch(head_program(head, target), "decode_head", items, group, arguments)
-            )
+            launches.append(Launch(head_program(head, x), "decode_head", items, group, arguments))
             first_box += head.boxes
         return launches
 
@@ -171,13 +169,11 @@ def by_picture(ordered: Candidates, pictures: int) -> list[Candidates]:
     return [ordered[part] for part in picture_slices(ordered, pictures)]
 
 
-def activate_head(head: Head, target: Target) -> Launch:
+def head_launches(head: Head, target: Target) -> list[Launch]:
     x, y = target.views[head.inputs[0]], target.views[head.output]
     arguments = *x.arguments, *y.arguments, head_record(head)
-    items = (x.batch * head.boxes,)
-    return Launch(
-        head_program(head, target), "activate_head", items, target.profile.group, arguments
-    )
+    items, group = (x.batch * head.boxes,), target.profile.group
+    return [Launch(head_program(head, x), "activate_head", items, group, arguments)]
 
 
 def head_anchors(head: Head, target: Target) -> Buffer:
@@ -189,10 +185,10 @@ def head_record(head: Head) -> bytes:
     return struct.pack("4i2f", *counts, head.scale_x_y, head.centre_shift)
 
 
-def head_program(head: Head, target: Target, file: str = "detect/decode.cl") -> Program:
+def head_program(head: Head, x: View, file: str = "detect/decode.cl") -> Program:
     is_grid = head.kind == "grid"
     logistic_classes = head.kind in ("yolo", "gaussian") and not head.activated
-    return target.program(
+    return x.program(
         file,
         WIDTH=ALIGNMENT,
         IS_GRID=is_grid,

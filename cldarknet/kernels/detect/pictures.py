@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from cldarknet.graph.model import Preprocess
 from cldarknet.graph.tensors import ALIGNMENT, Shape, divide_up
 from cldarknet.kernels.detect.copying import copy_all
 from cldarknet.kernels.target import Target, View
@@ -21,10 +22,9 @@ _PICTURE = struct.Struct("I7i8f")  # Picture in cl/common/pictures.cl
 
 @dataclass(frozen=True)
 class Settings:
-    letterbox: bool
-    score_threshold: float
-    overlap_threshold: float
-    crop: bool = False  # for a classifier: fill the input, and leave out what is beyond it
+    preprocess: Preprocess
+    score_threshold: float = 0.0
+    overlap_threshold: float = 0.0
 
 
 def stage_pictures(
@@ -55,7 +55,7 @@ def stage_threshold(upload: Upload, overlap_threshold: float) -> None:
 
 def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
     whole_rows = target.profile.is_serial
-    program = target.program("detect/resize.cl", WIDTH=ALIGNMENT, WHOLE_ROWS=whole_rows)
+    program = y.program("detect/resize.cl", WIDTH=ALIGNMENT, WHOLE_ROWS=whole_rows)
     items = y.pixels // y.shape.width if whole_rows else y.pixels
     group = target.group(target.profile.group, items)
     return Launch(program, "resize", (items,), group, (*y.arguments, pictures))
@@ -68,12 +68,12 @@ def _shrunk(picture: Picture, factor: int) -> Picture:
 
 
 def _fitted_size(width: int, height: int, shape: Shape, settings: Settings) -> tuple[int, int]:
-    if settings.crop:
+    if settings.preprocess.fit == "crop":
         # Darknet makes the short side the input's width. A tall input may need more.
         short = min(width, height)
         side = max(shape.width, divide_up(shape.height * short, height))
         return width * side // short, height * side // short
-    if not settings.letterbox:
+    if settings.preprocess.fit == "stretch":
         return shape.width, shape.height
     if shape.width * height < shape.height * width:
         return shape.width, max(height * shape.width // width, 1)

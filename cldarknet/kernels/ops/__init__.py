@@ -1,1 +1,1 @@
-"""The launches of the other operations."""
+"""The launches of the plain operations and their gradients, a file for each of cl/ops/."""

@@ -43,5 +43,5 @@ def degrade_launches(samples: Buffer, truths: Buffer, y: View, target: Target) -
 
 
 def _per_pixel(kernel: str, y: View, target: Target, *buffers: Buffer) -> Launch:
-    program = target.program("train/augment.cl", WIDTH=ALIGNMENT)
+    program = y.program("train/augment.cl", WIDTH=ALIGNMENT)
     return Launch(program, kernel, (y.pixels,), target.profile.group, (*y.arguments, *buffers))

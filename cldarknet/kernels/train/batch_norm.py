@@ -9,7 +9,7 @@ import numpy as np
 from cldarknet.graph.tensors import divide_up
 from cldarknet.graph.training import InputGradient, MeasuredConvolution, Normalize
 from cldarknet.kernels.conv.choice import choose_method
-from cldarknet.kernels.launches import activation_constants, launch, views_of
+from cldarknet.kernels.ops.common import activation_constants, launch, views_of
 from cldarknet.kernels.target import View
 from cldarknet.kernels.train.target import Parts, TrainingTarget
 from cldarknet.runtime.queue import Buffer, Launch
@@ -40,7 +40,7 @@ def gradient_launches(op: InputGradient, of: Normalize, target: TrainingTarget) 
     sums, parts = target.channel_sums(norm.program, "sum_gradients", [dy, x], norm.state)
     # Rolling statistics do not depend on x, so a frozen layer's means of the gradient stay zero.
     means = norm.new_state("unread") if of.is_frozen else norm.state
-    arguments = *parts, x.arguments[1], means, target.optimiser.gradients, norm.starts
+    arguments = *parts, x.arguments[1], means, target.parameters.gradients, norm.starts
     finish = target.per_channel(norm.program, "finish_gradients", x.shape.channels, *arguments)
     return [*sums, finish, norm.in_runs("batch_norm_gradient", [dy, x, dx])]
 
@@ -56,7 +56,7 @@ class _Norm:
         self._channel_items = target.profile.nms_group
         sizes = {"ITEM_PIXELS": _ITEM_PIXELS, "CHANNEL_ITEMS": self._channel_items}
         functions = activation_constants(op.activation)
-        self.program = target.program(
+        self.program = self.x.program(
             "train/batch_norm.cl", WIDTH=self._width, **sizes, **functions
         )
         self.state = self.new_state("state")
@@ -80,7 +80,7 @@ class _Norm:
             is_pivoted,
             *x.arguments,
             self.state,
-            target.optimiser.values,
+            target.parameters.values,
             self.starts,
         )
         items = self._channel_items, x.shape.channels

@@ -1,52 +1,34 @@
 """The launches of the losses: deltas, and the cost that is shown."""
 
 import struct
-from collections.abc import Callable
-from dataclasses import astuple, replace
-from typing import TypeVar
+from dataclasses import astuple
 
 import numpy as np
 
 from cldarknet.graph.operations import Head
-from cldarknet.graph.tensors import ALIGNMENT, Shape
-from cldarknet.graph.training import MEASURES, ClassLoss, Loss, RegionLoss, YoloLoss
+from cldarknet.graph.tensors import ALIGNMENT, DType, Shape
+from cldarknet.graph.training import MEASURES, ClassLoss, Loss, Narrow, RegionLoss, Widen, YoloLoss
 from cldarknet.kernels.detect.boxes import head_anchors, head_program, head_record
+from cldarknet.kernels.ops.common import launch, views_of
 from cldarknet.kernels.target import View
 from cldarknet.kernels.train.optimiser import SCALING
 from cldarknet.kernels.train.target import TrainingTarget
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Launch
 
-_Loss = TypeVar("_Loss", bound=Loss)
-_Launches = Callable[[_Loss, TrainingTarget], list[Launch]]
-
 _CLASSES = Program.of("train/loss/loss_classes.cl", WIDTH=ALIGNMENT)
 _SQUARES = 1.0, 1.0, 0.0
 
 
-def in_floats(launches_of: _Launches[_Loss]) -> _Launches[_Loss]:
-    """Among halves, a loss runs on a copy in floats, and its deltas are scaled on return."""
+def widen_launches(op: Widen, target: TrainingTarget) -> list[Launch]:
+    x, y = views_of(op, target)
+    return [launch(target, SCALING, "widen", x.values // ALIGNMENT, [x], y.buffer)]
 
-    def launches(op: _Loss, target: TrainingTarget) -> list[Launch]:
-        if not target.is_half:
-            return launches_of(op, target)
-        x, dx, group = target.views[op.inputs[-1]], target.views[op.output], target.profile.group
-        room = target.scratch.reserve(4 * (x.values + dx.values))
-        copies = {
-            tensor: View(room, start, tensor.shape.padded_channels, x.batch, tensor.shape)
-            for tensor, start in ((op.inputs[-1], 0), (op.output, x.values))
-        }
-        loss, *costs = launches_of(op, replace(target, is_half=False, views=copies))
-        back = room, x.values, *dx.arguments, target.optimiser.scaling
-        widen = Launch(SCALING, "widen", (x.values // ALIGNMENT,), group, (*x.arguments, room))
-        return [
-            widen,
-            loss,
-            Launch(SCALING, "narrow", (dx.values // ALIGNMENT,), group, back),
-            *costs,
-        ]
 
-    return launches
+def narrow_launches(op: Narrow, target: TrainingTarget) -> list[Launch]:
+    x, y = views_of(op, target)
+    arguments = x.buffer, x.offset, *y.arguments, target.parameters.scaling
+    return [launch(target, SCALING, "narrow", y.values // ALIGNMENT, [], *arguments)]
 
 
 def yolo_launches(op: YoloLoss, target: TrainingTarget) -> list[Launch]:
@@ -59,16 +41,16 @@ def yolo_launches(op: YoloLoss, target: TrainingTarget) -> list[Launch]:
         np.array(op.multipliers or [1] * op.head.classes, np.float32),
     )
     buffers = (target.constant((op, place), table.copy) for place, table in enumerate(tables))
-    launch = _box_loss(op, op.head, target, "train/loss/loss_yolo.cl", "yolo_loss", rules, *buffers)
+    deltas = _box_loss(op, op.head, target, "train/loss/loss_yolo.cl", "yolo_loss", rules, *buffers)
     weights = (0.0, op.rules.obj_normalizer, op.rules.iou_normalizer) if op.shows_iou else _SQUARES
-    return [launch, *_add_cost(launch.items[0], weights, target)]
+    return [deltas, *_add_cost(deltas.items[0], weights, target)]
 
 
 def region_launches(op: RegionLoss, target: TrainingTarget) -> list[Launch]:
     rules = struct.pack("5f2i", *astuple(op.rules), op.rescore, op.bias_match)
     kernel = "detection_loss" if op.head.kind == "grid" else "region_loss"
-    launch = _box_loss(op, op.head, target, "train/loss/loss_region.cl", kernel, rules)
-    return [launch, *_add_cost(launch.items[0], _SQUARES, target)]
+    deltas = _box_loss(op, op.head, target, "train/loss/loss_region.cl", kernel, rules)
+    return [deltas, *_add_cost(deltas.items[0], _SQUARES, target)]
 
 
 def class_launches(op: ClassLoss, target: TrainingTarget) -> list[Launch]:
@@ -76,8 +58,8 @@ def class_launches(op: ClassLoss, target: TrainingTarget) -> list[Launch]:
     kind = ("cross_entropy", "sse", "smooth").index(op.kind)
     tensors = *y.arguments, *dx.arguments, target.costs
     arguments = *tensors, *target.truth_arguments, kind, op.scale, op.smoothing
-    launch = Launch(_CLASSES, "class_loss", (y.batch,), target.profile.group, arguments)
-    return [launch, *_add_cost(y.batch, _SQUARES, target)]
+    deltas = Launch(_CLASSES, "class_loss", (y.batch,), target.profile.group, arguments)
+    return [deltas, *_add_cost(y.batch, _SQUARES, target)]
 
 
 def _box_loss(
@@ -87,11 +69,11 @@ def _box_loss(
     tensors = *x.arguments, *dx.arguments, target.costs, head_record(head)
     arguments = *tensors, *target.truth_arguments, head_anchors(head, target), *extra
     items, group = (x.batch * head.boxes,), target.profile.group
-    return Launch(head_program(head, target, file), kernel, items, group, arguments)
+    return Launch(head_program(head, x, file), kernel, items, group, arguments)
 
 
 def _add_cost(items: int, weights: tuple[float, ...], target: TrainingTarget) -> list[Launch]:
-    costs = View(target.costs.reserve(16 * items), 0, 4, items, Shape(4, 1, 1))
+    costs = View(target.costs.reserve(16 * items), 0, 4, items, Shape(4, 1, 1), DType.FP32)
     sums, parts = target.channel_sums(_CLASSES, "sum_channels", [costs], False)
     arguments = *parts, costs.arguments[1], *weights, target.cost
     return [*sums, Launch(_CLASSES, "add_cost", (1,), 1, arguments)]

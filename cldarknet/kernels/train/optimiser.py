@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter
+from cldarknet.graph.tensors import ALIGNMENT, DType, Floats, Parameter
 from cldarknet.kernels.target import Pack
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
@@ -62,16 +62,14 @@ class ParameterBuffer:
         self._places: dict[Hashable, Buffer] = {}
         self._packed: dict[Hashable, Buffer] = {}
 
-    def packed(
-        self, parameter: Parameter, layout: str, pack: Pack, as_halves: bool = False
-    ) -> Buffer:
+    def packed(self, parameter: Parameter, layout: str, pack: Pack, dtype: DType) -> Buffer:
         """A copy in a kernel's layout, which `refresh` keeps up with the values."""
-        key = _key(parameter, layout), as_halves
+        key = _key(parameter, layout), dtype
         if key not in self._packed:
             places = self._places_of(key, pack)
-            self._packed[key] = packed = Buffer(self._queue, places.size // (1 + as_halves))
+            self._packed[key] = packed = Buffer(self._queue, places.size // 4 * dtype.size)
             arguments = self.values, places, places.size // 4, packed
-            kernel = "pack_halves" if as_halves else "pack"
+            kernel = "pack_halves" if dtype is DType.FP16 else "pack"
             launch = Launch(self._program, kernel, (places.size // 4,), _GROUP, arguments)
             self._packing.append(Plan(self._queue, [launch]))
             self._packing[-1].run()
@@ -94,7 +92,7 @@ class ParameterBuffer:
 
 
 class Optimiser(ParameterBuffer):
-    """With the optimiser."""
+    """The parameters with their update rule, and what that keeps from step to step."""
 
     def __init__(
         self,
@@ -103,13 +101,14 @@ class Optimiser(ParameterBuffer):
         spans: Sequence[Span],
         rule: OptimiserConfig,
         step: Buffer,
-        is_half: bool,
+        dtype: DType,
     ) -> None:
-        super().__init__(queue, values, rule.adam, _FIRST_SCALE if is_half else 1)
-        extra = ["means", "squares"] * rule.adam + ["averages"] * (rule.ema_alpha > 0)
+        self._is_scaled = dtype is DType.FP16  # see cl/train/loss/loss_scale.cl
+        super().__init__(queue, values, rule.adam, _FIRST_SCALE if self._is_scaled else 1)
+        extra = ["means", "squares"] if rule.adam else []
+        extra += ["averages"] if rule.ema_alpha > 0 else []
         # Resume states call the momentum "gradients", after the array that Darknet keeps it in.
         self._state = {name: queue.constant(0 * values) for name in ("gradients", *extra)}
-        self._is_half = is_half
         chunks = [
             (span.start + done, min(span.count - done, _CHUNK), *astuple(span)[2:])
             for span in spans
@@ -130,7 +129,7 @@ class Optimiser(ParameterBuffer):
         checked = self.gradients, values.size, self.scaling
         check = Launch(SCALING, "find_overflow", values.shape, _GROUP, checked)
         rescale = Launch(SCALING, "rescale", (1,), 1, (self.scaling,))
-        self._update = Plan(queue, [check, update, rescale] if is_half else [update])
+        self._update = Plan(queue, [check, update, rescale] if self._is_scaled else [update])
 
     def statistics_plans(self, places: NDArray[np.int32], fading: float) -> list[Plan]:
         """Those that remember, offer and adopt the rolling statistics at these places."""
@@ -150,7 +149,7 @@ class Optimiser(ParameterBuffer):
         arrays = {name: np.empty(self._size, np.float32) for name in buffers}
         for name, buffer in buffers.items():
             buffer.read(arrays[name])
-        if with_state and self._is_half:
+        if with_state and self._is_scaled:
             arrays["scaling"] = np.empty(2, np.float32)
             self.scaling.read(arrays["scaling"])
         return arrays
@@ -159,14 +158,15 @@ class Optimiser(ParameterBuffer):
         for name, buffer in ({"values": self.values} | self._state).items():
             if name in arrays:
                 buffer.write(arrays[name])
-        if self._is_half and "scaling" in arrays:
+        if self._is_scaled and "scaling" in arrays:
             self.scaling.write(arrays["scaling"])
         self.refresh()
 
 
-def places_in(shapes: Sequence[tuple[int, ...]]) -> list[NDArray[np.int32]]:
-    """The values of live Parameters, for arrays that lie one after another."""
-    return split(np.arange(1, sum(map(math.prod, shapes)) + 1, dtype=np.int32), shapes)
+def live_parameters(shapes: Sequence[tuple[int, ...]]) -> list[Parameter]:
+    """For arrays that lie one after another in a ParameterBuffer."""
+    places = np.arange(1, sum(map(math.prod, shapes)) + 1, dtype=np.int32)
+    return [Parameter(own, is_live=True) for own in split(places, shapes)]
 
 
 def split(values: NDArray[Any], shapes: Sequence[tuple[int, ...]]) -> list[NDArray[Any]]:

@@ -1,11 +1,13 @@
 """What training's launches are made for, beyond what inference's are."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 
-from cldarknet.graph.tensors import Parameter, divide_up
+from cldarknet.graph.tensors import DType, Parameter, divide_up
 from cldarknet.kernels.target import Pack, Target, View
 from cldarknet.kernels.train.optimiser import ParameterBuffer
 from cldarknet.profiles.profile import Profile
@@ -41,43 +43,21 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingTarget(Target):
-    optimiser: ParameterBuffer
+    parameters: ParameterBuffer
     truth_arguments: tuple[Buffer, Buffer, Buffer]  # the step, the starts and the truths
     cost: Buffer  # one float, to which every loss adds
     costs: Buffer  # scratch, like `folded`
     folded: Buffer
+    supplied: Sequence[Buffer] = ()  # NCHW floats, for each Supplied gradient
 
     @classmethod
-    def on(
-        cls,
-        queue: Queue,
-        profile: Profile,
-        scratch: Buffer,
-        is_half: bool,
-        optimiser: ParameterBuffer,
-        truth_arguments: tuple[Buffer, Buffer, Buffer],
-    ) -> "TrainingTarget":
-        return cls(
-            queue,
-            profile,
-            scratch,
-            is_half,
-            optimiser=optimiser,
-            truth_arguments=truth_arguments,
-            cost=queue.constant(np.zeros(1, np.float32)),
-            costs=Buffer(queue),
-            folded=Buffer(queue),
-        )
+    def on(cls, queue: Queue, profile: Profile, scratch: Buffer, **fields: Any) -> "TrainingTarget":
+        cost, costs, folded = queue.constant(np.zeros(1, np.float32)), Buffer(queue), Buffer(queue)
+        return cls(queue, profile, scratch, cost=cost, costs=costs, folded=folded, **fields)
 
-    def floats(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
-        if parameter.is_live:
-            return self.optimiser.packed(parameter, layout, pack)
-        return super().floats(parameter, layout, pack)
-
-    def weights(self, parameter: Parameter, layout: str, pack: Pack) -> Buffer:
-        if parameter.is_live:
-            return self.optimiser.packed(parameter, layout, pack, self.is_half)
-        return super().weights(parameter, layout, pack)
+    def packed(self, parameter: Parameter, layout: str, pack: Pack, dtype: DType) -> Buffer:
+        packer = self.parameters.packed if parameter.is_live else super().packed
+        return packer(parameter, layout, pack, dtype)
 
     def channel_sums(
         self, program: Program, kernel: str, views: list[View], *extra: Argument

@@ -1,4 +1,4 @@
-"""A convolution's weight gradient: the same families, with the sum over pixels in parts."""
+"""The gradients of a convolution's parameters: the same families, summing over pixels in parts."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
-from cldarknet.graph.training import WeightGradient
+from cldarknet.graph.training import BiasGradient, WeightGradient
 from cldarknet.kernels.conv import tensor as conv_tensor
 from cldarknet.kernels.conv import tiled as conv_tiled
 from cldarknet.kernels.conv.common import Product, convolution_program, product_of, weight_matrices
@@ -61,7 +61,15 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
     target.scratch.reserve(4 * parts * size)
     pack = (lambda: direct_weights(conv)) if depthwise else lambda: weight_matrices(conv, product)
     launch = replace(launch, pieces=target.pieces(dy.batch * conv.flops))
-    return [launch, target.optimiser.collect(conv.weights, pack, target.scratch, parts)]
+    return [launch, target.parameters.collect(conv.weights, pack, target.scratch, parts)]
+
+
+def bias_gradient_launches(op: BiasGradient, target: TrainingTarget) -> list[Launch]:
+    dy = target.views[op.inputs[0]]
+    program = dy.program("common/channel_sums.cl", WIDTH=target.width(dy.shape.padded_channels))
+    sums, parts = target.channel_sums(program, "sum_channels", [dy], False)
+    arguments = *parts, dy.arguments[1], target.parameters.gradients, op.biases.start
+    return [*sums, target.per_channel(program, "add_channel_totals", dy.shape.channels, *arguments)]
 
 
 def _tiled_launches(
@@ -86,7 +94,7 @@ def _tiled_launches(
         items = tile_count(turned, tile) * tile.items, turned.groups, parts
         return Launch(program, f"weight_gradient_{family}", items, tile.items, arguments)
 
-    for cores, parts in in_order(fitting_tensor_tiles(target), conv_tensor.COSTS):
+    for cores, parts in in_order(fitting_tensor_tiles(target, x.dtype), conv_tensor.COSTS):
         program = TensorCores(cores).program(
             "train/wgrad_tensor.cl", conv, target, turned.groups, views
         )

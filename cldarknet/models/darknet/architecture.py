@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from numpy.typing import NDArray
-
-from cldarknet.base.arguments import check_size
+from cldarknet.base.arguments import Size, check_size
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.base.limits import MOST_CHANNELS, MOST_LAYERS, MOST_MAP_VALUES, MOST_PARAMETERS
 from cldarknet.formats.darknet.cfg import Section, read_cfg
 from cldarknet.formats.darknet.weights import ArraySpec, read_weights
 from cldarknet.graph.operations import Graph
-from cldarknet.graph.tensors import Floats, Shape, Tensor
+from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
 from cldarknet.models.darknet.keys import (
     NET_IDLE_KEYS,
     NET_TRAINING_KEYS,
@@ -22,8 +19,6 @@ from cldarknet.models.darknet.keys import (
 from cldarknet.models.darknet.layers.catalogue import check_supported, make_layer
 from cldarknet.models.darknet.layers.heads import HeadLayer
 from cldarknet.models.darknet.layers.layer import Builder, Layer, SizeError, Training
-
-Size = int | tuple[int, int] | None  # one side of a square, or (width, height)
 
 _PROBE_SIDE = 2**14  # every usual stride divides it
 
@@ -63,31 +58,35 @@ class Architecture:
             )
 
     @property
+    def classes(self) -> int:
+        """Without heads, each of the last layer's values is a class."""
+        return self.heads[0].classes if self.heads else self.layers[-1].output.size
+
+    @property
     def flops(self) -> int:
         return sum(layer.flops for layer in self.layers)
 
     def load(self, weights: StrPath) -> Graph:
         return self.lower(read_weights(weights, self.specs).arrays)
 
-    def lower(self, arrays: Mapping[ArraySpec, Floats]) -> Graph:
-        return self.lower_by_layer(arrays, None)[0]
+    def lower(
+        self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None = None
+    ) -> Graph:
+        return self.lower_by_layer(arrays, training)[0]
 
     def lower_by_layer(
-        self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None
-    ) -> tuple[Graph, dict[Tensor, int], list[Tensor]]:
-        """The graph, which layer makes each tensor, and each layer's output.
-
-        The graph's outputs are the heads' or, without heads, the last layer's.
-        """
-        graph, makers = Builder(arrays, training), {}
+        self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None = None
+    ) -> tuple[Graph, list[Tensor]]:
+        """The graph, and each layer's output. The graph gives the heads', or else the last one."""
+        graph, layer_of = Builder(arrays, training), {}
         x = first = Tensor(self.input)
         for layer in self.layers:
             done = len(graph.operations)
             x = layer.lower(x, graph)
             graph.outputs.append(x)
-            makers.update({op.output: layer.index for op in graph.operations[done:]})
+            layer_of.update({op.output: layer.index for op in graph.operations[done:]})
         outputs = tuple(graph.outputs[layer.index] for layer in self.heads or self.layers[-1:])
-        return Graph(first, tuple(graph.operations), outputs), makers, graph.outputs
+        return Graph(first, tuple(graph.operations), outputs, layer_of), graph.outputs
 
     def resized(self, size: Size) -> "Architecture":
         """The same cfg, without reading it or warning about it again."""

@@ -87,7 +87,7 @@ class CustomSection(Layer):
         return self._fitted.output
 
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
-        arrays = [graph.parameter(self, name).values for name in self.arrays]
+        arrays = [graph.parameter(self, name) for name in self.arrays]
         return graph.add(self._fitted.operation(x, arrays))
 
     def check_trainable(self) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cldarknet.base.errors import CldarknetError, StrPath, did_you_mean, file_errors
 from cldarknet.base.text import decode
@@ -144,8 +144,9 @@ class Fitted:
         for function in ("backward", *(f"{name}_gradient" for name in self.array_shapes)):
             self._require(function, "be trained")
 
-    def operation(self, x: Tensor, arrays: Sequence[NDArray[Any]]) -> Custom:
-        values = Parameter(np.concatenate([one.ravel() for one in arrays])) if arrays else None
+    def operation(self, x: Tensor, arrays: Sequence[Parameter]) -> Custom:
+        flat = [one.values.ravel() for one in arrays]
+        values = Parameter(np.concatenate(flat), arrays[0].is_live) if arrays else None
         sizes = {name: math.prod(shape) for name, shape in self.array_shapes.items()}
         code = self.layer.section, str(self._file), self._text
         return Custom((x,), Tensor(self.output), *code, self.options, sizes, values)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cldarknet.data.dataset import Example
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats, Tensor
-from cldarknet.kernels.launches import to_planes
+from cldarknet.kernels.ops.rearrange import to_planes
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import Mark, class_colour, draw_caption, draw_marks
 from cldarknet.media.images.reader import Pixels

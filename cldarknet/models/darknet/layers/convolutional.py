@@ -91,10 +91,11 @@ class Connected(Layer):
 
     def lower(self, x: Tensor, graph: Builder) -> Tensor:
         size = x.shape.height, x.shape.width
-        weights = graph.parameter(self, "weights").values.reshape(-1, x.shape.channels, *size)
+        flat = graph.parameter(self, "weights")
+        weights = Parameter(flat.values.reshape(-1, x.shape.channels, *size), flat.is_live)
         biases = None if self.normalized else graph.parameter(self, "biases")
         y = Tensor(self.output)
-        graph.add(Convolution((x,), y, Parameter(weights), biases, Window(size)))
+        graph.add(Convolution((x,), y, weights, biases, Window(size)))
         y = batch_norm(y, self, graph) if self.normalized else y
         return activate(y, self.activation, graph)
 

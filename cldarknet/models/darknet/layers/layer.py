@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.base.limits import MOST_LAYER_INPUTS
@@ -39,12 +38,15 @@ class Training:
 class Builder:
     """A graph in the making."""
 
-    def __init__(self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None) -> None:
+    def __init__(
+        self, arrays: Mapping[ArraySpec, Floats | Parameter], training: Training | None
+    ) -> None:
         self.training = training
         self.operations: list[Operation] = []
         self.outputs: list[Tensor] = []  # one for each layer so far
         self._parameters = {
-            (spec.layer, spec.name): Parameter(values) for spec, values in arrays.items()
+            (spec.layer, spec.name): array if isinstance(array, Parameter) else Parameter(array)
+            for spec, array in arrays.items()
         }
 
     def add(self, operation: Operation) -> Tensor:
