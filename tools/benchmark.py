@@ -7,7 +7,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,10 +29,11 @@ from cldarknet.diagnostics.bench import (
     time_batches,
     time_calls,
     training_steps,
-    weights_or_random,
 )
+from cldarknet.formats.darknet.weights import write_weights
 from cldarknet.models.catalogue import find_model
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import random_weights
 from cldarknet.network.executor import Executor
 from cldarknet.network.gemm import product_graph
 from cldarknet.runtime.device import Device
@@ -143,6 +145,15 @@ def time_start(network: Architecture, weights: StrPath, device: Device) -> None:
             times.append(time.perf_counter() - start)
     cold, warm = times[0], statistics.median(times[1:])
     print(f"  start to first result: {cold:.1f} s cold, {warm:.2f} s warm on {device}")
+
+
+@contextmanager
+def weights_or_random(network: Architecture, weights: StrPath | None) -> Iterator[StrPath]:
+    """Peers read files, so random weights get a temporary one."""
+    with TemporaryDirectory() as folder:
+        if weights is None:
+            write_weights(weights := Path(folder, "random.weights"), random_weights(network))
+        yield weights
 
 
 def model_files(name: str) -> tuple[Path, Path | None]:

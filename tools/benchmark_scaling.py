@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from cldarknet.base.errors import megabytes
 from cldarknet.base.ranks import Ranks
-from cldarknet.diagnostics.bench import training_steps, weights_or_random
+from cldarknet.diagnostics.bench import training_steps
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.runtime.selection import select_for_rank
 from tools.benchmark import model_files
@@ -35,10 +35,7 @@ def median_seconds(call: Callable[[], object], times: int) -> float:
 def main(model: str, batch: int, steps: int, spec: str | None) -> None:
     ranks, (cfg, real) = Ranks(MPI.COMM_WORLD), model_files(model)
     network, device = Architecture(cfg), select_for_rank(spec, ranks)
-    with (
-        weights_or_random(network, real) as weights,
-        training_steps(network, weights, batch, device, ranks=ranks) as (step, train_step),
-    ):
+    with training_steps(network, real, batch, device, ranks=ranks) as (step, train_step):
         whole = median_seconds(step, steps)
     gradients = np.zeros(train_step.optimiser.gradients.size // 4, np.float32)
     adding = median_seconds(lambda: ranks.add_up(gradients), steps)

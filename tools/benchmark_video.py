@@ -26,7 +26,6 @@ from cldarknet.stream.loop import Loop, Selection
 from cldarknet.stream.predictor import Predictor
 from cldarknet.stream.recording import Destination, Recorder
 from cldarknet.stream.stages import WORKERS, Stages
-from cldarknet.tasks.detector import box_predictor
 from tools.clips import LiveServer, number_of, numbered, repeat_clip, write_clip
 
 _Item = TypeVar("_Item")
@@ -155,7 +154,7 @@ def main(spec: str | None, frames: int, only: tuple[str, ...]) -> None:
         repeat_clip(loop, clip, frames // _LOOP)
         repeat_clip(clip, long, 10)
         if not only or "rate" in only:
-            compare_with_stages(clip, box_predictor(detector, 0.25, 0.45, None, False), frames)
+            compare_with_stages(clip, detector.predictor(0.25, 0.45), frames)
         if not only or "delay" in only:
             measure_delay(detector)
         if (not only or "memory" in only) and sys.platform == "linux":

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cldarknet.base.errors import CldarknetError
 
+Size = int | tuple[int, int] | None  # one side of a square, or (width, height)
+
 PRECISIONS = ("fp32", "fp16")
 
 

@@ -9,14 +9,17 @@ from pathlib import Path
 
 import click
 
+from cldarknet import models
 from cldarknet.base.addresses import is_address
-from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.arguments import Size
+from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.base.text import read_lines
 from cldarknet.cli import console
 from cldarknet.formats.lists import LIST_SUFFIXES, read_list
 from cldarknet.formats.yaml import is_yaml
+from cldarknet.graph.model import Model, Task
 from cldarknet.media.discovery import is_picture, is_video
-from cldarknet.models.catalogue import MODELS, find_model
+from cldarknet.models.catalogue import MODELS
 
 log = logger(__name__)
 
@@ -48,6 +51,18 @@ class Arguments:
     @property
     def lacks_a_file(self) -> bool:
         return self.model is None and (self.cfg is None) != (self.weights is None)
+
+    def load(
+        self,
+        task: Task | None = None,
+        size: Size = None,
+        letterbox: bool | None = None,
+        random: bool = False,
+    ) -> Model:
+        files = {"cfg": self.cfg, "weights": self.weights, "names": self.names}
+        return models.load(
+            self.model, **files, task=task, size=size, letterbox=letterbox, random=random
+        )
 
     def check_sources(self) -> None:
         if not self.sources:
@@ -104,14 +119,15 @@ def cascade_and_sources(
     return cascades[0] if cascades else None, [one for one in arguments if one not in files]
 
 
-def cfg_and_weights(positional: Sequence[str]) -> tuple[StrPath, str | None]:
+def model_alone(positional: Sequence[str]) -> Arguments:
     """For commands that take a cfg or a model's name, and perhaps weights."""
     weights = [argument for argument in positional if _kind_by_name(argument) == "weights"]
     others = [argument for argument in positional if argument not in weights]
     if len(others) != 1 or len(weights) > 1:
         raise click.UsageError("give one cfg or model's name, and at most one .weights file.")
     is_name = not Path(others[0]).suffix and not os.path.isfile(others[0])  # noqa: PTH113
-    return find_model(others[0]).cfg if is_name else others[0], weights[0] if weights else None
+    model, cfg = (others[0], None) if is_name else (None, others[0])
+    return Arguments([], model, cfg, weights[0] if weights else None)
 
 
 def data_and_model(
@@ -154,10 +170,10 @@ def _kind_by_name(argument: str) -> str | None:
         return path.suffix[1:]
     if is_yaml(path):
         return "names"
+    if str(path) in MODELS or models.is_whole_model(path):
+        return "model"
     if _WEIGHTS.fullmatch(path.name):
         return "weights"
-    if str(path) in MODELS:
-        return "model"
     if _LIKE_A_MODEL.fullmatch(str(path)) and not os.path.exists(argument):  # noqa: PTH110
         return "model"  # mistyped, so the built-in one must not run in its place
     return "picture" if is_picture(path) else None

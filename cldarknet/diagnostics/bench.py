@@ -6,20 +6,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
-from cldarknet.base.errors import StrPath, file_errors
+from cldarknet.base.errors import StrPath
 from cldarknet.base.ranks import ALONE, Ranks
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.data.dataset import Example
-from cldarknet.formats.darknet.weights import ArraySpec, Weights, read_weights, write_weights
-from cldarknet.graph.tensors import Floats
 from cldarknet.media.images.reader import Pixels, read_image
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import stored_or_random
 from cldarknet.network.executor import Options
 from cldarknet.runtime.device import Device
 from cldarknet.tasks.detector import Detector
@@ -80,43 +77,9 @@ def sample_picture(size: tuple[int, int]) -> Pixels:
 
 
 @contextmanager
-def weights_or_random(architecture: Architecture, weights: StrPath | None) -> Iterator[StrPath]:
-    """Yield `weights` or, without them, a temporary file of random ones."""
-    if weights is not None:
-        yield weights
-        return
-    with TemporaryDirectory(prefix="cldarknet-") as folder:
-        path = Path(folder, "random.weights")
-        with file_errors("write", path):
-            write_weights(path, random_weights(architecture))
-        yield path
-
-
-def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
-    """Weights that keep a network's values of ordinary size, neither denormal nor infinite."""
-    generator = np.random.default_rng(seed)
-    residuals = {layer.index - 1 for layer in architecture.layers if layer.kind == "shortcut"}
-
-    def limits(spec: ArraySpec) -> tuple[float, float]:
-        if spec.name == "scales" and spec.layer in residuals:
-            return 0.2, 0.4  # or the values would grow with every shortcut
-        if spec.name in ("scales", "rolling_variance") or spec.kind == "shortcut":
-            return 0.75, 1.25
-        if spec.name != "weights":
-            return -0.25, 0.25
-        inputs = math.prod(spec.shape[2:] if spec.kind == "local" else spec.shape[1:])
-        return -math.sqrt(3.5 / inputs), math.sqrt(3.5 / inputs)
-
-    def values(spec: ArraySpec) -> Floats:
-        return generator.uniform(*limits(spec), size=spec.shape).astype(np.float32)
-
-    return Weights({spec: values(spec) for spec in architecture.specs})
-
-
-@contextmanager
 def training_steps(
     architecture: Architecture,
-    weights: StrPath,
+    weights: StrPath | None,
     batch: int,
     device: Device,
     precision: str = "fp32",
@@ -125,16 +88,12 @@ def training_steps(
     """Yield a call that makes one whole step, from cached photos to the update."""
     architecture.net.values |= {"batch": str(batch), "subdivisions": "1", "burn_in": "0"}
     architecture.net.values["learning_rate"] = "1e-6"  # one photo must not make it diverge
-    config, size = (
+    config, arrays = (
         TrainConfig(architecture, 10**6, ranks),
-        (architecture.input.width, architecture.input.height),
+        stored_or_random(architecture, weights),
     )
-    train_step = TrainStep(
-        config,
-        read_weights(weights, architecture.specs).arrays,
-        device,
-        Options(precision=precision),
-    )
+    train_step = TrainStep(config, arrays, device, Options(precision=precision))
+    size = architecture.input.width, architecture.input.height
     train_step.check_fit(size, can_divide=False)
     centres = np.random.default_rng(0).uniform(0.2, 0.8, (_TRUTHS, 2))
     boxes = np.column_stack((np.zeros(_TRUTHS), centres, centres[::-1] / 2)).astype(np.float32)

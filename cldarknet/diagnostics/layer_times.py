@@ -6,17 +6,16 @@ from itertools import islice
 
 import numpy as np
 
-from cldarknet.base.errors import CldarknetError, StrPath
-from cldarknet.formats.darknet.weights import read_weights
+from cldarknet.base.errors import CldarknetError
+from cldarknet.graph.model import Model
 from cldarknet.graph.operations import Convolution, Copy, Operation
 from cldarknet.kernels.ceilings import Ceilings, measure_ceilings
 from cldarknet.kernels.conv.choice import choose_method
 from cldarknet.kernels.target import Target
-from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Plan
-from cldarknet.tasks.pipeline import Pipeline
+from cldarknet.tasks.pipeline import BoxPipeline
 
 _RUNS = 7
 
@@ -36,14 +35,13 @@ class LayerTime:
 
 
 def time_layers(
-    architecture: Architecture, weights: StrPath, device: Device, precision: str, batch: int
+    model: Model, device: Device, precision: str, batch: int
 ) -> tuple[list[LayerTime], Ceilings]:
-    arrays = read_weights(weights, architecture.specs).arrays
-    graph, makers, _ = architecture.lower_by_layer(arrays, None)
-    executor = Pipeline(graph, device, Options(profiling=True, precision=precision)).executor
+    options = Options(profiling=True, precision=precision)
+    executor = BoxPipeline(model.graph, device, options).executor
     if batch > executor.max_batch:
         raise CldarknetError(f"{device} runs this at batches up to {executor.max_batch:,}.")
-    binding, shape = executor.binding(batch), architecture.input
+    binding, shape = executor.binding(batch), model.input
     target, plan = binding.target, Plan(executor.queue, binding.launches)
     executor.forward(np.full((batch, shape.channels, shape.height, shape.width), 0.5, "f4"), plan)
     seconds = iter(np.median([plan.profile() for _ in range(_RUNS)], axis=0).tolist())
@@ -54,7 +52,7 @@ def time_layers(
         if isinstance(op, Convolution):
             method = str(choose_method(op, target))
         flops, moved = batch * sum(conv.flops for conv in op.convolutions), _bytes(op, target)
-        layer = makers.get(op.output, layer)  # what was split has no maker of its own
+        layer = model.graph.layer_of.get(op.output, layer)  # what was split has none of its own
         rows.append(LayerTime(layer, method, str(op.output.shape), own, flops, moved))
     return rows, measure_ceilings(target, executor.dtype)
 

@@ -10,17 +10,14 @@ import numpy as np
 from cldarknet.base.display import tracked
 from cldarknet.data.dataset import THREADS, Example
 from cldarknet.evaluate.metrics import Judged
-from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats
 from cldarknet.kernels.detect.boxes import Candidates, picture_slices
-from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import Picture, read_image
-from cldarknet.network.executor import DEFAULTS, Options
 from cldarknet.runtime.device import Device
 from cldarknet.stream.stages import Stages
-from cldarknet.tasks.box_predictor import BoxPredictor
-from cldarknet.tasks.class_predictor import ClassPredictor, Scorer
-from cldarknet.tasks.pipeline import Pipeline
+from cldarknet.tasks.class_predictor import ClassPredictor
+from cldarknet.tasks.classifier import Classifier
+from cldarknet.tasks.detector import Detector
 
 THRESH, NMS = 0.005, 0.45  # Darknet's, for mAP
 
@@ -37,19 +34,10 @@ def decode_first(examples: Sequence[Example], device: Device) -> list[Picture]:
 
 
 def judge(
-    graph: Graph,
-    device: Device,
-    letterbox: bool,
-    examples: Sequence[Example],
-    options: Options = DEFAULTS,
-    decoded: Sequence[Picture] = (),
+    detector: Detector, examples: Sequence[Example], decoded: Sequence[Picture] = ()
 ) -> list[Judged]:
     """Boxes are not clipped to the picture, since Darknet's are not."""
-    pipeline, settings = Pipeline(graph, device, options), Settings(letterbox, THRESH, NMS)
-    batch = min(pipeline.executor.target.profile.batch, pipeline.executor.max_batch)
-    predictor = BoxPredictor(
-        device=device, batch=batch, pipeline=pipeline, names=(), settings=settings
-    )
+    predictor = detector.predictor(THRESH, NMS)
     found: list[Floats] = []
 
     def take(group: Sequence[Picture], kept: Candidates) -> None:
@@ -57,17 +45,16 @@ def judge(
         found.extend(rows[own] for own in picture_slices(kept, len(group)))
 
     with Stages() as stages:
-        pictures = _pictures(examples, decoded, stages)
-        pipeline.each(predictor.groups(pictures, lambda picture: picture), settings, take)
+        groups = predictor.groups(_pictures(examples, decoded, stages), lambda picture: picture)
+        predictor.pipeline.each(groups, predictor.settings, take)
     return [Judged(rows, e.boxes, e.difficult) for rows, e in zip(found, examples, strict=True)]
 
 
 def right_answers(
-    graph: Graph, device: Device, examples: Sequence[Example], decoded: Sequence[Picture]
+    classifier: Classifier, examples: Sequence[Example], decoded: Sequence[Picture]
 ) -> int:
     """How many of a classifier's first answers are right."""
-    predictor = Scorer(graph, device).predictor([""] * graph.outputs[0].shape.size, 1)
-    return sum(first for first, _ in verdicts(predictor, examples, decoded))
+    return sum(first for first, _ in verdicts(classifier.predictor(top=1), examples, decoded))
 
 
 def verdicts(

@@ -67,11 +67,11 @@ def for_weights(data: DataFile, classes: int, cfg: StrPath, weights: StrPath) ->
     return _by_number(data, classes, cfg)
 
 
-def for_model(data: DataFile, model: CatalogueEntry, weights: StrPath | None) -> Matching:
+def for_other_weights(data: DataFile, model: CatalogueEntry, weights: StrPath) -> Matching:
     """Other `weights` in a named model's cfg may have learnt its classes, or the set's."""
     names, own = read_names(model.names), data.names or []
     could_be_the_sets = len(own) == len(names) and own != numbered(len(own))
-    if weights and could_be_the_sets and model_with_weights(weights) != model:
+    if could_be_the_sets and model_with_weights(weights) != model:
         same = Matching(own, partners(names, own))
         if len(same.pairs) < len(own) or not same.keeps_numbers:
             raise CldarknetError(

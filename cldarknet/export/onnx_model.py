@@ -1,16 +1,14 @@
 """A network as an ONNX model for any batch size. docs/migrating.md lists its inputs and outputs."""
 
 import json
-from collections.abc import Sequence
 
-from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.base.errors import CldarknetError
 from cldarknet.export.onnx_heads import decoded
 from cldarknet.export.onnx_nodes import Nodes
 from cldarknet.export.onnx_operations import translate
-from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.graph.fusion import drop_unused, fold_batch_norm
+from cldarknet.graph.model import Model
 from cldarknet.graph.operations import Activate, Graph, Head, Operation
-from cldarknet.models.darknet.architecture import Architecture
 
 
 class UnknownOperationError(CldarknetError):
@@ -20,19 +18,17 @@ class UnknownOperationError(CldarknetError):
         self.operation = operation
 
 
-def network_as_onnx(
-    architecture: Architecture, weights: StrPath, names: Sequence[str] | None = None
-) -> bytes:
-    if len({head.classes for head in architecture.heads}) > 1:
-        raise CldarknetError(f"the heads of {architecture.cfg} differ in their number of classes.")
-    arrays = read_weights(weights, architecture.specs).arrays
-    graph, makers, _ = architecture.lower_by_layer(arrays, None)
-    facts = {"letterbox": architecture.letterbox} | ({} if names is None else {"names": names})
+def model_as_onnx(model: Model) -> bytes:
+    if len({op.classes for op in model.graph.operations if isinstance(op, Head)}) > 1:
+        raise CldarknetError(f"the heads of {model.file} differ in their number of classes.")
+    metadata = {"letterbox": json.dumps(model.preprocess.fit == "letterbox")}
+    if model.names is not None:
+        metadata["names"] = json.dumps(model.names)
     try:
-        return graph_as_onnx(graph, {key: json.dumps(value) for key, value in facts.items()})
+        return graph_as_onnx(model.graph, metadata)
     except UnknownOperationError as error:
-        layer = architecture.layers[makers[error.operation.output]]
-        raise layer.section.error(f"in [{layer.kind}], {error}") from None
+        layer = model.layers[model.graph.layer_of[error.operation.output]]
+        raise CldarknetError(f"{layer.place}: in [{layer.kind}], {error}") from None
 
 
 def graph_as_onnx(graph: Graph, metadata: dict[str, str]) -> bytes:

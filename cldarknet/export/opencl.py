@@ -2,22 +2,20 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from cldarknet.export.opencl_source import join_programs
+from cldarknet.graph.model import Model
 from cldarknet.graph.operations import Convolution, Graph, Head
 from cldarknet.kernels.conv.engine import Engine, marker_of
 from cldarknet.kernels.conv.pipelined import Pipelined
-from cldarknet.kernels.detect.box_rows import list_boxes
-from cldarknet.kernels.detect.boxes import BoxFinder
+from cldarknet.kernels.detect.boxes import BoxFinder, list_boxes
 from cldarknet.kernels.detect.pictures import resize_launch
 from cldarknet.kernels.ops.rearrange import from_planes, to_planes
-from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
 from cldarknet.profiles.catalogue import load_profile
 from cldarknet.profiles.profile import Budget
+from cldarknet.runtime.program import SELF_TEST
 from cldarknet.runtime.queue import Launch
-from cldarknet.runtime.selection import SELF_TEST, devices, select_device
+from cldarknet.runtime.selection import devices, select_device
 
 _HEADER = """\
 // Written by `cldarknet export --opencl`. Build it with your FPGA's OpenCL compiler, and give the
@@ -35,12 +33,11 @@ class FpgaSource:
     cycles: float  # for one picture's convolutions; calculated
 
 
-def network_as_opencl(architecture: Architecture, budget: Budget, precision: str) -> FpgaSource:
+def model_as_opencl(model: Model, budget: Budget, precision: str) -> FpgaSource:
     """No kernel depends on the weights, the size or the batch."""
     # It only holds buffers meanwhile, so it need not pass the self-test, which an FPGA cannot.
     device = max(devices(), key=lambda one: one.max_buffer, default=None) or select_device()
-    graph = architecture.lower({spec: np.ones(spec.shape, "f4") for spec in architecture.specs})
-    engine = Engine.within(budget)
+    graph, engine = model.graph, Engine.within(budget)
     options = Options(
         replace(load_profile("fpga"), engine_budget=budget), precision=precision, tuning={}
     )

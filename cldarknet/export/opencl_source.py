@@ -27,8 +27,8 @@ def _section(program: Program, kernels: Collection[str]) -> str:
     text = re.sub(r"^#line.*\n?", "", program.source(), flags=re.MULTILINE)
     # Each kernel that stays becomes a circuit, whether it is used or not.
     text = _KERNEL.sub(lambda match: match[0] if match[1] in kernels else "", text)
-    names = "|".join(_declared(text))
-    text = re.sub(rf"//.*|\b({names})\b", lambda m: m[0] + suffix_of(program) * bool(m[1]), text)
+    names, suffix = "|".join(_declared(text)), suffix_of(program)
+    text = re.sub(rf"//.*|\b({names})\b", lambda m: m[0] + suffix if m[1] else m[0], text)
     forgetting = "".join(f"#undef {name}\n" for name in dict.fromkeys(_MACRO.findall(text)))
     return f"// {'=' * 20} {', '.join(sorted(kernels))} {'=' * 20}\n\n{text}\n{forgetting}"
 

@@ -1,7 +1,7 @@
 """The few operations that every layer is lowered to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from cldarknet.graph.tensors import Parameter, Tensor
@@ -227,3 +227,5 @@ class Graph:
     input: Tensor
     operations: tuple[Operation, ...]  # in running order
     outputs: tuple[Tensor, ...]
+    # For an operation's output, the number of the layer in the model's file that it comes from.
+    layer_of: Mapping[Tensor, int] = field(default_factory=dict, compare=False)

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cldarknet.base.arguments import as_floats, check_precision
+from cldarknet import models
+from cldarknet.base.arguments import Size, as_floats, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.graph.tensors import DType, Floats
 from cldarknet.kernels.target import HalfOverflowError
-from cldarknet.models.darknet.architecture import Architecture, Size
 from cldarknet.network.executor import Executor, Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
@@ -26,7 +26,7 @@ class Network:
         size: Size = None,
     ) -> None:
         check_precision(precision)
-        graph = Architecture(cfg, size).load(weights)
+        graph = models.load(cfg=cfg, weights=weights, size=size).graph
         self._executor = Executor(graph, select_device(device), Options(precision=precision))
 
     @property

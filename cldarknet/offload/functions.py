@@ -57,10 +57,8 @@ class Convolution(Function):
         if x.channels != channels * self.groups:
             needed = channels * self.groups
             raise CldarknetError(f"this convolution takes {needed} channels, not {x.channels}.")
-        (top, height), (left, width) = (
-            self._axis(0, x.height, rows),
-            self._axis(1, x.width, columns),
-        )
+        top, height = self._axis(0, x.height, rows)
+        left, width = self._axis(1, x.width, columns)
         if min(height, width) < 1:
             raise CldarknetError(f"an input of {x} is smaller than this convolution's window.")
         window = ops.Window((rows, columns), self.stride, (top, left), self.dilation[0])
@@ -132,7 +130,7 @@ class Darknet(Function):
         if architecture.specs != self.architecture.specs:
             raise CldarknetError(f"{cfg} takes only {self.architecture.input}, not {x}.")
         named = dict(zip(architecture.specs, arrays, strict=True))
-        graph, _, _ = architecture.lower_by_layer(named, Training() if is_training else None)
+        graph = architecture.lower(named, Training() if is_training else None)
         ends = {op.output: op.inputs[0] for op in graph.operations if _ends_a_network(op)}
         graph = drop_unused(replace(graph, outputs=tuple(ends.get(y, y) for y in graph.outputs)))
         if any(map(_ends_a_network, graph.operations)):

@@ -1,4 +1,4 @@
-"""The Predictor of a network: batches through its pipeline, whole or tile by tile."""
+"""The Predictor of a detector: batches through its pipeline, whole or tile by tile."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from cldarknet.media.images.reader import Picture
 from cldarknet.results.detections import Detections
 from cldarknet.stream.predictor import Predictor
 from cldarknet.tasks import tiles
-from cldarknet.tasks.pipeline import Pipeline
+from cldarknet.tasks.pipeline import BoxPipeline
 
 _Item = TypeVar("_Item")
 
@@ -21,7 +21,7 @@ _FARTHEST = 1e6  # pictures away: an untrained network gives infinite boxes
 
 @dataclass(frozen=True, kw_only=True)
 class BoxPredictor(Predictor[Detections]):
-    pipeline: Pipeline
+    pipeline: BoxPipeline
     settings: Settings  # with tracking, they let weaker scores through too
     tile: bool = False
     classes: Sequence[int] | None = None
@@ -50,8 +50,7 @@ class BoxPredictor(Predictor[Detections]):
         return results
 
     def _tiled(self, picture: Picture) -> Candidates:
-        shape = self.pipeline.executor.graph.input.shape
-        regions = tiles.cover(picture.pixels, (shape.width, shape.height))
+        regions = tiles.cover(picture.pixels, self.pipeline.size)
         pieces = (
             replace(picture, pixels=region.of(picture.pixels))
             for region in self.follow_tiles(regions)

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable
 
-from cldarknet.base.arguments import check_count, check_precision
-from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet import models
+from cldarknet.base.arguments import Size, check_count, check_precision
+from cldarknet.base.errors import StrPath
+from cldarknet.graph.model import Model
+from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import AnyImage
-from cldarknet.models.darknet.architecture import Architecture, Size
 from cldarknet.network.executor import Options
 from cldarknet.results.classifications import Classifications
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
-from cldarknet.tasks.class_predictor import ClassPredictor, Scorer
-from cldarknet.tasks.detector import Names, as_picture, as_pictures, check_channels, class_labels
+from cldarknet.tasks.class_predictor import ClassPredictor
+from cldarknet.tasks.detector import as_picture, as_pictures
+from cldarknet.tasks.pipeline import ScorePipeline
 
 
 class Classifier:
@@ -22,19 +25,23 @@ class Classifier:
 
     def __init__(
         self,
+        model: str | Model | None = None,
         *,
-        cfg: StrPath,
-        weights: StrPath,
-        names: Names = None,
+        cfg: StrPath | None = None,
+        weights: StrPath | None = None,
+        names: models.Names = None,
         device: DeviceSpec = None,
         precision: str = "fp32",
         size: Size = None,
     ) -> None:
         check_precision(precision)
-        architecture = Architecture(cfg, size)
-        self._names = class_labels(names, count_outputs(architecture), cfg)
-        graph = architecture.load(weights)
-        self._scorer = Scorer(graph, select_device(device), Options(precision=precision))
+        if not isinstance(model, Model):
+            model = models.load(
+                model, cfg=cfg, weights=weights, names=names, task="classify", size=size
+            )
+        self._names, self._settings = model.labels, Settings(model.preprocess)
+        chosen = select_device(device)
+        self._pipeline = ScorePipeline(model.graph, chosen, Options(precision=precision))
 
     @property
     def names(self) -> list[str]:
@@ -44,42 +51,30 @@ class Classifier:
     @property
     def size(self) -> tuple[int, int]:
         """The width and height that pictures are resized and cropped to."""
-        shape = self._scorer.executor.graph.input.shape
-        return shape.width, shape.height
+        return self._pipeline.size
 
     @property
     def device(self) -> Device:
-        return self._scorer.executor.queue.device
+        return self._pipeline.device
 
     def __call__(self, image: AnyImage, top: int = 5, *, bgr: bool = False) -> Classifications:
         """The `top` classes of a file, a PIL image, or a uint8 HWC array: RGB, or BGR."""
-        (best,) = class_predictor(self, top, None).run([as_picture(image, bgr)])
+        (best,) = self.predictor(top).run([as_picture(image, bgr)])
         return best
 
     def batch(
         self, images: Iterable[AnyImage], top: int = 5, batch: int = 32, *, bgr: bool = False
     ) -> list[Classifications]:
         """Classify pictures of any sizes, `batch` at a time or as many as the device holds."""
-        results = class_predictor(self, top, batch).run(as_pictures(images, bgr, "classifier"))
-        return list(results)
+        return list(self.predictor(top, batch).run(as_pictures(images, bgr, "classifier")))
 
-
-def class_predictor(classifier: Classifier, top: int, batch: int | None) -> ClassPredictor:
-    batch = None if batch is None else check_count("batch", batch)
-    return classifier._scorer.predictor(classifier._names, check_count("top", top), batch)
-
-
-def count_outputs(architecture: Architecture) -> int:
-    """The number of classes, once it is sure that the network can classify pictures."""
-    if architecture.heads:
-        raise CldarknetError(
-            f"{architecture.cfg} is a detector, not a classifier. "
-            "`cldarknet detect` and cldarknet.Detector run it."
+    def predictor(self, top: int, batch: int | None = None) -> ClassPredictor:
+        """This classifier with its settings fixed, as the loop over frames takes it."""
+        return ClassPredictor(
+            device=self._pipeline.device,
+            batch=self._pipeline.batch_size(batch),
+            pipeline=self._pipeline,
+            names=self._names,
+            settings=self._settings,
+            top=check_count("top", top),
         )
-    check_channels(architecture)
-    if (output := architecture.layers[-1].output).size != output.channels:
-        raise CldarknetError(
-            f"{architecture.cfg} ends in a map of {output}, not in one score for each class. "
-            "cldarknet.Network runs such networks."
-        )
-    return output.size

@@ -1,15 +1,20 @@
-"""One upload, the replay and one small download: from 8-bit pictures to what NMS keeps."""
+"""One upload, the replay and one small download: from 8-bit pictures to boxes or scores."""
 
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from cldarknet.base.arguments import check_count
 from cldarknet.base.errors import CldarknetError, TooManyBoxesError
 from cldarknet.graph.operations import Graph, Head
+from cldarknet.graph.tensors import DType, Floats
 from cldarknet.kernels.detect.boxes import BoxFinder, Candidates, in_order
 from cldarknet.kernels.detect.pictures import (
     Settings,
@@ -17,11 +22,12 @@ from cldarknet.kernels.detect.pictures import (
     stage_pictures,
     stage_threshold,
 )
-from cldarknet.kernels.target import Target
+from cldarknet.kernels.ops.rearrange import to_planes
+from cldarknet.kernels.target import HalfOverflowError, Target
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import DEFAULTS, Executor, Options
 from cldarknet.runtime.device import Device
-from cldarknet.runtime.queue import Plan
+from cldarknet.runtime.queue import Buffer, Plan
 from cldarknet.runtime.transfers import Upload
 
 
@@ -32,32 +38,39 @@ class _Sent:
     pictures: Sequence[Picture]
     settings: Settings
     upload: Upload
-    kept: Candidates = field(init=False)
+    results: NDArray[Any] = field(init=False)
 
 
-class Pipeline:
+class Pipeline(ABC):
+    """A subclass supplies the step after the network."""
+
     def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
-        heads = [operation for operation in graph.operations if isinstance(operation, Head)]
-        raw = replace(graph, outputs=tuple(head.inputs[0] for head in heads))
-        self.executor = Executor(raw, device, options)
-        self._boxes = BoxFinder(self.executor.target, heads)
+        self.executor = Executor(graph, device, options)
+        self.device, self.size = device, (graph.input.shape.width, graph.input.shape.height)
         self._free_uploads: list[Upload] = []  # there are as many as were ever in flight at once
         self._resize: dict[tuple[int, Upload], Plan] = {}
 
+    def batch_size(self, wanted: int | None) -> int:
+        """As many pictures as are wanted, or as suit the device, and no more than it holds."""
+        usual = self.executor.target.profile.batch
+        return min(
+            usual if wanted is None else check_count("batch", wanted), self.executor.max_batch
+        )
+
     def submit(
         self, pictures: Sequence[Picture], settings: Settings, ahead: bool = False
-    ) -> Callable[[], Candidates]:
-        """Upload a batch, and return the call that finds its boxes: by picture, then best first.
+    ) -> Callable[[], NDArray[Any]]:
+        """Upload a batch, and return the call that runs it and gives its results.
 
         `ahead` copies it now, beside the device's work on earlier batches.
         """
         sent = self._submit(pictures, settings, ahead)
         sent.upload.wait()
 
-        def finish() -> Candidates:
+        def finish() -> NDArray[Any]:
             with self._running(sent):
                 pass
-            return in_order(sent.kept)
+            return self._arranged(sent.results)
 
         return finish
 
@@ -65,9 +78,9 @@ class Pipeline:
         self,
         batches: Iterator[Sequence[Picture]],
         settings: Settings,
-        take: Callable[[Sequence[Picture], Candidates], object],
+        take: Callable[[Sequence[Picture], NDArray[Any]], object],
     ) -> None:
-        """Give `take` each batch with its boxes, in order, and keep the device busy meanwhile."""
+        """Give `take` each batch with its results, in order, and keep the device busy meanwhile."""
         if (first := next(batches, None)) is None:
             return
         done, current = None, self._submit(first, settings, ahead=False)
@@ -75,21 +88,23 @@ class Pipeline:
             with self._running(current):
                 following = self._submit(pictures, settings, ahead=True) if pictures else None
                 if done:
-                    take(done.pictures, in_order(done.kept))
+                    take(done.pictures, self._arranged(done.results))
             if following:
                 following.upload.wait()
                 done, current = current, following
-        take(current.pictures, in_order(current.kept))
+        take(current.pictures, self._arranged(current.results))
 
-    def merge(self, candidates: Candidates, overlap_threshold: float) -> Candidates:
-        """NMS on one picture's candidates from the host."""
-        upload = self._take_upload()
-        stage_threshold(upload, overlap_threshold)
-        upload.send()
-        with self.executor.queue.lock:
-            kept = self._boxes.merge(candidates, upload.buffer)
-        self._free_uploads.append(upload)
-        return in_order(kept)
+    @abstractmethod
+    def _start(self, sent: _Sent, target: Target) -> None:
+        """Queue the last step behind the network."""
+
+    @abstractmethod
+    def _collect(self, sent: _Sent, target: Target) -> NDArray[Any]:
+        """Wait for that step, and download what it gives."""
+
+    def _arranged(self, results: NDArray[Any]) -> NDArray[Any]:
+        """The host's share of the work, which need not hold up the device."""
+        return results
 
     def _take_upload(self) -> Upload:
         try:
@@ -106,7 +121,7 @@ class Pipeline:
 
     @contextmanager
     def _running(self, sent: _Sent) -> Iterator[None]:
-        """The block runs while the device works. After it, `sent` has its boxes."""
+        """The block runs while the device works. After it, `sent` has its results."""
         executor, upload, batch = self.executor, sent.upload, len(sent.pictures)
         with executor.queue.lock:
             target, network = executor.bind(batch)
@@ -116,14 +131,40 @@ class Pipeline:
             try:
                 self._resize[batch, upload].run()
                 network.run()
-                self._boxes.start(target, upload.buffer)
+                self._start(sent, target)
                 executor.queue.flush()
                 yield
-                sent.kept = self._collect(sent, target)
+                sent.results = self._collect(sent, target)
             except BaseException:  # the upload must not be reused while the device reads it
                 with suppress(CldarknetError):  # a lost device would hide the first error
                     executor.queue.finish()
                 raise
+
+
+class BoxPipeline(Pipeline):
+    """Decodes the heads, and gives what NMS keeps: by picture, then best first."""
+
+    def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
+        heads = [operation for operation in graph.operations if isinstance(operation, Head)]
+        raw = replace(graph, outputs=tuple(head.inputs[0] for head in heads))
+        super().__init__(raw, device, options)
+        self._boxes = BoxFinder(self.executor.target, heads)
+
+    def merge(self, candidates: Candidates, overlap_threshold: float) -> Candidates:
+        """NMS on one picture's candidates from the host."""
+        upload = self._take_upload()
+        stage_threshold(upload, overlap_threshold)
+        upload.send()
+        with self.executor.queue.lock:
+            kept = self._boxes.merge(candidates, upload.buffer)
+        self._free_uploads.append(upload)
+        return in_order(kept)
+
+    def _start(self, sent: _Sent, target: Target) -> None:
+        self._boxes.start(target, sent.upload.buffer)
+
+    def _arranged(self, results: Candidates) -> Candidates:
+        return in_order(results)
 
     def _collect(self, sent: _Sent, target: Target) -> Candidates:
         try:
@@ -137,3 +178,28 @@ class Pipeline:
         second = self.submit(sent.pictures[half:], sent.settings)()
         second["picture"] += half
         return np.concatenate((first, second))
+
+
+class ScorePipeline(Pipeline):
+    """Gives the score of every class, in a row for each picture."""
+
+    def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
+        super().__init__(graph, device, options)
+        self._output, self._scores = self.executor.graph.outputs[0], Buffer(self.executor.queue)
+        self._plans: dict[int, Plan] = {}
+
+    def _start(self, sent: _Sent, target: Target) -> None:
+        if (batch := len(sent.pictures)) not in self._plans:
+            self._scores.reserve(4 * batch * self._output.shape.size)
+            launch = to_planes(target.views[self._output], self._scores, target)
+            self._plans[batch] = Plan(target.queue, [launch])
+        self._plans[batch].run()
+
+    def _collect(self, sent: _Sent, target: Target) -> Floats:
+        scores = np.empty((len(sent.pictures), self._output.shape.size), np.float32)
+        self._scores.read(scores)
+        if np.isfinite(scores).all():
+            return scores
+        if self.executor.dtype is DType.FP16:
+            raise HalfOverflowError("the network's values are")
+        raise CldarknetError("the scores are not finite. Do the weights belong to this cfg?")

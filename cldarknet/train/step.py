@@ -108,14 +108,11 @@ class TrainStep:
         limits = (
             f"{megabytes(device.memory)}, in buffers of up to {megabytes(self.queue.max_buffer)}"
         )
-        fitting = [
-            n
-            for n in range(1, config.batch + 1)
-            if config.batch % n == 0 and config.batch // n <= most
-        ]
         advice = "Use a smaller width and height"
-        if fitting:
-            advice = f"Set subdivisions={fitting[0]}" if can_divide else f"Use --batch {most}"
+        if most > 0:
+            fitting = max(n for n in range(1, most + 1) if config.batch % n == 0)
+            fewest = config.batch // fitting
+            advice = f"Set subdivisions={fewest}" if can_divide else f"Use --batch {most}"
         raise config.architecture.net.error(
             f"a mini-batch of {config.mini_batch} at {size[0]}x{size[1]} needs {needed}, but "
             f"{device} has {limits}. {advice}.",
@@ -136,17 +133,15 @@ class TrainStep:
     ) -> Callable[[], float]:
         """Queue one update, and return the call that waits for it and gives its loss."""
         config, rule = self.config, self.config.optimiser_config
-        rate = self.rate(step, seed)
+        rate, average = self.rate(step, seed), config.averaging(step)
         gains = 1 / (1 - rule.b1**step), 1 / (1 - rule.b2**step)
         if self._exchange:
             self._exchange.begin()
         for part, batch in enumerate(batches, config.own_parts.start):
             seen = (step - 1) * config.batch + (part + 1) * config.mini_batch
             own_seed = zlib.crc32(f"{seed} {step} {part}".encode())
-            averaging = config.averaging(step)
-            self._step.post(
-                bytes(Step(own_seed, seen < _EARLY_PICTURES, step, averaging, rate, *gains))
-            )
+            is_early = seen < _EARLY_PICTURES
+            self._step.post(bytes(Step(own_seed, is_early, step, average, rate, *gains)))
             self._starts.post(batch.starts)
             self._truths.post(batch.truths.tobytes())
             batch.send_input()
@@ -163,16 +158,15 @@ class TrainStep:
 
     def _schedule(self, size: Size, phase: Phase) -> tuple[Graph, Schedule]:
         architecture = self.config.architecture.resized(size)
+        cfg = architecture.cfg
         if architecture.specs != self._specs:
-            raise CldarknetError(
-                f"{architecture.cfg} has a fixed size, so random= cannot change it."
-            )
+            raise CldarknetError(f"{cfg} has a fixed size, so random= cannot change it.")
         training = Training(phase.frozen_below, self.config.label_smooth_eps)
-        graph, makers, _ = architecture.lower_by_layer(self._parameters, training)
+        graph = architecture.lower(self._parameters, training)
         if not any(isinstance(op, Loss) for op in graph.operations):
-            raise CldarknetError(
-                f"{architecture.cfg} has no head, [softmax] or [cost] to learn from."
-            )
-        graph = with_gradients(graph, {x for x, layer in makers.items() if layer in phase.stopped})
+            raise CldarknetError(f"{cfg} has no head, [softmax] or [cost] to learn from.")
+        graph = with_gradients(
+            graph, {x for x, layer in graph.layer_of.items() if layer in phase.stopped}
+        )
         graph = losses_in_fp32(graph) if self.dtype is DType.FP16 else graph
         return graph, schedule(graph, self.dtype, self._options.views, self._options.reuse)

@@ -165,7 +165,7 @@ def test_map_prints_darknets_figures_for_darknets_detections(
     golden = labelled_photos
     found = golden["detections"][np.argsort(-golden["detections"][:, 2], kind="stable")]
 
-    def judge(graph, device, letterbox, examples, options):
+    def judge(detector, examples):
         return [
             Judged(found[found[:, 0] == n, 1:], e.boxes, e.difficult)
             for n, e in enumerate(examples)

@@ -7,12 +7,11 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from cldarknet import Detector
 from cldarknet.data.dataset import Scan
 from cldarknet.evaluate.evaluation import judge
 from cldarknet.evaluate.metrics import Judged, confusion, score
 from cldarknet.formats.data import read_data
-from cldarknet.models.catalogue import MODELS
-from cldarknet.models.darknet.architecture import Architecture
 from tests.support.commands import run
 
 NONE = np.zeros((0, 5))
@@ -103,7 +102,7 @@ def test_yolov4_tiny_on_the_coco_sample(shared, device):
     for score_name in ("map50", "map50_95"):
         assert halves[score_name] == pytest.approx(ours[score_name], abs=0.003)
     examples = Scan(read_data(data), 80).validation(decode=False)
-    pictures = judge(Architecture(MODELS["yolov4-tiny"].cfg).load(weights), device, False, examples)
+    pictures = judge(Detector("yolov4-tiny", weights=weights, device=device), examples)
     truths = COCO(str(shared("data/coco-sample/instances_val2017_sample.json")))
     ids = [int(example.image.stem) for example in examples]
     theirs = pycocotools_scores(truths, pictures, ids, sorted(truths.cats))

@@ -17,6 +17,7 @@ from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.transfers import Upload
 from tests.support.builders import (
+    STRETCH,
     assert_same_boxes,
     box_rows,
     check_golden_detections,
@@ -46,7 +47,7 @@ def check_network(device, architecture, weights, x, golden):
     upload, (target, _) = Upload(executor.queue), executor.bind(1)
     finder, blank = BoxFinder(target, heads), Picture(np.zeros((1, 1, 3), np.uint8))
     for key, overlap in (("candidates", math.inf), ("detections", 0.45)):
-        settings = Settings(False, float(golden["thresh"]), overlap)
+        settings = Settings(STRETCH, float(golden["thresh"]), overlap)
         stage_pictures(upload, [blank], architecture.input, settings)
         upload.send()
         finder.start(target, upload.buffer)

@@ -32,7 +32,7 @@ def check(folder, device, first, x, profile=None, precision="fp32", tolerance=1e
     start = lesson.start | {spec: 0 * lesson.start[spec] for spec in (mean, variance)}
     lesson.train_step.optimiser.write({"values": np.concatenate([*map(np.ravel, start.values())])})
     lesson.step(1)
-    graph, _, _ = lesson.architecture.lower_by_layer(start, Training())
+    graph = lesson.architecture.lower(start, Training())
     y = run(graph, x.astype(np.float64))[graph.operations[0].output]
     found = [100 * lesson.train_step.arrays()[spec] for spec in (mean, variance)]
     assert_close(found, [y.mean((0, 2, 3)), y.var((0, 2, 3))], tolerance)

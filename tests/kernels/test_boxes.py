@@ -9,10 +9,12 @@ from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import Executor, Options
-from cldarknet.tasks.pipeline import Pipeline
+from cldarknet.tasks.pipeline import BoxPipeline
 from tests.reference import detection
 from tests.reference.operations import forward
 from tests.support.builders import (
+    LETTERBOX,
+    STRETCH,
     assert_close,
     device_input,
     random_input,
@@ -50,27 +52,27 @@ def test_head_output(tmp_path, device, case):
 @pytest.mark.parametrize("case", HEADS)
 def test_decoding_and_nms(tmp_path, device, case, profile):
     graph = head_graph(tmp_path, case)
-    pipeline = Pipeline(graph, device, Options(PROFILES[profile]))
+    pipeline = BoxPipeline(graph, device, Options(PROFILES[profile]))
     pictures = [random_pixels(*size) for size in [(22, 14), (40, 15), (9, 30), (50, 31)]]
-    all_boxes = check_pipeline(pipeline, graph, pictures, Settings(False, 0.1, math.inf))
-    kept = check_pipeline(pipeline, graph, pictures, Settings(False, 0.1, 0.3))
+    all_boxes = check_pipeline(pipeline, graph, pictures, Settings(STRETCH, 0.1, math.inf))
+    kept = check_pipeline(pipeline, graph, pictures, Settings(STRETCH, 0.1, 0.3))
     assert 0 < sum(kept) < sum(all_boxes)
-    check_pipeline(pipeline, graph, pictures, Settings(True, 0.15, 0.45))
-    assert sum(check_pipeline(pipeline, graph, pictures, Settings(False, 1e9, 0.45))) == 0
+    check_pipeline(pipeline, graph, pictures, Settings(LETTERBOX, 0.15, 0.45))
+    assert sum(check_pipeline(pipeline, graph, pictures, Settings(STRETCH, 1e9, 0.45))) == 0
 
 
 @pytest.mark.parametrize("profile", ["cpu16", "gpu"])
 def test_no_candidate_is_lost_when_buffers_overflow(tmp_path, device, profile):
     graph = head_graph(tmp_path, "yolo", 60, 50)
-    pipeline = Pipeline(graph, device, Options(PROFILES[profile]))
+    pipeline = BoxPipeline(graph, device, Options(PROFILES[profile]))
     pictures = [random_pixels(60, 50, seed) for seed in range(2)]
-    assert check_pipeline(pipeline, graph, pictures, Settings(False, 0, math.inf)) == [4500] * 2
+    assert check_pipeline(pipeline, graph, pictures, Settings(STRETCH, 0, math.inf)) == [4500] * 2
 
 
 @pytest.mark.parametrize("max_group", [12, 256])
 def test_equal_scores_go_to_the_earlier_box(tmp_path, monkeypatch, device, max_group):
     monkeypatch.setattr(device, "max_group", min(max_group, device.max_group))
-    pipeline = Pipeline(head_graph(tmp_path, "yolo"), device, Options(PROFILES["gpu"]))
+    pipeline = BoxPipeline(head_graph(tmp_path, "yolo"), device, Options(PROFILES["gpu"]))
     candidates = np.zeros(300, CANDIDATE)
     candidates["box"] = np.random.default_rng(0).permutation(300)
     candidates["score"], candidates["xywh"] = 0.5, 1

@@ -15,9 +15,9 @@ from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import Options
 from cldarknet.results.overlap import close_pairs, iou
-from cldarknet.tasks.pipeline import Pipeline
+from cldarknet.tasks.pipeline import BoxPipeline
 from tests.reference import detection
-from tests.support.builders import box_rows, random_pixels, write_square_finder
+from tests.support.builders import STRETCH, box_rows, random_pixels, write_square_finder
 from tests.support.commands import MODEL, run
 from tests.support.heads import check_pipeline, head_graph
 from tests.support.profiles import PROFILES
@@ -32,7 +32,7 @@ def check_crowd(tmp_path, device, profile, count, overlap, case="yolo"):
     crowd["xywh"][:, 2:] = sizes * generator.uniform(0.6, 1.4, (count, 2))
     crowd["score"], crowd["box"] = generator.integers(1, 50, count) / 50, np.arange(count)
     crowd["class_id"] = generator.choice(3, count, p=[0.02, 0.8, 0.18])
-    pipeline = Pipeline(graph, device, Options(PROFILES[profile]))
+    pipeline = BoxPipeline(graph, device, Options(PROFILES[profile]))
     kept = pipeline.merge(generator.permutation(crowd), overlap)
     expected = detection.suppress(box_rows(crowd), overlap, graph.operations[-1].nms_beta)
     assert 0 < len(expected) < count
@@ -62,17 +62,19 @@ def test_a_crowded_batch_is_done_in_parts(tmp_path, device, monkeypatch, overlap
         head_graph(tmp_path, "yolo", 28, 22),
         [random_pixels(9, 9, n) for n in range(5)],
     )
-    counts = check_pipeline(Pipeline(graph, device), graph, pictures, Settings(False, 0, overlap))
+    counts = check_pipeline(
+        BoxPipeline(graph, device), graph, pictures, Settings(STRETCH, 0, overlap)
+    )
     assert (counts == [924] * 5) == (overlap == math.inf)
 
 
 def test_a_picture_that_is_too_crowded_says_what_to_do(tmp_path, device, monkeypatch):
     monkeypatch.setattr(device, "max_buffer", 20_000)
-    pipeline = Pipeline(head_graph(tmp_path, "yolo", 28, 22), device)
+    pipeline = BoxPipeline(head_graph(tmp_path, "yolo", 28, 22), device)
     pictures = [Picture(random_pixels(9, 9))]
     with pytest.raises(CldarknetError, match=r"924 boxes .* can list 624\. Raise the threshold"):
-        pipeline.submit(pictures, Settings(False, 0, 0.45))()
-    assert len(pipeline.submit(pictures, Settings(False, 0.3, 0.45))())
+        pipeline.submit(pictures, Settings(STRETCH, 0, 0.45))()
+    assert len(pipeline.submit(pictures, Settings(STRETCH, 0.3, 0.45))())
 
 
 def test_a_crowded_picture_does_not_cost_its_batch_their_results(tmp_path, device, monkeypatch):
@@ -97,12 +99,12 @@ def test_an_interrupt_among_the_launches_waits_for_the_device(tmp_path, device, 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    pipeline, waits = Pipeline(head_graph(tmp_path, "yolo"), device), []
+    pipeline, waits = BoxPipeline(head_graph(tmp_path, "yolo"), device), []
     finish = pipeline.executor.queue.finish
     monkeypatch.setattr(BoxFinder, "start", interrupt)
     monkeypatch.setattr(pipeline.executor.queue, "finish", lambda: waits.append(finish()))
     with pytest.raises(KeyboardInterrupt):
-        pipeline.submit([Picture(random_pixels(9, 9))], Settings(False, 0.3, 0.45))()
+        pipeline.submit([Picture(random_pixels(9, 9))], Settings(STRETCH, 0.3, 0.45))()
     assert len(waits) == 1
 
 

@@ -8,10 +8,10 @@ from click.testing import CliRunner
 from cldarknet import CldarknetError, Detector
 from cldarknet.base.downloads import model_folder
 from cldarknet.cli import main
-from cldarknet.diagnostics.bench import random_weights
 from cldarknet.formats.darknet.weights import write_weights
 from cldarknet.models.catalogue import MODELS, PUBLISHED, Published
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import random_weights
 from tests.support.builders import random_pixels
 from tests.support.faults import full_disk
 

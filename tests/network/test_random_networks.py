@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from cldarknet.diagnostics.bench import random_weights
 from cldarknet.graph.fusion import INFERENCE_PASSES
 from cldarknet.graph.splitting import split_filters, split_rows
 from cldarknet.kernels.profiles import profile_for
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import random_weights
 from cldarknet.network.executor import Executor, Options
 from tests.reference.operations import forward
 from tests.support.builders import assert_close, random_input, run_poisoned
@@ -32,7 +32,7 @@ def seeds(default, soak, without=()):
 def test_outputs_are_the_reference_s(tmp_path, device, seed):
     print(random_network(tmp_path / "net.cfg", seed))
     dice, architecture = random.Random(seed), Architecture(tmp_path / "net.cfg")
-    graph, _, maps = architecture.lower_by_layer(random_weights(architecture).arrays, None)
+    graph, maps = architecture.lower_by_layer(random_weights(architecture).arrays)
     graph = replace(graph, outputs=(*graph.outputs, dice.choice(maps)))  # as a second head would
     x = random_input(graph, dice.randint(1, 3))
     expected = forward(graph, x)

@@ -39,7 +39,7 @@ def test_gradients_of_a_network(tmp_path, seed):
 
     def expected(x, *arrays):
         named = dict(zip(architecture.specs, arrays, strict=True))
-        return forward(architecture.lower_by_layer(named, seed and Training())[0], x)
+        return forward(architecture.lower(named, seed and Training()), x)
 
     outputs, statistics = operator.forward(x, arrays, seed)
     assert_close(outputs, expected(x, *arrays))

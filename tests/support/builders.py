@@ -5,22 +5,24 @@ from pathlib import Path
 
 import numpy as np
 
-from cldarknet.diagnostics.bench import random_weights
 from cldarknet.formats.darknet.weights import Weights, write_weights
+from cldarknet.graph.model import Preprocess
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.kernels.detect.pictures import Settings, resize_launch, stage_pictures
 from cldarknet.kernels.ops.rearrange import to_planes
 from cldarknet.media.images.reader import Picture
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import random_weights
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan
 from cldarknet.runtime.transfers import Upload
-from cldarknet.tasks.pipeline import Pipeline
+from cldarknet.tasks.pipeline import BoxPipeline
 
 ROOT = Path(__file__).resolve().parents[2]  # of the repository
 TOLERANCES = {"fp32": 2e-5, "fp16": 5e-3}  # for a few layers
 
+STRETCH, LETTERBOX = Preprocess("stretch"), Preprocess("letterbox")
 TINY_DETECTOR = """\
 [net]
 width=64
@@ -137,8 +139,10 @@ def check_golden_detections(shared, device, name="yolo-fastest-1.1", mode="stret
     golden = json.loads(shared(f"reference/forward/{name}.detections.json").read_text())
     pixels = np.load(shared("reference/forward/dog_input.npz"))["image_u8"]
     graph = Architecture(shared(f"models/{name}.cfg")).load(shared(f"models/{name}.weights"))
-    settings = Settings(mode == "letterbox", golden["thresh"], golden["nms"])
-    kept = Pipeline(graph, device).submit([Picture(pixels)], settings)()
+    settings = Settings(
+        LETTERBOX if mode == "letterbox" else STRETCH, golden["thresh"], golden["nms"]
+    )
+    kept = BoxPipeline(graph, device).submit([Picture(pixels)], settings)()
     assert_same_boxes(box_rows(kept), listed_rows(golden["images"]["dog.jpg"][mode]), 1e-4)
 
 
@@ -148,7 +152,7 @@ def device_input(device, picture, shape, letterbox=False):
     executor = Executor(Graph(x, (), (x,)), device)
     queue, (target, _) = executor.queue, executor.bind(1)
     upload, planes, view = Upload(queue), Buffer(queue, 4 * x.shape.size), target.views[x]
-    stage_pictures(upload, [picture], x.shape, Settings(letterbox, 0, 0))
+    stage_pictures(upload, [picture], x.shape, Settings(LETTERBOX if letterbox else STRETCH, 0, 0))
     upload.send()
     Plan(queue, [resize_launch(upload.buffer, view, target), to_planes(view, planes, target)]).run()
     result = np.empty(shape, np.float32)

@@ -29,8 +29,9 @@ from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.layer import KEYS_OF_ANY_LAYER, Training
 from cldarknet.models.darknet.start import starting_weights
 from cldarknet.train.augment.augmentation import Augmentation
-from cldarknet.train.checkpoints import Checkpoints, History
+from cldarknet.train.checkpoints import Checkpoints
 from cldarknet.train.config import TrainConfig
+from cldarknet.train.resume_state import History
 from tests.support.builders import TINY_DETECTOR, cfg_text, write_model
 from tests.support.cascades import write_cascade
 from tests.support.networks import random_network
@@ -129,17 +130,17 @@ def _use_cfg(path, architecture=None):
         config.averaging(step)
     size, generator = augmentation.size_at(20, config.steps, 0), np.random.default_rng(0)
     architecture = architecture.resized(size)
-    choice = augmentation.choose(generator, min(config.mini_batch, 4), 9)
-    boxes = [np.array([[1, 0.5, 0.5, 0.3, 0.2]], np.float32)] * choice.is_used.sum()
-    sizes = np.full((*choice.photos.shape, 2), (64, 48))
-    samples, _, truths = augmentation.arrange(generator, choice, sizes, boxes, size)
+    _, is_used = augmentation.choose(generator, min(config.mini_batch, 4), 9)
+    boxes = [np.array([[1, 0.5, 0.5, 0.3, 0.2]], np.float32)] * is_used.sum()
+    sizes = np.full((*is_used.shape, 2), (64, 48))
+    samples, _, truths = augmentation.arrange(generator, is_used, sizes, boxes, size)
     for values in (samples["photos"]["to_photo"], samples["photos"]["colour"], truths["xywh"]):
         assert np.isfinite(values).all()
     if sum(spec.size for spec in architecture.specs) <= _MOST_LOWERED:
         places = live_parameters([spec.shape for spec in architecture.specs])
         arrays = dict(zip(architecture.specs, places, strict=True))
         training = Training(config.phase(1).frozen_below, config.label_smooth_eps)
-        schedule(with_gradients(architecture.lower_by_layer(arrays, training)[0], set()))
+        schedule(with_gradients(architecture.lower(arrays, training), set()))
 
 
 def weights_cases(dice):

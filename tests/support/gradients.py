@@ -66,7 +66,7 @@ def check_gradients(folder, device, layers, profile):
     lesson, x = lesson_on(folder, device, text, profile)
 
     def half_cost(arrays):
-        graph, _, _ = lesson.architecture.lower_by_layer(arrays, Training())
+        graph = lesson.architecture.lower(arrays, Training())
         miss = run(graph, x)[graph.outputs[0]].reshape(BATCH, -1).copy()
         miss[:, 0] -= 1
         return (miss**2).sum() / 2

@@ -8,6 +8,7 @@ from cldarknet.media.images.reader import Picture
 from tests.reference import detection
 from tests.reference.operations import forward
 from tests.support.builders import (
+    LETTERBOX,
     assert_same_boxes,
     box_rows,
     cfg_text,
@@ -42,18 +43,20 @@ def head_graph(folder, case, width=22, height=14):
 def expected_boxes(graph, pixels, settings):
     shape = graph.input.shape
     size = np.array([shape.width, shape.height])
-    x = detection.network_input(pixels, *size, settings.letterbox)
+    x = detection.network_input(pixels, *size, settings.preprocess == LETTERBOX)
     heads = [op for op in graph.operations if isinstance(op, Head)]
     outputs = zip(heads, forward(graph, x[None]), strict=True)
     rows = np.concatenate([detection.decode(h, y[0], settings.score_threshold) for h, y in outputs])
-    share = detection.fitted_size(pixels, *size, settings.letterbox) / size
+    share = detection.fitted_size(pixels, *size, settings.preprocess == LETTERBOX) / size
     rows[:, 2:4] = (rows[:, 2:4] - (1 - share) / 2) / share
     rows[:, 4:6] /= share
     return detection.suppress(rows, settings.overlap_threshold, heads[-1].nms_beta)
 
 
 def check_pipeline(pipeline, graph, pictures, settings):
-    finish = pipeline.submit([*map(Picture, pictures)], settings, ahead=settings.letterbox)
+    finish = pipeline.submit(
+        [*map(Picture, pictures)], settings, ahead=settings.preprocess == LETTERBOX
+    )
     results = by_picture(finish(), len(pictures))
     for pixels, kept in zip(pictures, results, strict=True):
         assert_same_boxes(box_rows(kept), expected_boxes(graph, pixels, settings), 2e-5)

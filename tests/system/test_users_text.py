@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from cldarknet import CldarknetError
+from cldarknet import CldarknetError, models
 from cldarknet.base.addresses import without_secrets
 from cldarknet.base.errors import harmless
 from cldarknet.cli import main
-from cldarknet.export.opencl import network_as_opencl
+from cldarknet.export.opencl import model_as_opencl
 from cldarknet.formats.darknet import results
 from cldarknet.kernels.conv.engine import DE5_NET
 from cldarknet.models.darknet.architecture import Architecture
@@ -155,7 +155,7 @@ def test_no_text_of_a_cfg_reaches_kernel_source():
 
     def source(lines):
         Path("marker.cfg").write_text("\n".join(lines))
-        return network_as_opencl(Architecture("marker.cfg"), DE5_NET, "fp32").text
+        return model_as_opencl(models.load(cfg="marker.cfg", random=True), DE5_NET, "fp32").text
 
     lines = [*TINY_DETECTOR.split(), "scale_x_y=1.05", "nms_kind=diounms", "beta_nms=.6"]
     lines = "\n".join(lines).replace(",\n", ",").split()

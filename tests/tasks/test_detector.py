@@ -11,10 +11,9 @@ from PIL import Image
 
 import cldarknet
 from cldarknet import CldarknetError, Detector, Network
-from cldarknet.diagnostics.bench import sample_picture, weights_or_random
+from cldarknet.diagnostics.bench import sample_picture
 from cldarknet.media.images.reader import read_image
 from cldarknet.models.catalogue import MODELS
-from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.tasks import tiles
 from tests.support.builders import (
     TINY_DETECTOR,
@@ -136,13 +135,11 @@ def test_wrong_use_is_explained(tiny_model, detector, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["yolov2-tiny", "yolov3-tiny", "yolov4-tiny"])
-def test_opencv_computes_the_same_boxes(name):
+def test_opencv_computes_the_same_boxes(name, tmp_path):
     """An independent reader of the same files. Its batch norm has another epsilon."""
-    network = Architecture(MODELS[name].cfg)
-    picture = sample_picture((416, 416))
-    with weights_or_random(network, None) as weights:
-        peer = cv2.dnn.readNetFromDarknet(str(network.cfg), str(weights))
-        found = Detector(cfg=network.cfg, weights=weights)(picture, thresh=0.005, nms=0)[:50]
+    cfg, weights = write_model(tmp_path, MODELS[name].cfg.read_text())
+    picture, peer = sample_picture((416, 416)), cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
+    found = Detector(cfg=cfg, weights=weights)(picture, thresh=0.005, nms=0)[:50]
     peer.setInput(cv2.dnn.blobFromImage(picture, 1 / 255))
     rows = np.concatenate(peer.forward(peer.getUnconnectedOutLayersNames()))
     corners = np.hstack((rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2))

@@ -13,12 +13,11 @@ import pytest
 from PIL import Image
 
 from cldarknet import CldarknetError, Detector, Network, Trainer
-from cldarknet.diagnostics.bench import random_weights
 from cldarknet.evaluate import evaluation
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
 from cldarknet.media.images.reader import read_image
 from cldarknet.models.darknet.architecture import Architecture
-from cldarknet.models.darknet.start import starting_weights
+from cldarknet.models.darknet.start import random_weights, starting_weights
 from cldarknet.runtime.transfers import AsyncRead
 from cldarknet.train.augment import loader
 from cldarknet.train.checkpoints import Checkpoints

@@ -7,7 +7,7 @@ import click
 from cldarknet.base import display
 from cldarknet.base.errors import megabytes, printable
 from cldarknet.cli import console, options
-from cldarknet.cli.arguments import cfg_and_weights
+from cldarknet.cli.arguments import model_alone
 from cldarknet.cli.json_lines import JsonLines
 from cldarknet.diagnostics.bench import (
     busy_threshold,
@@ -15,11 +15,12 @@ from cldarknet.diagnostics.bench import (
     time_batches,
     time_calls,
     training_steps,
-    weights_or_random,
 )
 from cldarknet.diagnostics.layer_times import LayerTime, time_layers
 from cldarknet.kernels.ceilings import Ceilings
+from cldarknet.models.catalogue import find_model
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.reader import model_of
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import devices, select_device, self_test
 from cldarknet.tasks.detector import Detector
@@ -60,34 +61,30 @@ def bench(
     """
     if train and layers:
         raise click.UsageError("--train goes without --layers.")
-    cfg, given_weights = cfg_and_weights(positional)
-    network, chosen, rows, tables = Architecture(cfg, size), _devices(specs), [], []
-    mini_batch = network.net.integer("batch", 1) // network.net.integer("subdivisions", 1, 1)
-    batch = batch or (max(mini_batch, 1) if train else 1)
-    with (
-        JsonLines(json_path, force) as json_lines,
-        weights_or_random(network, given_weights) as weights,
-        display.progress_bar() as bar,
-    ):
+    given = model_alone(positional)
+    if train:
+        architecture = Architecture(given.cfg or find_model(given.model).cfg, size)
+        model, net = model_of(architecture, None, dict, not given.weights), architecture.net
+        batch = batch or net.integer("batch", 1) // net.integer("subdivisions", 1, 1)
+    else:
+        model = given.load("detect", size, random=True)
+    chosen, rows, tables, batch = _devices(specs), [], [], max(batch or 1, 1)
+    with JsonLines(json_path, force) as json_lines, display.progress_bar() as bar:
         for device in bar.track(chosen, description="Timing"):
             if train:
-                with training_steps(network, weights, batch, device, precision) as (
-                    step,
-                    train_step,
-                ):
+                steps = training_steps(architecture, given.weights, batch, device, precision)
+                with steps as (step, train_step):
                     timing, boxes, memory = time_calls(step), None, train_step.queue.allocated
             else:
-                detector = Detector(
-                    cfg=cfg, weights=weights, device=device, precision=precision, size=size
-                )
+                detector = Detector(model, device=device, precision=precision)
                 picture = sample_picture(detector.size)
-                thresh = 0.25 if given_weights else busy_threshold(detector, picture)
+                thresh = busy_threshold(detector, picture) if model.has_random_weights else 0.25
                 timing = time_batches(detector, picture, thresh, batch)
                 boxes, memory = len(detector(picture, thresh)), detector.device_memory
             rate = batch / timing.median
             record = {
-                "cfg": str(cfg),
-                "size": (network.input.width, network.input.height),
+                "cfg": model.file,
+                "size": (model.input.width, model.input.height),
                 "train": train,
                 "batch": batch,
                 "precision": precision,
@@ -100,22 +97,20 @@ def bench(
                 "device_bytes": memory,
             }
             if layers:
-                times, ceilings = time_layers(network, weights, device, precision, batch)
+                times, ceilings = time_layers(model, device, precision, batch)
                 record |= {"ceilings": vars(ceilings), "layers": [vars(one) for one in times]}
                 tables.append((device, times, ceilings))
             json_lines.write(record)
             both = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
-            flops = network.flops * (3 if train else 1)  # backward is two more products a layer
+            flops = model.flops * (3 if train else 1)  # backward is two more products a layer
             rates = f"{rate:,.1f}", f"{rate * flops / 1e9:,.0f}"
             rows.append((device, *both, *rates, "" if train else boxes, megabytes(memory)))
     if not json_lines.is_stdout:
         for table in tables:
             _print_layers(*table)
         console.print_table(_HEADINGS, rows)
-        kind = "its own" if given_weights else "random"
-        console.result(
-            f"Medians. Input {network.input}, batch {batch}, {precision}, {kind} weights."
-        )
+        kind = "random" if model.has_random_weights else "its own"
+        console.result(f"Medians. Input {model.input}, batch {batch}, {precision}, {kind} weights.")
 
 
 def _print_layers(device: Device, times: Sequence[LayerTime], ceilings: Ceilings) -> None:

@@ -9,7 +9,7 @@ from cldarknet.cli.arguments import sort_arguments
 from cldarknet.cli.job_options import frame_options, run_job
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor
-from cldarknet.tasks.classifier import Classifier, class_predictor
+from cldarknet.tasks.classifier import Classifier
 
 
 @click.command()
@@ -38,11 +38,10 @@ def classify(
 ) -> None:
     """Print the likeliest classes of each picture or frame, with a Darknet classifier.
 
-    A SOURCE is anything that `detect` takes: a picture, a video, a folder, a camera's number...
+    A SOURCE is anything that `detect` takes, such as a picture, a video or a camera's number.
     """
     given = sort_arguments(positional, cfg=cfg, weights=weights, names=names)
-    own_cfg, own_weights = given.cfg, given.weights
-    if own_cfg is None or own_weights is None:
+    if given.is_default or given.lacks_a_file:
         raise click.UsageError(
             "give a classifier's cfg and its weights. A file with an unusual suffix needs --cfg or "
             "--weights."
@@ -50,15 +49,8 @@ def classify(
     given.check_sources()
 
     def prepare(chosen: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
-        classifier = Classifier(
-            cfg=own_cfg,
-            weights=own_weights,
-            names=given.names,
-            device=chosen,
-            precision=precision,
-            size=size,
-        )
+        classifier = Classifier(given.load("classify", size), device=chosen, precision=precision)
         sentence = "Pictures are resized and cropped to {}x{}.".format(*classifier.size)
-        return class_predictor(classifier, top, batch), sentence
+        return classifier.predictor(top, batch), sentence
 
     run_job(given.sources, prepare, "Classifying", **shared)

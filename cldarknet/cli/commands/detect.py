@@ -14,7 +14,7 @@ from cldarknet.cli.job_options import job_options, run_job
 from cldarknet.formats.classes import meaning
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor
-from cldarknet.tasks.detector import Detector, box_predictor
+from cldarknet.tasks.detector import Detector
 
 
 @click.command()
@@ -63,18 +63,11 @@ def detect(
 
     def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
         detector = Detector(
-            given.model,
-            cfg=given.cfg,
-            weights=given.weights,
-            names=given.names,
-            device=device,
-            precision=precision,
-            letterbox=letterbox,
-            size=size,
+            given.load("detect", size, letterbox), device=device, precision=precision
         )
         if given.is_default and given.names is None:
             _introduce(detector)
-        predictor = box_predictor(detector, thresh, nms, batch, tile, track)
+        predictor = detector.predictor(thresh, nms, batch, tile, track)
         predictor = replace(
             predictor, follow_tiles=lambda tiles: tracked(tiles, "Tiles", len(tiles))
         )

@@ -1,39 +1,25 @@
 """`cldarknet export`."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
-from cldarknet.base.errors import StrPath, megabytes, printable
+from cldarknet.base.errors import megabytes, printable
 from cldarknet.base.output import Output, choose_another, prepare_folder
 from cldarknet.cli import console, options
-from cldarknet.cli.arguments import Arguments, sort_arguments
-from cldarknet.export.onnx_model import network_as_onnx
+from cldarknet.cli.arguments import sort_arguments
+from cldarknet.export.onnx_model import model_as_onnx
 from cldarknet.export.onnx_nodes import import_onnx
-from cldarknet.export.opencl import network_as_opencl
-from cldarknet.formats.classes import one_for_each
-from cldarknet.formats.names import read_names
+from cldarknet.export.opencl import model_as_opencl
+from cldarknet.graph.model import Model
 from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST
-from cldarknet.models.catalogue import BUILT_IN, find_model
-from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.profiles.profile import Budget
 
 _FPGA_MHZ = 200
 _MOST = 10**6
-
-
-@dataclass(frozen=True)
-class _Model:
-    """What every format is made from."""
-
-    stem: str
-    architecture: Architecture
-    fetch_weights: Callable[[], StrPath]  # may be a long download, so it is left until last
-    names: list[str] | None
 
 
 @click.command()
@@ -89,30 +75,19 @@ def export(
     outputs += [output] if output else []
     if len(outputs) > 1:
         raise click.UsageError(f"both {outputs[0]} and {outputs[1]} are given as the output.")
-    model, output = _model(arguments, size, onnx), outputs[0] if outputs else os.curdir
-    if onnx:
-        _write_onnx(model, output, force)
-    else:
-        _write_opencl(model, output, force, Budget(multipliers, memory), precision)
-
-
-def _model(arguments: Arguments, size: tuple[int, int] | None, needs_weights: bool) -> _Model:
     if arguments.sources:
         raise click.UsageError(
             f"{arguments.sources[0]} is not a model's name, a cfg, weights or class names."
         )
-    if arguments.lacks_a_file and (needs_weights or not arguments.cfg):
+    if arguments.lacks_a_file and (onnx or not arguments.cfg):
         raise click.UsageError("give a model's name, or both a cfg and its weights.")
-    named, weights = find_model(arguments.model or BUILT_IN.name), arguments.weights
-    architecture = Architecture(arguments.cfg or named.cfg, size)
-    names_file = arguments.names or (None if arguments.cfg else named.names)
-    names = read_names(names_file) if names_file else None
-    heads = architecture.heads
-    classes = heads[0].classes if heads else architecture.layers[-1].output.size
-    if names is not None:
-        names = one_for_each(names, classes, names_file, architecture.cfg)
-    stem = Path(weights).stem if weights else named.name
-    return _Model(stem, architecture, lambda: weights or named.fetch(), names)
+    if opencl:  # no kernel depends on the weights
+        arguments = replace(arguments, weights=None)
+    model, output = arguments.load(size=size, random=opencl), outputs[0] if outputs else os.curdir
+    if onnx:
+        _write_onnx(model, Path(arguments.weights or model.file).stem, output, force)
+    else:
+        _write_opencl(model, output, force, Budget(multipliers, memory), precision)
 
 
 def _free_file(output: str, stem: str, suffix: str, force: bool) -> Output:
@@ -125,24 +100,23 @@ def _free_file(output: str, stem: str, suffix: str, force: bool) -> Output:
     return file
 
 
-def _write_onnx(model: _Model, output: str, force: bool) -> None:
+def _write_onnx(model: Model, stem: str, output: str, force: bool) -> None:
     import_onnx()
-    file = _free_file(output, model.stem, ".onnx", force)
-    content = network_as_onnx(model.architecture, model.fetch_weights(), model.names)
+    file = _free_file(output, stem, ".onnx", force)
+    content = model_as_onnx(model)
     file.write(content)
-    takes = f"any number of {model.architecture.input} pictures"
+    takes = f"any number of {model.input} pictures"
     console.result(printable(f"Wrote {file.path} ({megabytes(len(content))}), for {takes}."))
 
 
-def _write_opencl(model: _Model, output: str, force: bool, budget: Budget, precision: str) -> None:
-    file = _free_file(output, Path(model.architecture.cfg).stem, ".cl", force)
-    source = network_as_opencl(model.architecture, budget, precision)
+def _write_opencl(model: Model, output: str, force: bool, budget: Budget, precision: str) -> None:
+    file = _free_file(output, Path(model.file).stem, ".cl", force)
+    source = model_as_opencl(model, budget, precision)
     file.write(source.text)
     engine = source.engine
     console.result(printable(f"Wrote {file.path}. Build it, and give the result to --binary."))
     console.result(
         f"Its engine has {engine.term_lanes * engine.filter_lanes} multipliers and "
         f"{engine.local_bytes // 1024} KiB of tiles. At {_FPGA_MHZ} MHz, the convolutions of one "
-        f"{model.architecture.input} picture would take {source.cycles / _FPGA_MHZ / 1e6:.2g} s "
-        "(calculated)."
+        f"{model.input} picture would take {source.cycles / _FPGA_MHZ / 1e6:.2g} s (calculated)."
     )

@@ -13,11 +13,9 @@ from cldarknet.data.dataset import Scan
 from cldarknet.evaluate import matching, metrics, plots
 from cldarknet.evaluate.evaluation import judge
 from cldarknet.formats.data import DataFile, read_data
-from cldarknet.models.catalogue import BUILT_IN, CatalogueEntry, find_model
-from cldarknet.models.darknet.architecture import Architecture
-from cldarknet.network.executor import Options
-from cldarknet.runtime.selection import select_device
-from cldarknet.tasks.detector import class_labels, count_classes
+from cldarknet.graph.model import Model
+from cldarknet.models.catalogue import find_model
+from cldarknet.tasks.detector import Detector
 
 
 @click.command("map")
@@ -62,10 +60,8 @@ def map_command(
         raise click.UsageError("name a model with --model, or a cfg and its weights.")
     if given.is_default:
         console.note("Scoring the built-in model, for PASCAL VOC. --model names another.", "dim")
-    named = BUILT_IN if given.model is None else find_model(given.model)
-    architecture = Architecture(given.cfg or named.cfg, size)
-    described = read_data(data).with_valid()
-    matched = _match(described, count_classes(architecture), given, named)
+    loaded, described = given.load("detect", size), read_data(data).with_valid()
+    matched = _match(described, loaded, given)
     labels, classes = matched.names, len(matched.names)
     scan = Scan(described, classes)
     examples = scan.validation(decode=False)
@@ -73,11 +69,9 @@ def map_command(
     json_lines = JsonLines(json_path, force)
     plot_names = () if no_save else ("precision_recall.png", "confusion.png")
     drawings = [drawing_of_set(Path(output, name), data, force) for name in plot_names]
-    chosen = select_device(device)
-    graph = architecture.load(given.weights or named.fetch())
-    console.note(f"Using {chosen} on {console.count(len(examples), 'picture')}.", "dim")
-    judged = judge(graph, chosen, architecture.letterbox, examples, Options(precision=precision))
-    judged = matched.renumbered(judged)
+    detector = Detector(loaded, device=device, precision=precision)
+    console.note(f"Using {detector.device} on {console.count(len(examples), 'picture')}.", "dim")
+    judged = matched.renumbered(judge(detector, examples))
     scores = metrics.score(judged, classes)
 
     entries = [
@@ -109,15 +103,12 @@ def _sorted_arguments(
     )
 
 
-def _match(
-    data: DataFile, classes: int, given: Arguments, named: CatalogueEntry
-) -> matching.Matching:
-    if given.names:
-        model = given.cfg or named.name
-        return matching.by_name(data, class_labels(given.names, classes, model), model)
-    if given.cfg and given.weights:
-        return matching.for_weights(data, classes, given.cfg, given.weights)
-    return matching.for_model(data, named, given.weights)
+def _match(data: DataFile, model: Model, given: Arguments) -> matching.Matching:
+    if given.names or not given.weights:
+        return matching.by_name(data, model.labels, model.name)
+    if given.cfg:
+        return matching.for_weights(data, model.classes, given.cfg, given.weights)
+    return matching.for_other_weights(data, find_model(model.name), given.weights)
 
 
 def _print_scores(scores: metrics.Scores, names: list[str], thresh: float) -> None:

@@ -1,15 +1,15 @@
 """`cldarknet tune`."""
 
+from dataclasses import replace
+
 import click
 
 from cldarknet.base import display
 from cldarknet.base.errors import CldarknetError, printable
 from cldarknet.cli import console, options
-from cldarknet.cli.arguments import cfg_and_weights
-from cldarknet.diagnostics.bench import random_weights
+from cldarknet.cli.arguments import model_alone
 from cldarknet.diagnostics.tune import shapes_of, tune_shape
 from cldarknet.kernels.tuning import save_tuning, tuning_file
-from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
 from cldarknet.runtime.selection import select_device
 
@@ -38,14 +38,13 @@ def tune(
 
     Detection uses the results for those layers, at that size, batch and precision.
     """
-    cfg, weights = cfg_and_weights(positional)
-    if weights:
-        console.note(f"Tuning needs no weights, so {weights} is not read.", "dim")
-    architecture, chosen = Architecture(cfg, size), select_device(device)
-    graph = architecture.lower(random_weights(architecture).arrays)
-    network = Executor(graph, chosen, Options(precision=precision, tuning={}))
+    given = model_alone(positional)
+    if given.weights:
+        console.note(f"Tuning needs no weights, so {given.weights} is not read.", "dim")
+    model, chosen = replace(given, weights=None).load(size=size, random=True), select_device(device)
+    network = Executor(model.graph, chosen, Options(precision=precision, tuning={}))
     if not shapes_of(network, 1):
-        raise CldarknetError(f"{cfg} has no convolutions with a choice of kernels to tune.")
+        raise CldarknetError(f"{model.file} has no convolutions with a choice of kernels to tune.")
     save_tuning(chosen, {})  # fails now if it is going to
     console.note(f"Tuning on {chosen}. Other work on it makes the results worse.", "dim")
     wanted = batches or (1, network.target.profile.batch)

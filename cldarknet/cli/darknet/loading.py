@@ -9,8 +9,8 @@ from cldarknet.formats.data import DataFile
 from cldarknet.media.window import Windows
 from cldarknet.tasks.box_predictor import BoxPredictor
 from cldarknet.tasks.class_predictor import ClassPredictor
-from cldarknet.tasks.classifier import Classifier, class_predictor
-from cldarknet.tasks.detector import Detector, box_predictor
+from cldarknet.tasks.classifier import Classifier
+from cldarknet.tasks.detector import Detector
 
 
 def load_detector(
@@ -37,7 +37,7 @@ def load_detector(
 
 
 def unclipped_predictor(detector: Detector, thresh: float, nms: float) -> BoxPredictor:
-    return replace(box_predictor(detector, thresh, nms, None, tile=False), clips=False)
+    return replace(detector.predictor(thresh, nms), clips=False)
 
 
 def shown_predictor(
@@ -60,9 +60,7 @@ def load_classifier(
         cfg=cfg, weights=weights, names=names, device=device, precision=precision
     )
     console.note(f"Using {classifier.device}.", "dim")
-    return class_predictor(
-        classifier, min(top or data.count("top", 1), len(classifier.names)), None
-    )
+    return classifier.predictor(min(top or data.count("top", 1), len(classifier.names)))
 
 
 def windows_if_possible() -> Windows | None:

@@ -8,6 +8,7 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from cldarknet import models
 from cldarknet.base.display import tracked
 from cldarknet.base.errors import CldarknetError, did_you_mean
 from cldarknet.base.output import prepare_folder
@@ -21,13 +22,10 @@ from cldarknet.formats.data import read_data
 from cldarknet.formats.lists import as_path
 from cldarknet.formats.names import read_names
 from cldarknet.models.catalogue import COCO_NAMES
-from cldarknet.models.darknet.architecture import Architecture
-from cldarknet.network.executor import Options
 from cldarknet.results.detections import Detections
-from cldarknet.runtime.selection import select_device
 from cldarknet.stream.loop import Selection, frames_of
 from cldarknet.stream.predictor import Predictor
-from cldarknet.tasks.detector import count_classes
+from cldarknet.tasks.detector import Detector
 
 _VALID_THRESH, _VALID_NMS = 0.001, 0.6
 
@@ -57,16 +55,16 @@ def map_command(
     """Print the average precision of each class on DATA's valid pictures, and their mean."""
     if points == 1:
         raise click.UsageError("-points is 0, or 2 or more.")
-    described, architecture = read_data(data).with_valid(), Architecture(cfg)
-    matched = matching.for_weights(described, count_classes(architecture), cfg, weights)
+    described = read_data(data).with_valid()
+    model = models.load(cfg=cfg, weights=weights, task="detect")
+    matched = matching.for_weights(described, model.classes, cfg, weights)
     names, classes = matched.names, len(matched.names)
     scan = Scan(described, classes)
     examples = scan.validation(decode=False)
     scan.stop_at_errors()
-    graph, chosen = architecture.load(weights), select_device(device)
-    console.note(f"Using {chosen} on {console.count(len(examples), 'picture')}.", "dim")
-    settings = Options(precision=precision)
-    judged = evaluation.judge(graph, chosen, architecture.letterbox, examples, settings)
+    detector = Detector(model, device=device, precision=precision)
+    console.note(f"Using {detector.device} on {console.count(len(examples), 'picture')}.", "dim")
+    judged = evaluation.judge(detector, examples)
     scores = metrics.score(
         matched.renumbered(judged), classes, with_coco=False, least_iou=iou_thresh
     )

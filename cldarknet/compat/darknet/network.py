@@ -21,9 +21,9 @@ from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import Floats
 from cldarknet.media.canvas import Colour
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.reader import check_task
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import devices, select_device
-from cldarknet.tasks.detector import count_classes
 
 log = logger(__name__)
 
@@ -41,7 +41,9 @@ class Handle:
         self.batch = check_count("batch", batch)
         self.architecture = Architecture(os.fsdecode(cfg))
         self.size = self.architecture.input.width, self.architecture.input.height
-        self.classes = count_classes(self.architecture) if self.architecture.heads else None
+        if self.architecture.heads:
+            check_task(self.architecture, "detect")
+        self.classes = self.architecture.classes if self.architecture.heads else None
         graph = self.architecture.load(os.fsdecode(weights))
         self._heads = [operation for operation in graph.operations if isinstance(operation, Head)]
         wanted: list[Wanted] = [*map(Rows, self._heads), graph.outputs[-1]]

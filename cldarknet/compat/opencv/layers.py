@@ -56,7 +56,7 @@ class Step:
 def head_rules(section: Section) -> HeadRules | None:
     if section.name == "region":
         is_fixed = section.integer("classfix", 0) == -1
-        return HeadRules(section.real("thresh", 0.001), 0.4, 0.5 * is_fixed)
+        return HeadRules(section.real("thresh", 0.001), 0.4, 0.5 if is_fixed else 0.0)
     if section.name in ("yolo", "gaussian_yolo", "detection"):
         return HeadRules(section.real("thresh", 0.2), section.real("nms_threshold", 0.0))
     return None
@@ -65,10 +65,10 @@ def head_rules(section: Section) -> HeadRules | None:
 def steps_of(
     architecture: Architecture, arrays: Mapping[ArraySpec, Floats]
 ) -> tuple[ops.Graph, list[Step]]:
-    graph, makers, outputs = architecture.lower_by_layer(arrays, None)
+    graph, outputs = architecture.lower_by_layer(arrays)
     by_layer = defaultdict(list)
     for operation in graph.operations:
-        by_layer[makers[operation.output]].append(operation)
+        by_layer[graph.layer_of[operation.output]].append(operation)
     steps, is_flat, number = list[Step](), False, 0
     for layer, y in zip(architecture.layers, outputs, strict=True):
         match by_layer[layer.index]:

@@ -70,12 +70,12 @@ class Architecture:
         return self.lower(read_weights(weights, self.specs).arrays)
 
     def lower(
-        self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None = None
+        self, arrays: Mapping[ArraySpec, Floats | Parameter], training: Training | None = None
     ) -> Graph:
         return self.lower_by_layer(arrays, training)[0]
 
     def lower_by_layer(
-        self, arrays: Mapping[ArraySpec, NDArray[Any]], training: Training | None = None
+        self, arrays: Mapping[ArraySpec, Floats | Parameter], training: Training | None = None
     ) -> tuple[Graph, list[Tensor]]:
         """The graph, and each layer's output. The graph gives the heads', or else the last one."""
         graph, layer_of = Builder(arrays, training), {}

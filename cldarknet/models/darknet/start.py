@@ -1,4 +1,4 @@
-"""Where training starts: Darknet's initial values, under whatever a file supplies."""
+"""Weights that no file supplies: Darknet's initial values for training, and stand-ins to time."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError, StrPath, logger
-from cldarknet.formats.darknet.weights import ArraySpec, read_weights, stored_values
+from cldarknet.formats.darknet.weights import ArraySpec, Weights, read_weights, stored_values
 from cldarknet.graph.tensors import Floats
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.convolutional import Connected, Convolutional, Local
@@ -53,6 +53,34 @@ def stored_arrays(architecture: Architecture, path: StrPath) -> Mapping[ArraySpe
     rest = ArraySpec(unsure, architecture.layers[unsure].kind, "values", (count - _count(sure),))
     arrays = read_weights(path, [*sure, rest] if rest.size else sure).arrays
     return {spec: arrays[spec] for spec in sure}
+
+
+def stored_or_random(
+    architecture: Architecture, path: StrPath | None
+) -> Mapping[ArraySpec, Floats]:
+    specs = architecture.specs
+    return (random_weights(architecture) if path is None else read_weights(path, specs)).arrays
+
+
+def random_weights(architecture: Architecture, seed: int = 0) -> Weights:
+    """Weights that keep a network's values of ordinary size, neither denormal nor infinite."""
+    generator = np.random.default_rng(seed)
+    residuals = {layer.index - 1 for layer in architecture.layers if layer.kind == "shortcut"}
+
+    def limits(spec: ArraySpec) -> tuple[float, float]:
+        if spec.name == "scales" and spec.layer in residuals:
+            return 0.2, 0.4  # or the values would grow with every shortcut
+        if spec.name in ("scales", "rolling_variance") or spec.kind == "shortcut":
+            return 0.75, 1.25
+        if spec.name != "weights":
+            return -0.25, 0.25
+        inputs = math.prod(spec.shape[2:] if spec.kind == "local" else spec.shape[1:])
+        return -math.sqrt(3.5 / inputs), math.sqrt(3.5 / inputs)
+
+    def values(spec: ArraySpec) -> Floats:
+        return generator.uniform(*limits(spec), size=spec.shape).astype(np.float32)
+
+    return Weights({spec: values(spec) for spec in architecture.specs})
 
 
 def prepare_frozen_layers(arrays: Mapping[ArraySpec, Floats], frozen_below: int) -> None:

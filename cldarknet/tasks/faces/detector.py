@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 
-from cldarknet.base.arguments import check_count, check_number, check_size
+from cldarknet.base.arguments import Size, check_count, check_number, check_size
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.formats.cascade import read_cascade
 from cldarknet.kernels.cascade.program import CascadeProgram
@@ -10,7 +10,6 @@ from cldarknet.kernels.cascade.pyramid import Scales
 from cldarknet.kernels.cascade.scanner import Scanner
 from cldarknet.kernels.profiles import profile_for
 from cldarknet.media.images.reader import AnyImage
-from cldarknet.models.darknet.architecture import Size
 from cldarknet.results.detections import Detections
 from cldarknet.results.frame import Frame
 from cldarknet.runtime.device import Device

@@ -1,0 +1,62 @@
+"""A network with all that is needed to run it on pictures, whatever files it came from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from cldarknet.graph.operations import Graph
+from cldarknet.graph.tensors import Shape
+
+Task = Literal["detect", "classify"]
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """How a picture becomes the input. `crop` fills it, and leaves out what is beyond it."""
+
+    fit: Literal["stretch", "letterbox", "crop"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerInfo:
+    """A layer as its file lists it. `Graph.layer_of` says which operations belong to it."""
+
+    kind: str
+    summary: str
+    place: str  # in the file, for messages
+    output: Shape
+    parameters: int
+    flops: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str  # for messages: its name in the catalogue, or else its file
+    file: str
+    task: Task | None  # None: a bare network, whose outputs nothing decodes
+    input: Shape
+    preprocess: Preprocess
+    classes: int
+    names: Sequence[str] | None = None
+    layers: Sequence[LayerInfo]
+    has_random_weights: bool = False
+    read_graph: Callable[[], Graph]
+
+    @cached_property
+    def graph(self) -> Graph:
+        """With its weights. The first use may download them, so check everything else before."""
+        return self.read_graph()
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes' names, or their numbers if they have none."""
+        return list(self.names or map(str, range(self.classes)))
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
+    @property
+    def flops(self) -> int:
+        return sum(layer.flops for layer in self.layers)
