@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import signal
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -8,15 +9,20 @@ from pathlib import Path
 import pytest
 
 from cldarknet import Detector
-from cldarknet.kernels import tuning
 from cldarknet.runtime.selection import select_device
 from tests.support.builders import TINY_DETECTOR, write_model
+from tests.support.caches import use_cache_in
 
 
 def pytest_configure():
     """Under nohup or `&` these are ignored, and would be by the commands that tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_itemcollected(item):
+    if "shared" in item.fixturenames:
+        item.add_marker("reference")
 
 
 @pytest.fixture(scope="session")
@@ -67,9 +73,20 @@ def file_server(tmp_path):
         server.shutdown()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        yield use_cache_in(tmp_path_factory.mktemp("cache"), patch)
+
+
 @pytest.fixture(autouse=True)
-def own_tuning(monkeypatch, tmp_path):
-    monkeypatch.setattr(tuning, "tuning_folder", lambda: tmp_path / "tuning")
+def own_tuning(own_cache):
+    """No test, nor a process that it starts, sees the user's tuning or another test's."""
+    yield
+    tuning = own_cache / "tuning"
+    if tuning.is_dir():
+        shutil.rmtree(tuning)
+    tuning.unlink(missing_ok=True)
 
 
 @pytest.fixture(autouse=True)

@@ -19,9 +19,9 @@ from cldarknet.base.output import Output
 from cldarknet.cli import main
 from cldarknet.diagnostics import tune
 from cldarknet.formats.darknet.weights import stored_values
-from cldarknet.kernels import tuning
 from tests.support import faults
 from tests.support.builders import cfg_text, write_model
+from tests.support.caches import use_cache_in
 from tests.support.cascades import write_cascade
 from tests.support.shapes import ONE_LAYER, write_cfg, write_set
 from tools.clips import numbered, write_clip
@@ -84,7 +84,7 @@ class Job:
         """The exit status and the messages. Any other exception would be a traceback."""
         threads, errors = set(threading.enumerate()), io.StringIO()
         with pytest.MonkeyPatch.context() as patch, Path(os.devnull).open("w") as nowhere:
-            patch.setattr(tuning, "tuning_folder", lambda: Path("tuning"))
+            use_cache_in(Path("cache").resolve(), patch)
             patch.setattr(tune, "_ROUNDS", 1)
             patch.setattr(tune, "_ROUND_SECONDS", 1e-9)
             patch.setattr(display.stderr, "quiet", False)  # a closed pipe sets it for good
