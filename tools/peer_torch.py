@@ -58,16 +58,16 @@ def _trainer(torch: Any, job: Job, layout: Any) -> Callable[[], object]:
 
     network = _network(torch, job.raw_graph(), learnable)
     x = _on_device(torch, torch.float, layout, job.planes())
-    optimiser_config = torch.optim.SGD(
+    optimiser = torch.optim.SGD(
         parameters, 1e-6, momentum=0.9, weight_decay=5e-4, fused=True
     )
 
     def step() -> None:
-        optimiser_config.zero_grad()
+        optimiser.zero_grad()
         with torch.autocast("cuda", torch.half, job.precision == "fp16", cache_enabled=False):
             heads = network(x)
         torch.stack([head.float().square().mean() for head in heads]).sum().backward()
-        optimiser_config.step()
+        optimiser.step()
 
     return _replayed(torch, step)[0]
 

@@ -25,11 +25,11 @@ V4_NMS: Options = {"nms_kind": "greedynms", "beta_nms": 0.6}
 
 def start(title: str, side: int = 416, **changes: Value) -> CfgWriter:
     shape: Options = {"width": side, "height": side, "channels": 3}
-    optimiser_config: Options = {"batch": 64, "subdivisions": 1, "momentum": 0.9, "decay": 0.0005}
+    optimiser: Options = {"batch": 64, "subdivisions": 1, "momentum": 0.9, "decay": 0.0005}
     rate: Options = {"learning_rate": 0.001, "burn_in": 1000, "max_batches": 500200}
     schedule: Options = {"policy": "steps", "steps": (400000, 450000), "scales": (0.1, 0.1)}
     colour: Options = {"hue": 0.1, "saturation": 1.5, "exposure": 1.5}
-    options = shape | optimiser_config | rate | schedule | colour | changes
+    options = shape | optimiser | rate | schedule | colour | changes
     return CfgWriter(f"{title}, for the 80 COCO classes", **options)
 
 

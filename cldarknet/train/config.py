@@ -1,4 +1,4 @@
-"""What a cfg says about training: the batch, the optimiser, the rate and which layers learn."""
+"""The settings of a run: the batch, the optimiser, the rate and which layers learn."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from cldarknet.kernels.train.optimiser import OptimiserConfig, Span
 from cldarknet.kernels.train.target import ADOPT, FOLLOW, LEAVE, START
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.keys import NET_UNTRAINABLE_KEYS
-from cldarknet.models.darknet.layers.ranges import check_ranges
+from cldarknet.models.darknet.layers.layer import check_ranges
 
 _POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random")
 _NEVER = 2**31 - 1
@@ -27,7 +27,17 @@ _RANGES = {
 _SETTLING_STEPS = 1000  # after the moving average is adopted, for the rolling statistics
 
 
-class Rate:
+@dataclass(frozen=True)
+class DarknetOptions:
+    """For `detector train` and `classifier train`, which also keep numbered copies."""
+
+    is_detector: bool
+    clear: bool = False  # count from 0, whatever the weights have seen
+    score_epochs: int = 4  # between scores
+    least_iou: float = 0.5
+
+
+class RateSchedule:
     """The learning rate at each step. With `stretch`, all of it takes that many times as long."""
 
     def __init__(self, net: Section, max_batches: int, stretch: float) -> None:
@@ -91,7 +101,7 @@ class Phase:
     stopped: frozenset[int]
 
 
-def _divided(net: Section, batch: int, largest: int, ranks: int) -> tuple[int, int]:
+def _share_batch(net: Section, batch: int, largest: int, ranks: int) -> tuple[int, int]:
     """The largest mini-batch of which equal shares come near the batch, and how many that is."""
     if ranks > batch:
         raise net.error(f"{ranks} ranks need a batch of at least {ranks}.", "batch")
@@ -121,7 +131,9 @@ class TrainConfig:
             raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
         self.mini_batch = batch // self.subdivisions
         if ranks.count > 1:
-            self.mini_batch, self.subdivisions = _divided(net, batch, self.mini_batch, ranks.count)
+            self.mini_batch, self.subdivisions = _share_batch(
+                net, batch, self.mini_batch, ranks.count
+            )
         self.batch, each = self.mini_batch * self.subdivisions, self.subdivisions // ranks.count
         self.own_parts = range(ranks.number * each, (ranks.number + 1) * each)
         if batch == 1:
@@ -134,12 +146,10 @@ class TrainConfig:
             )
         self.steps = steps or max_batches
         self._stretch = self.steps / max_batches
-        self.rate = Rate(net, max_batches, self._stretch)
+        self.rate = RateSchedule(net, max_batches, self._stretch)
         betas = net.real("b1", 0.9), net.real("b2", 0.999), net.real("eps", 1e-6)
         momentum, ema_alpha = net.real("momentum", 0.9), net.real("ema_alpha", 0)
-        self.optimiser_config = OptimiserConfig(
-            self.batch, momentum, *betas, ema_alpha, net.flag("adam")
-        )
+        self.optimiser = OptimiserConfig(self.batch, momentum, *betas, ema_alpha, net.flag("adam"))
         self.label_smooth_eps = net.real("label_smooth_eps", 0)
         # For each layer that stops the backward pass, the first step at which it no longer does.
         self._stops = {
@@ -147,38 +157,40 @@ class TrainConfig:
             for layer in layers
             if (until := layer.section.integer("stopbackward", 0, 0))
         }
-        only_statistics = [layer.index for layer in layers if layer.section.flag("train_only_bn")]
-        self._unlearning = {*range(max(only_statistics, default=-1) + 1)}
+        flagged = [layer.index for layer in layers if layer.section.flag("train_only_bn")]
+        self._statistics_only = range(max(flagged, default=-1) + 1)
         self._skipped = {layer.index for layer in layers if layer.section.flag("onlyforward")}
 
     def phase(self, step: int) -> Phase:
         stop = max((layer for layer, until in self._stops.items() if step < until), default=-1)
-        return Phase(max(stop, 0), frozenset({*range(stop + 1), *self._unlearning, *self._skipped}))
+        stopped = frozenset({*range(stop + 1), *self._statistics_only, *self._skipped})
+        return Phase(frozen_below=max(stop, 0), stopped=stopped)
 
     def averaging(self, step: int) -> int:
         """The average follows from half-way, and replaces the weights shortly before the end."""
         first = max(self.steps // 2, 1)
         last = self.steps - round(_SETTLING_STEPS * self._stretch)
-        if not self.optimiser_config.ema_alpha or not first <= step <= last or first == last:
+        if not self.optimiser.ema_alpha or not first <= step <= last or first == last:
             return LEAVE
         return START if step == first else ADOPT if step == last else FOLLOW
 
     def spans(self) -> list[Span]:
         """The arrays that learn, at their places in the .weights file."""
         spans, start = [], 0
-        decay, adam = self.architecture.net.real("decay", 0.0001), self.optimiser_config.adam
+        decay, adam = self.architecture.net.real("decay", 0.0001), self.optimiser.adam
         for spec in self.architecture.specs:
             options = self.architecture.layers[spec.layer].section
             is_kernel = spec.name == "weights" and spec.kind != "shortcut"
             if not spec.name.startswith("rolling"):
                 limit = options.real("clip", 0) if is_kernel else 0
-                rules = decay * (is_kernel or adam), options.real("learning_rate", 1), limit or 3e38
+                own_decay = decay if is_kernel or adam else 0
+                rules = own_decay, options.real("learning_rate", 1), limit or 3e38
                 spans.append(Span(start, spec.size, self._first_step(spec.layer, options), *rules))
             start += spec.size
         return spans
 
     def _first_step(self, layer: int, options: Section) -> int:
-        if layer in self._unlearning:
+        if layer in self._statistics_only:
             return _NEVER
         waits = (
             round(options.integer("dont_update", 0, 0) * self._stretch) + 1,

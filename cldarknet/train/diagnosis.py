@@ -1,19 +1,59 @@
 """What keeps a network from learning a set: said before a run, and after one that failed."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from cldarknet.data.dataset import Example
+from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.data.dataset import Example, Scan, class_names
+from cldarknet.formats.data import DataFile
 from cldarknet.formats.labels import Problem
 from cldarknet.models.darknet.architecture import Architecture
-from cldarknet.train.checkpoints import History
+from cldarknet.models.darknet.reader import check_task
+from cldarknet.train.resume_state import History
+
+log = logger(__name__)
 
 MOST_BOXES = 200  # of a picture, unless the last head's `max` says otherwise
 
 _LEAST_AP = 0.01
 _SHORT_RUN = 1000  # steps
+_TRIED_PICTURES = 64  # at the end of a run without scores
+
+
+@dataclass(frozen=True)
+class Dataset:
+    names: list[str]
+    train: list[Example]
+    valid: list[Example]
+
+
+def checked_dataset(
+    data: DataFile, given: StrPath, architecture: Architecture, evaluate: bool
+) -> Dataset:
+    """Decode every picture, and refuse a set that this network cannot be trained on."""
+    is_detector = bool(architecture.heads)
+    if is_detector:
+        check_task(architecture, "detect")
+    if architecture.input.channels not in (1, 3):
+        raise architecture.net.error("pictures give 1 or 3 channels.", "channels")
+    if not data.train or not (is_detector or data.names):
+        raise CldarknetError(f"{given} needs `train` and, for a classifier, `labels`.")
+    names = class_names(data, architecture.classes, architecture.cfg)
+    scan = Scan(data, architecture.classes, None if is_detector else names)
+    train = scan.examples(data.train, decode=True)
+    valid = scan.validation(decode=True) if evaluate and data.valid else []
+    scan.check_overlap(train, valid)
+    scan.problems += obstacles(architecture, names, train, valid)
+    scan.stop_at_errors()
+    if not any(len(example.boxes) for example in train):
+        raise CldarknetError(f"the training pictures of {given} have no boxes at all.")
+    if evaluate and not valid:
+        log.warning(f"{given} has no `valid` pictures, so no best weights are kept.")
+    return Dataset(names=names, train=train, valid=valid)
 
 
 def obstacles(
@@ -41,16 +81,29 @@ def obstacles(
     return [Problem(text, False) for text in texts]
 
 
-def is_no_better_than_chance(
-    score: float, scored: Sequence[Example], classes: int, is_detector: bool
-) -> bool:
+def warn_if_nothing_was_learnt(
+    architecture: Architecture,
+    dataset: Dataset,
+    history: History,
+    score_on: Callable[[list[Example]], float],
+) -> None:
+    """A falling loss does not tell, so a run without scores tries some of its own pictures."""
+    scored, score, where = dataset.valid, history.best, "the best score is"
+    if not any(len(example.boxes) for example in scored):
+        boxed = [example for example in dataset.train if len(example.boxes)]
+        scored = boxed[:: math.ceil(len(boxed) / _TRIED_PICTURES)]
+        score, where = score_on(scored), "even on training pictures the score is"
     counts = Counter(int(row[0]) for example in scored for row in example.boxes)
-    if is_detector:  # a class without boxes counts as 0 in the score
-        return score * classes < _LEAST_AP * len(counts)
-    return score <= (max(counts.values()) / len(scored) if len(counts) > 1 else 0)
+    if architecture.heads:  # a class without boxes counts as 0 in the score
+        is_chance = score * len(dataset.names) < _LEAST_AP * len(counts)
+    else:
+        is_chance = score <= (max(counts.values()) / len(scored) if len(counts) > 1 else 0)
+    if is_chance:
+        cause = _likely_cause(architecture, dataset.train, history)
+        log.warning(f"nothing was learnt: {where} {score:.4f}, no better than chance. {cause}")
 
 
-def likely_cause(architecture: Architecture, train: Sequence[Example], history: History) -> str:
+def _likely_cause(architecture: Architecture, train: Sequence[Example], history: History) -> str:
     if architecture.heads and (text := small_boxes(architecture, train, 0.5)):
         return f"The likely cause: {text}"
     if not any(rate for _, _, rate, _ in history.rows):

@@ -21,9 +21,9 @@ _BATCH, _EPOCHS, _LEAST_STEPS, _STEPS_PER_CLASS = 64, 100, 1500, 100
 _OUR_HEADING = re.compile(r"# (.* for the \d+ (COCO|PASCAL VOC) classes|Written by tools/)")
 
 
-def box_sizes(examples: Sequence[Example], architecture_size: tuple[int, int]) -> Array:
+def box_sizes(examples: Sequence[Example], input_size: tuple[int, int]) -> Array:
     """Widths and heights in pixels of the network's input."""
-    return np.concatenate([example.boxes[:, 3:] for example in examples]) * architecture_size
+    return np.concatenate([example.boxes[:, 3:] for example in examples]) * input_size
 
 
 def fittable_heads(architecture: Architecture) -> list[Yolo | Region]:
@@ -49,22 +49,18 @@ def fitted_cfg(
     wanted = max(_LEAST_STEPS, _STEPS_PER_CLASS * classes, _EPOCHS * len(train) / _BATCH)
     steps = int(round(wanted, -2))
     subdivisions = max(net.integer("subdivisions", 1), 1 if architecture.flops < 2e10 else 8)
-    edits: list[tuple[Section, dict[str, object]]] = [
-        (
-            net,
-            {
-                "width": shape.width,
-                "height": shape.height,
-                "batch": _BATCH,
-                "subdivisions": subdivisions,
-                "max_batches": steps,
-                "burn_in": min(steps // 10, 1000),
-                "policy": "steps",
-                "steps": f"{steps * 8 // 10},{steps * 9 // 10}",
-                "scales": ".1,.1",
-            },
-        )
-    ]
+    net_options: dict[str, object] = {
+        "width": shape.width,
+        "height": shape.height,
+        "batch": _BATCH,
+        "subdivisions": subdivisions,
+        "max_batches": steps,
+        "burn_in": min(steps // 10, 1000),
+        "policy": "steps",
+        "steps": f"{steps * 8 // 10},{steps * 9 // 10}",
+        "scales": ".1,.1",
+    }
+    edits = [(net, net_options)]
     if mirrored_class(names) is not None:
         edits.append((net, {"flip": 0}))
     most_boxes = max(len(example.boxes) for example in train)

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from cldarknet.base.errors import file_errors, logger
 from cldarknet.base.output import Origin, Output, is_in_use, numbered, result_if
+from cldarknet.evaluate.plots import axes_of
 from cldarknet.formats.marks import Drawing, hash_text, read_mark
-from cldarknet.train.chart import plot_training
-from cldarknet.train.checkpoints import Checkpoints, History, Row
+from cldarknet.train.checkpoints import Checkpoints
+from cldarknet.train.resume_state import History, Row, read_rows
 
 log = logger(__name__)
 
@@ -20,16 +23,17 @@ _ROW = re.compile(r"\d+(,[-+.e\d]*){3}")
 
 
 class Reports:
-    """Another network's finished ones are first copied under its name.
+    """Another network's finished reports are first copied to names that start with its own.
 
-    Any other file of their names is kept, and ours then take our own network's.
+    Any other file of their names is kept, and ours then start with our network's name.
     """
 
-    def __init__(self, files: Checkpoints, force: bool) -> None:
+    def __init__(self, files: Checkpoints, force: bool, score_name: str) -> None:
+        self._score_name = score_name
         table, chart = files.folder / "metrics.csv", files.folder / "chart.png"
         with file_errors("read", files.folder):
             copied = _copy_others(files, table, chart)
-            self._rows = _table(files.stored_rows())
+            self._table_text = _table(read_rows(files.state))
         source = partial(hash_text, files.name)
         self._table = Output(
             table, force or table in copied, "", result_if(self._is_own), None, _names(files, table)
@@ -42,26 +46,40 @@ class Reports:
                 log.warning(f"{file.passed_over}, and is kept. This run's is {file.path}.")
 
     def save_metrics(self, history: History) -> None:
-        self._rows = _table(history.rows)
-        self._table.write(self._rows, hold=True)
+        self._table_text = _table(history.rows)
+        self._table.write(self._table_text, hold=True)
 
-    def save_chart(self, history: History, score_name: str) -> None:
-        plot_training(self._chart, history, score_name)
+    def save_chart(self, history: History) -> None:
+        steps, losses, _, scores = np.transpose(history.rows)
+        window = max(len(steps) // 50, 1)
+        smoothed = np.convolve(losses, np.ones(window) / window, "valid")
+        with axes_of(self._chart, (8, 4.5)) as axes:
+            axes.plot(steps, losses, color="C0", alpha=0.25, linewidth=0.7)
+            axes.plot(steps[window - 1 :], smoothed, "C0")
+            top = 1.5 * np.percentile(losses, 85) + 1e-6  # the first losses dwarf the rest
+            axes.set(xlabel="Step", xlim=(0, history.steps), ylim=(0, top))
+            axes.set_ylabel("Loss", color="C0")
+            axes.grid(alpha=0.3)
+            if (is_scored := ~np.isnan(scores)).any():
+                right = axes.twinx()
+                right.plot(steps[is_scored], scores[is_scored], "C1o-", markersize=4)
+                right.set(ylim=(0, 1), title=f"Best {self._score_name}: {history.best:.3f}")
+                right.set_ylabel(self._score_name, color="C1")
 
     def close(self) -> None:
         self._table.close()
 
     def _is_own(self, path: Path) -> bool:
-        return _continues(path, self._rows)
+        return _continues(path, self._table_text)
 
 
 def _copy_others(files: Checkpoints, table: Path, chart: Path) -> list[Path]:
-    """Return those that are safe in a copy."""
+    """Copy the reports that are another network's, and return those that may now be replaced."""
     copied: list[Path] = []
     if table.is_file() and is_in_use(table):
         return copied
     for other in files.neighbours():
-        if table.is_file() and _continues(table, _table(other.stored_rows())):
+        if table.is_file() and _continues(table, _table(read_rows(other.state))):
             content = table.read_bytes()
             is_earlier = result_if(partial(_starts, content))
             names = _names(other, table)

@@ -76,7 +76,7 @@ class TrainStep:
             DType(options.precision),
         )
         self.optimiser = Optimiser(
-            queue, values, config.spans(), config.optimiser_config, self._step.buffer, self.dtype
+            queue, values, config.spans(), config.optimiser, self._step.buffer, self.dtype
         )
         profile = options.profile or profile_for(device)
         truths = self._step.buffer, self._starts.buffer, self._truths.buffer
@@ -132,7 +132,7 @@ class TrainStep:
         self, bound: Pass, step: int, seed: int, batches: Sequence[MiniBatch]
     ) -> Callable[[], float]:
         """Queue one update, and return the call that waits for it and gives its loss."""
-        config, rule = self.config, self.config.optimiser_config
+        config, rule = self.config, self.config.optimiser
         rate, average = self.rate(step, seed), config.averaging(step)
         gains = 1 / (1 - rule.b1**step), 1 / (1 - rule.b2**step)
         if self._exchange:

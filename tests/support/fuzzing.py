@@ -126,7 +126,7 @@ def _use_cfg(path, architecture=None):
     config.spans()
     for step in (1, 7, config.steps // 2 + 1, config.steps):
         assert not math.isnan(config.rate.at(step, 0.0))
-        assert 0 < 1 - config.optimiser_config.b1**step <= 1
+        assert 0 < 1 - config.optimiser.b1**step <= 1
         config.averaging(step)
     size, generator = augmentation.size_at(20, config.steps, 0), np.random.default_rng(0)
     architecture = architecture.resized(size)

@@ -12,8 +12,9 @@ from cldarknet.formats.darknet.weights import pictures_seen, read_weights
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import starting_weights, stored_arrays
 from cldarknet.train.augment.augmentation import Augmentation
-from cldarknet.train.checkpoints import Checkpoints, History
+from cldarknet.train.checkpoints import Checkpoints
 from cldarknet.train.config import TrainConfig
+from cldarknet.train.resume_state import History
 from tests.support.builders import cfg_text, write_model
 
 YOLO = "conv filters=6 | yolo classes=1"

@@ -145,8 +145,8 @@ def test_cutmix_is_not_for_detectors(caplog):
     with pytest.raises(CldarknetError, match="cutmix is only for classifiers"):
         Augmentation(Architecture("shapes.cfg"))
     write_cfg("cutmix=1 mosaic=1")  # as the first yolov4.cfg had it
-    choice = Augmentation(Architecture("shapes.cfg")).choose(np.random.default_rng(0), 50, 9)
-    assert set(choice.is_used.sum(axis=1)) == {1, 4}
+    _, is_used = Augmentation(Architecture("shapes.cfg")).choose(np.random.default_rng(0), 50, 9)
+    assert set(is_used.sum(axis=1)) == {1, 4}
     assert "a detector gets mosaic" in caplog.text
 
 

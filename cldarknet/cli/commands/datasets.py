@@ -81,22 +81,16 @@ def init(
     paths = {"train": train, "valid": valid, "names": Path(f"{name}.names")}
     if not found.valid:
         del paths["valid"]
-    data = {"classes": len(found.names)} | {
-        key: _seen_from(here, path) for key, path in paths.items()
-    }
+    entries = {key: _seen_from(here, path) for key, path in paths.items()}
+    data = {"classes": len(found.names), **entries, "backup": "backup"}
     texts = {
         Path(f"{name}.cfg"): text,
-        Path(f"{name}.data"): "".join(
-            f"{k} = {v}\n" for k, v in (data | {"backup": "backup"}).items()
-        ),
+        Path(f"{name}.data"): "".join(f"{key} = {value}\n" for key, value in data.items()),
         Path(f"{name}.names"): "".join(f"{label}\n" for label in found.names),
     }
-    if not found.lists:
-        for path, examples in ((train, found.train), (valid, found.valid)):
-            if examples:
-                texts[path] = "".join(
-                    f"{_seen_from(here, example.image)}\n" for example in examples
-                )
+    for path, examples in ((train, found.train), (valid, found.valid)):
+        if examples and not found.lists:
+            texts[path] = "".join(f"{_seen_from(here, example.image)}\n" for example in examples)
     start = [Path(f"{name}.start.weights")] if weights or not cfg else []
     outputs = {path: Output(path, force, choose_another("--name")) for path in (*texts, *start)}
 
@@ -197,8 +191,7 @@ def anchors(positional: tuple[str, ...], count: int | None, size: tuple[int, int
 def _scanned(
     data: str, names_file: str | None, architecture: Architecture, cfg: str | None
 ) -> tuple[Scan, list[Example], list[Example]]:
-    heads = architecture.heads
-    classes = heads[0].classes if heads else architecture.layers[-1].output.size
+    heads, classes = architecture.heads, architecture.classes
     if os.path.isdir(data):  # noqa: PTH112
         if not heads:
             raise click.UsageError("for a classifier, give a .data file with `train` and `labels`.")

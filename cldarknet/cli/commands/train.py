@@ -3,6 +3,7 @@
 import signal
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -38,17 +39,7 @@ _SECONDS_BETWEEN_LINES = 30
 @options.devices
 @options.precision
 @click.option("--force", is_flag=True, help="Replace an earlier run's checkpoints.")
-def train(
-    positional: tuple[str, ...],
-    output: str | None,
-    steps: int | None,
-    resume: bool,
-    seed: int | None,
-    no_map: bool,
-    device: str | None,
-    precision: str,
-    force: bool,
-) -> None:
+def train(positional: tuple[str, ...], no_map: bool, device: str | None, **others: Any) -> None:
     """Train a detector or a classifier.
 
     DATA is a .data or data.yaml file. WEIGHTS may be a backbone, or have other classes. Ctrl-C
@@ -59,18 +50,7 @@ def train(
         raise click.UsageError("name a cfg. `cldarknet init` makes one that fits the data set.")
     with joined(device) as comm:
         trainer = Trainer(
-            data,
-            given.cfg,
-            given.weights,
-            output=output,
-            steps=steps,
-            seed=seed,
-            resume=resume,
-            force=force,
-            evaluate=not no_map,
-            device=device,
-            precision=precision,
-            comm=comm,
+            data, given.cfg, given.weights, evaluate=not no_map, device=device, comm=comm, **others
         )
         announce(trainer, ranks := Ranks(comm))
         _run(trainer, ranks)

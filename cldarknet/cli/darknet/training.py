@@ -2,8 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -14,17 +13,8 @@ from cldarknet.cli.commands.train import announce, outcome
 from cldarknet.cli.darknet import flags, lines
 from cldarknet.cli.job_options import all_of
 from cldarknet.cli.launching import joined
-from cldarknet.train.darknet_trainer import DarknetOptions, DarknetTrainer
-from cldarknet.train.trainer import Progress
-
-
-@dataclass(frozen=True)
-class _Iteration:
-    now: Progress
-    average_loss: float
-    seconds: float
-    hours_left: float
-
+from cldarknet.train.config import DarknetOptions
+from cldarknet.train.trainer import Progress, Trainer
 
 _shared = all_of(
     flags.file_argument("data"),
@@ -45,23 +35,12 @@ _shared = all_of(
 @click.option("-thresh", type=options.FRACTION, default=0.25, help="For precision and recall.")
 @flags.iou_thresh
 @flags.on_a_device
-def train_detector(
-    clear: bool, epochs: int, thresh: float, iou_thresh: float, **others: Any
-) -> None:
+def train_detector(clear: bool, epochs: int, iou_thresh: float, **others: Any) -> None:
     """Train a detector, from where WEIGHTS stopped. Ctrl-C saves and stops."""
-
-    def describe(trainer: DarknetTrainer, done: _Iteration) -> Iterator[str]:
-        now = done.now
-        yield (
-            f" {now.step}: {now.loss:f}, {done.average_loss:f} avg loss, {now.rate:f} rate, "
-            f"{done.seconds:f} seconds, {now.step * trainer.batch} images, "
-            f"{done.hours_left:f} hours left"
-        )
-        if now.score is not None and (scores := trainer.detector_scores):
-            yield from lines.mean_average_precision(scores, trainer.names, thresh, iou_thresh)
-            yield f" mean_average_precision (mAP@{iou_thresh:.2f}) = {now.score:f}"
-
-    _train(DarknetOptions(True, clear, epochs, iou_thresh), describe, **others)
+    darknet = DarknetOptions(
+        is_detector=True, clear=clear, score_epochs=epochs, least_iou=iou_thresh
+    )
+    _train(darknet, **others)
 
 
 @flags.command("train")
@@ -70,28 +49,18 @@ def train_detector(
 @flags.on_a_device
 def train_classifier(clear: bool, **others: Any) -> None:
     """Train a classifier, from where WEIGHTS stopped. Ctrl-C saves and stops."""
-
-    def describe(trainer: DarknetTrainer, done: _Iteration) -> Iterator[str]:
-        now, seen = done.now, done.now.step * trainer.batch
-        yield (
-            f"{now.step}, {seen / trainer.pictures:.3f}: {now.loss:f}, {done.average_loss:f} avg, "
-            f"{now.rate:f} rate, {done.seconds:f} seconds, {seen} images"
-        )
-        if now.score is not None:
-            yield f" accuracy top1 = {now.score:f}"
-
-    _train(DarknetOptions(False, clear), describe, **others)
+    _train(DarknetOptions(is_detector=False, clear=clear), **others)
 
 
 def _train(
-    darknet_options: DarknetOptions,
-    describe: Callable[[DarknetTrainer, _Iteration], Iterator[str]],
+    darknet: DarknetOptions,
     *,
     data: str,
     cfg: str,
     weights: str | None,
     gpus: str | None,
     device: str | None,
+    thresh: float = 0.25,
     **others: Any,
 ) -> None:
     if gpus is not None:
@@ -99,9 +68,7 @@ def _train(
             raise click.UsageError(f"-gpus takes numbers such as 0,1, not {gpus!r}.")
         device = flags.among_equals(list(map(int, gpus.split(","))), device)
     with joined(device) as comm:
-        trainer = DarknetTrainer(
-            data, cfg, weights, darknet_options, device=device, comm=comm, **others
-        )
+        trainer = Trainer(data, cfg, weights, device=device, comm=comm, darknet=darknet, **others)
         announce(trainer, ranks := Ranks(comm))
         first, average = trainer.step, None
         began = before = time.monotonic()
@@ -111,9 +78,9 @@ def _train(
             average = now.loss if average is None else 0.9 * average + 0.1 * now.loss
             seconds, before = time.monotonic() - before, time.monotonic()
             left = (before - began) / (now.step - first) * (now.steps - now.step) / 3600
-            text = "\n".join(describe(trainer, _Iteration(now, average, seconds, left)))
+            text = _step_line(trainer, now, average, seconds, left)
             try:
-                console.result(text)
+                console.result("\n".join([text, *_score_lines(trainer, now.score, thresh)]))
             except BrokenPipeError:  # Ctrl-C also ends the `tee` that keeps the log
                 trainer.stop()
 
@@ -122,6 +89,24 @@ def _train(
         if trainer.step < trainer.steps:
             raise SharedError(
                 f"stopped and saved after iteration {trainer.step:,}. To go on, name "
-                f"{trainer.last} as the weights, without -clear."
+                f"{trainer.files.last} as the weights, without -clear."
             )
         console.note(f"Done. {outcome(trainer, kept)}")
+
+
+def _step_line(trainer: Trainer, now: Progress, average: float, seconds: float, left: float) -> str:
+    seen = now.step * trainer.config.batch
+    rest = f"{now.rate:f} rate, {seconds:f} seconds, {seen} images"
+    if trainer.config.architecture.heads:
+        return f" {now.step}: {now.loss:f}, {average:f} avg loss, {rest}, {left:f} hours left"
+    epochs = seen / len(trainer.dataset.train)
+    return f"{now.step}, {epochs:.3f}: {now.loss:f}, {average:f} avg, {rest}"
+
+
+def _score_lines(trainer: Trainer, score: float | None, thresh: float) -> Iterator[str]:
+    if score is not None and (scores := trainer.validation.latest):
+        iou = trainer.validation.least_iou
+        yield from lines.mean_average_precision(scores, trainer.dataset.names, thresh, iou)
+        yield f" mean_average_precision (mAP@{iou:.2f}) = {score:f}"
+    elif score is not None:
+        yield f" accuracy top1 = {score:f}"

@@ -33,26 +33,22 @@ class Loader:
         self._examples, self._augmentation, self._target = examples, augmentation, target
         queue = target.queue
         self._samples, self._photos = AsyncWrite(queue, depth), AsyncWrite(queue, depth)
-        self._truths = AsyncWrite(queue, depth) if augmentation.degrades else None
+        self._truths = AsyncWrite(queue, depth) if augmentation.adds_blur_or_noise else None
         # Photos far larger than the input are shrunk, to no less than twice its size.
         sizes = np.array([example.size for example in examples])
         self._factors = (sizes // (2 * np.array(augmentation.largest_size))).min(axis=1).clip(1)
         self._sizes = -(-sizes // self._factors[:, None])
         self._bytes = 3 * self._sizes.prod(axis=1)
         room = min(_CACHE_SHARE * queue.device.memory, queue.max_buffer, _ADDRESSABLE)
-        self.cache_bytes = int(self._bytes.sum()) * (int(self._bytes.sum()) <= room)
+        self.cache_bytes = total if (total := int(self._bytes.sum())) <= room else 0
         self._cache: Buffer | None = None
         self._starts = self._bytes.cumsum() - self._bytes
         self._means = np.zeros((len(examples), 3), np.float32)
+        self._pool = Workers(THREADS)  # for streamed photos; its threads start at their first use
 
     def __enter__(self) -> "Loader":
-        self._pool = Workers(THREADS)
-        try:
-            if self.cache_bytes and self._cache is None:
-                self._fill_cache()
-        except BaseException:
-            self._pool.shutdown()
-            raise
+        if self.cache_bytes:
+            self._fill_cache()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -68,18 +64,18 @@ class Loader:
     def mini_batch(self, key: Sequence[int], pictures: int, size: Size) -> MiniBatch:
         """`key` seeds its random numbers. This runs on any thread; `send_input` on the queue's."""
         generator, augmentation = np.random.default_rng(key), self._augmentation
-        choice = augmentation.choose(generator, pictures, len(self._examples))
-        used = choice.photos[choice.is_used]
+        photos, is_used = augmentation.choose(generator, pictures, len(self._examples))
+        used = photos[is_used]
         factor = 1 if self._cache else self._factor_to_fit(used)
         boxes = [self._examples[i].boxes for i in used]
-        sizes = -(-self._sizes[choice.photos] // factor)
-        samples, starts, truths = augmentation.arrange(generator, choice, sizes, boxes, size)
+        sizes = -(-self._sizes[photos] // factor)
+        samples, starts, truths = augmentation.arrange(generator, is_used, sizes, boxes, size)
         decode = partial(self._decode, further=factor)
         decoded = [] if self._cache else list(self._pool.map(decode, used))
         places: NDArray[Any] = samples["photos"]
         own_starts = np.cumsum([0, *(pixels.size for pixels in decoded[:-1])])
-        places["start"][choice.is_used] = self._starts[used] if self._cache else own_starts
-        places["mean"][choice.is_used] = self._means[used]
+        places["start"][is_used] = self._starts[used] if self._cache else own_starts
+        places["mean"][is_used] = self._means[used]
 
         def send_input() -> None:
             self._samples.post(samples.tobytes())
@@ -92,9 +88,10 @@ class Loader:
 
     def _fill_cache(self) -> None:
         self._cache, count = Buffer(self._target.queue, self.cache_bytes), len(self._examples)
-        photos = tracked(self._pool.map(self._decode, range(count)), "Loading", count)
-        for start, pixels in zip(self._starts.tolist(), photos, strict=True):
-            self._cache.write(pixels, start)
+        with Workers(THREADS) as pool:
+            photos = tracked(pool.map(self._decode, range(count)), "Loading", count)
+            for start, pixels in zip(self._starts.tolist(), photos, strict=True):
+                self._cache.write(pixels, start)
 
     def _factor_to_fit(self, used: NDArray[Any]) -> int:
         """A mini-batch's photos travel in one buffer. On a small device they must shrink."""

@@ -1,0 +1,127 @@
+"""Where a run starts: anew, from its resume state, or where Darknet's counter says."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.output import choose_another
+from cldarknet.base.ranks import Ranks
+from cldarknet.formats.darknet.weights import ArraySpec, pictures_seen, stored_values
+from cldarknet.graph.tensors import Floats
+from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.models.darknet.start import prepare_frozen_layers, starting_weights
+from cldarknet.train.checkpoints import Checkpoints
+from cldarknet.train.config import DarknetOptions, TrainConfig
+from cldarknet.train.resume_state import History, State
+
+log = logger(__name__)
+
+
+@dataclass
+class Start:
+    config: TrainConfig
+    history: History
+    arrays: dict[ArraySpec, Floats]
+    origin: str  # a sentence on where the arrays are from
+    state: State = field(default_factory=dict)  # for the optimiser, over the arrays
+    inherits_best: bool = False  # there are best weights, whose score is not known
+
+
+class Starter:
+    """Each way to start also claims the checkpoints that the run may replace."""
+
+    def __init__(
+        self, architecture: Architecture, files: Checkpoints, ranks: Ranks, weights: StrPath | None
+    ) -> None:
+        self._architecture, self._files, self._ranks = architecture, files, ranks
+        self._weights, self._size = weights, sum(spec.size for spec in architecture.specs)
+
+    def anew(self, steps: int | None, seed: int | None, force: bool) -> Start:
+        if self._starts_from(self._files.earlier()):
+            raise CldarknetError(
+                f"this run would replace {self._weights}. Choose another --output."
+            )
+        advice = "Go on with --resume, choose another --output, or replace it with --force."
+        self._files.claim((), force, advice)
+        return self._from_weights(steps, seed)
+
+    def resumed(self, steps: int | None, seed: int | None, force: bool) -> Start:
+        files, npz = self._files, self._files.state
+        history, state = files.load_state(self._size)
+        own = [path for path in files.earlier() if path == npz or self._is_whole(path)]
+        files.claim(own, force, choose_another("--output"))
+        if seed not in (None, history.seed):
+            raise CldarknetError(f"{npz} was made with seed {history.seed}, not {seed}.")
+        history.steps = steps or history.steps
+        if history.step >= history.steps:
+            raise CldarknetError(f"{npz} has done {history.step:,} steps. Give more with --steps.")
+        config = TrainConfig(self._architecture, history.steps, self._ranks)
+        arrays, _ = starting_weights(self._architecture, None, 0)
+        unused = f", so {self._weights} is not used" if self._weights else ""
+        origin = f"Resuming after step {history.step:,}{unused}."
+        return Start(config=config, history=history, arrays=arrays, origin=origin, state=state)
+
+    def as_darknet(
+        self, steps: int | None, seed: int | None, force: bool, options: DarknetOptions
+    ) -> Start:
+        """The weights say where to go on. If they are the run's, it owns the files up to them."""
+        if (is_detector := bool(self._architecture.heads)) != options.is_detector:
+            kind = "detector" if is_detector else "classifier"
+            raise CldarknetError(f"{self._architecture.cfg} is a {kind}. Use `{kind} train`.")
+        start, files = self._from_weights(steps, seed), self._files
+        seen = 0 if options.clear else self._pictures_seen(start.config)
+        done, copies, own = seen // start.config.batch, files.numbered_copies(), []
+        earlier = [path for path in files.earlier() if path != files.state] + copies
+        if done:
+            values = np.concatenate([array.ravel() for array in start.arrays.values()])
+            start.history.start, start.state = done, {"averages": values}
+            start.origin += f" Going on after iteration {done:,}; -clear starts at 0."
+            if self._starts_from(earlier):
+                own = [files.state, *(path for path in earlier if pictures_seen(path) <= seen)]
+                self._take_over(start, values, done)
+        advice = (
+            "This run would replace it. To go on from there, name it as the weights. Otherwise "
+            "choose another backup folder, or add --force."
+        )
+        files.claim(own, force, advice, copies)
+        return start
+
+    def _starts_from(self, paths: list[Path]) -> bool:
+        return bool(self._weights and Path(self._weights).resolve() in map(Path.resolve, paths))
+
+    def _is_whole(self, weights: StrPath) -> bool:
+        with suppress(CldarknetError):
+            return stored_values(weights) == self._size
+        return False
+
+    def _from_weights(self, steps: int | None, seed: int | None) -> Start:
+        config = TrainConfig(self._architecture, steps, self._ranks)
+        history = History(seed=int(seed or 0), steps=config.steps)
+        arrays, origin = starting_weights(self._architecture, self._weights, history.seed)
+        prepare_frozen_layers(arrays, config.phase(1).frozen_below)
+        return Start(config=config, history=history, arrays=arrays, origin=origin)
+
+    def _pictures_seen(self, config: TrainConfig) -> int:
+        """The weights' counter, or 0 if they are only a part of the network or have finished."""
+        weights = self._weights
+        seen = pictures_seen(weights) if weights and self._is_whole(weights) else 0
+        if (done := seen // config.batch) < config.steps:
+            return seen
+        log.warning(
+            f"{weights} has done {done:,} iterations, and max_batches is {config.steps:,}, so the "
+            "count starts again, as with -clear. To go on instead, raise max_batches."
+        )
+        return 0
+
+    def _take_over(self, start: Start, values: Floats, done: int) -> None:
+        """What there is of this run's history and, if it is of these weights, its optimiser."""
+        with suppress(CldarknetError):  # there is none if Darknet began the run
+            history, state = self._files.load_state(values.size)
+            if history.step == done and np.array_equal(state["values"], values):
+                start.state = state
+            rows = [row for row in history.rows if row[0] <= done]
+            start.history = replace(start.history, seed=history.seed, best=history.best, rows=rows)
+        start.inherits_best = start.history.best < 0 and self._files.best.exists()
