@@ -102,7 +102,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     result(captured.get(), end="")
 
 
-class _Warnings(logging.Handler):
+class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno < logging.WARNING:
             note(record.getMessage(), "dim")
@@ -114,10 +114,10 @@ class _Warnings(logging.Handler):
 
 @contextmanager
 def in_use() -> Iterator[None]:
-    """Show the library's warnings, and let any name be printed in any terminal's encoding."""
+    """Show the library's log, and let any name be printed in any terminal's encoding."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logger, handler = logging.getLogger("cldarknet"), _Warnings()
+    logger, handler = logging.getLogger("cldarknet"), _LogHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:

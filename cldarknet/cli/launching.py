@@ -1,5 +1,6 @@
 """Running a command on several ranks: under mpiexec or srun, or started by `--device 0,1`."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -50,6 +51,8 @@ def joined(device: str | None) -> Iterator[Any]:
     world = _world(count)
     from mpi4py.run import set_abort_status
 
+    if world.rank > 0:  # even while it prints its own results, it repeats none of the log's notes
+        logging.getLogger("cldarknet").setLevel(logging.WARNING)
     try:
         with console.quiet(world.rank > 0):
             yield world

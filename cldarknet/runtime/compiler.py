@@ -17,16 +17,21 @@ import platformdirs
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 
-from cldarknet.base.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.base.output import cache_file
+
+log = logger(__name__)
 
 _FORMAT = 1  # a file is the SHA-256 of a binary, and then the binary
 _DIGEST_BYTES = 32
+_SETTINGS = ("PYOPENCL_BUILD_OPTIONS", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
 
 # Drivers log chatter even when a build succeeds, and pyopencl turns that into a warning.
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
+# The public PYOPENCL_NO_CACHE is read once, so it is too late if our caller has imported pyopencl.
 vars(cl)["_PYOPENCL_NO_CACHE"] = True
 # pyopencl writes a Python module for every kernel object, and each would stay in `linecache`.
+# It has no setting for that.
 _invoker: Any = import_module("pyopencl.invoker")
 with suppress(AttributeError):
     _invoker._generate_enqueue_and_set_args_module = cache(
@@ -38,15 +43,28 @@ class BuildError(CldarknetError):
     """The device's compiler refused a program."""
 
 
-def build(context: cl.Context, source: str) -> cl.Program:
+def build(context: cl.Context, source: str, quiet: bool = False) -> cl.Program:
     """A BuildError holds the compiler's own words."""
     path = _cache_file(context.devices[0], source)
+    # PoCL and NVIDIA keep binaries and do not say which, so an empty file records each build.
+    driver_keeps = has_src_build_cache(context.devices[0])
+    if path and driver_keeps and os.access(path, os.F_OK):
+        return _compile(context, source)
     if path and (program := _load(context, path)):
         return program
+    if not quiet:
+        _say_compiling()
     program = _compile(context, source)
     if path:
-        _store(program, path)
+        with suppress(OSError, CldarknetError, cl.Error):  # it is then built again next time
+            path.parent.mkdir(parents=True, exist_ok=True)
+            cache_file(path).write(b"" if driver_keeps else _stored_form(program))
     return program
+
+
+@cache
+def _say_compiling() -> None:
+    log.info("Compiling kernels for this device. Later runs will start sooner.")
 
 
 def _compile(context: cl.Context, source: str) -> cl.Program:
@@ -54,10 +72,10 @@ def _compile(context: cl.Context, source: str) -> cl.Program:
     try:
         return cast(cl.Program, program.build())
     except cl.Error as error:
-        log = ""
+        said = ""
         with suppress(cl.Error, UnicodeDecodeError):
-            log = program.get_build_info(context.devices[0], cl.program_build_info.LOG).strip()
-        raise BuildError(log or status_of(error)) from error
+            said = program.get_build_info(context.devices[0], cl.program_build_info.LOG).strip()
+        raise BuildError(said or status_of(error)) from error
 
 
 def status_of(error: cl.Error) -> str:
@@ -67,10 +85,10 @@ def status_of(error: cl.Error) -> str:
 
 def _cache_file(device: cl.Device, source: str) -> Path | None:
     """There is none for a user's code that includes a file, which may change unseen."""
-    if has_src_build_cache(device) or os.environ.get("PYOPENCL_NO_CACHE") or "#include" in source:
+    if os.environ.get("PYOPENCL_NO_CACHE") or "#include" in source:
         return None
     driver = device.platform.name, device.platform.version, device.name, device.driver_version
-    key = ascii((_FORMAT, driver, os.environ.get("PYOPENCL_BUILD_OPTIONS"), source))
+    key = ascii((_FORMAT, driver, *map(os.environ.get, _SETTINGS), source))
     folder = platformdirs.user_cache_path("cldarknet", appauthor=False) / "programs"
     return folder / hashlib.sha256(key.encode()).hexdigest()
 
@@ -85,8 +103,6 @@ def _load(context: cl.Context, path: Path) -> cl.Program | None:
     return None
 
 
-def _store(program: cl.Program, path: Path) -> None:
-    with suppress(OSError, CldarknetError, cl.Error):  # it is then built again next time
-        (binary,) = program.binaries
-        path.parent.mkdir(parents=True, exist_ok=True)
-        cache_file(path).write(hashlib.sha256(binary).digest() + binary)
+def _stored_form(program: cl.Program) -> bytes:
+    (binary,) = program.binaries
+    return hashlib.sha256(binary).digest() + binary

@@ -12,7 +12,7 @@ from cldarknet.base.errors import CldarknetError, StrPath, refuse_if_forked
 from cldarknet.profiles.catalogue import load_profile, profile_names, recognise
 from cldarknet.runtime.binary import Binary
 from cldarknet.runtime.compiler import BuildError, build
-from cldarknet.runtime.program import Program
+from cldarknet.runtime.program import SELF_TEST, Program
 
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 _SIZES = ("max_group", "local_memory", "max_buffer")  # which no profile can enlarge
@@ -107,7 +107,8 @@ class Device:
         with self._lock:
             try:
                 if program not in self._programs:
-                    self._programs[program] = build(context, program.source())
+                    is_brief = (program, name) == SELF_TEST
+                    self._programs[program] = build(context, program.source(), quiet=is_brief)
                 return cl.Kernel(self._programs[program], name)
             except BuildError as error:
                 raise BuildError(f"{self} could not build {program.file}:\n{error}") from error

@@ -32,6 +32,9 @@ class Program:
         return _with_includes(self.file)
 
 
+SELF_TEST = Program.of("common/self_test.cl"), "square_plus"
+
+
 @dataclass(frozen=True, kw_only=True)
 class FramedProgram(Program):
     """A user's file, set into one of ours. It holds the text, so an edited file is built anew."""

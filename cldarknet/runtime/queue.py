@@ -74,7 +74,7 @@ class Buffer:
 
     def __init__(self, queue: Queue, size: int = 4, on_host: bool = False) -> None:
         self.size = 0
-        self._flags = cl.mem_flags.READ_WRITE | on_host * cl.mem_flags.ALLOC_HOST_PTR
+        self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if on_host else 0)
         self._queue = queue
         self._handle: cl.Buffer | None = None
         self.reserve(size)
@@ -89,7 +89,8 @@ class Buffer:
                 f"{megabytes(queue.max_buffer)}. Try a smaller network or size, or another device."
             )
         queue.allocated += size - self.size
-        queue.revision += self._handle is not None
+        if self._handle is not None:
+            queue.revision += 1
         self.size, self._handle = size, None
         return self
 

@@ -13,14 +13,12 @@ from cldarknet.base.errors import CldarknetError, logger, refuse_if_forked
 from cldarknet.base.ranks import Ranks
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.drivers import installation_advice
-from cldarknet.runtime.program import Program
+from cldarknet.runtime.program import SELF_TEST
 from cldarknet.runtime.queue import Launch, Plan, Queue
 
 log = logger(__name__)
 
 DeviceSpec = Device | int | str | None
-
-SELF_TEST = Program.of("common/self_test.cl"), "square_plus"
 
 _KINDS = ("gpu", "accelerator", "cpu")
 _listing = threading.Lock()

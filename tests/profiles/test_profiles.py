@@ -29,6 +29,7 @@ from tests.support.builders import (
     run_poisoned,
     write_model,
 )
+from tests.support.cards import device_with
 from tests.support.commands import run
 from tests.support.learning import Lesson
 from tests.support.profiles import PROFILES
@@ -118,7 +119,7 @@ def test_long_launches_run_in_pieces(tmp_path, device, profile):
 
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_shared_memory_is_written_in_place(device, monkeypatch, is_shared):
-    monkeypatch.setattr(device, "shares_host_memory", is_shared)
+    device = device_with(device, shares_host_memory=is_shared)
     upload, copy, copies = Upload(Queue(device)), cl.enqueue_copy, []
     monkeypatch.setattr(cl, "enqueue_copy", lambda *a, **k: copies.append(a) or copy(*a, **k))
     upload.stage(7)  # and never sent
@@ -142,10 +143,10 @@ SPLITS = {
 
 @pytest.mark.parametrize("case", SPLITS)
 @pytest.mark.parametrize("profile", ["mali", "cpu16"])
-def test_what_exceeds_one_buffer_is_split(tmp_path, device, monkeypatch, case, profile):
+def test_what_exceeds_one_buffer_is_split(tmp_path, device, case, profile):
     layers, size = SPLITS[case]
     graph = random_graph(tmp_path, cfg_text(layers, *size))
-    monkeypatch.setattr(device, "max_buffer", 100_000)
+    device = device_with(device, max_buffer=100_000)
     executor, x = Executor(graph, device, Options(PROFILES[profile])), random_input(graph)
     assert_close(run_poisoned(executor, x), forward(graph, x))
     operations = executor.graph.operations
