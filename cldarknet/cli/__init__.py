@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from itertools import takewhile
+from pathlib import Path
 
 import click
 
 from cldarknet import __version__
 from cldarknet.base.errors import CldarknetError, did_you_mean, harmless
+from cldarknet.base.resources import read_table
 from cldarknet.cli import console
 from cldarknet.cli.darknet import command_first
 
@@ -38,14 +40,27 @@ _ONE_DASH_FLAG = re.compile(r"-(?!h$)[A-Za-z]\w*")
 
 
 @contextmanager
-def _harmless_usage_errors() -> Iterator[None]:
+def _reworded_usage_errors() -> Iterator[None]:
     """Click prints these itself, and they quote the arguments."""
     try:
         yield
     except click.UsageError as error:
-        if (message := harmless(error.format_message())) == error.format_message():
+        message = harmless(_with_our_option(error) or error.format_message())
+        if message == error.format_message():
             raise
         raise click.UsageError(message, error.ctx) from None
+
+
+def _with_our_option(error: click.UsageError) -> str | None:
+    """Click's own guess goes by spelling, and offers --cfg for --conf."""
+    if isinstance(error, click.NoSuchOption) and error.ctx:
+        command = error.ctx.command_path.removeprefix(f"{error.ctx.find_root().info_name} ")
+        for options, answers in read_table(Path(__file__).parent / "foreign_options.toml").items():
+            is_meant = error.option_name.replace("_", "-") in options.split()
+            for commands, answer in answers.items():
+                if is_meant and command in commands.split(", "):
+                    return f"No such option '{error.option_name}'. {answer}"
+    return None
 
 
 class _Commands(click.Group):
@@ -59,7 +74,7 @@ class _Commands(click.Group):
                 "options have two dashes. Darknet's one-dash flags go with "
                 "`cldarknet detector test DATA CFG WEIGHTS`."
             )
-        with _harmless_usage_errors():
+        with _reworded_usage_errors():
             if args and args[0] not in _COMMANDS and not args[0].startswith("-"):
                 is_source = "." in args[0] or "/" in args[0]
                 hint = f" Try: cldarknet detect {args[0]}" if is_source else ""
@@ -76,11 +91,13 @@ class _Commands(click.Group):
             return None
         module, name = _COMMANDS[cmd_name].rsplit(".", 1)
         command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        for one in (command, *getattr(command, "commands", {}).values()):
+            one.short_help = (one.help or "").split("\n\n")[0]  # or lists would cut it to one line
         return command
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            with console.in_use(), _harmless_usage_errors():
+            with console.in_use(), _reworded_usage_errors():
                 return super().invoke(ctx)
         except CldarknetError as error:
             console.report(error)

@@ -1,25 +1,18 @@
 """Reading the profiles' files, and finding the one that suits a device."""
 
 import re
-import sys
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from cldarknet.base.resources import read_table
 from cldarknet.profiles.profile import Budget, Limits, Profile, WinogradCosts
 from cldarknet.profiles.tiles import Block, CascadeTile, TensorTile, Tile
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 
 @cache
 def _files() -> dict[str, dict[str, Any]]:
-    files = [
-        tomllib.loads(path.read_text("utf-8")) for path in Path(__file__).parent.glob("*.toml")
-    ]
+    files = map(read_table, Path(__file__).parent.glob("*.toml"))
     return {file["name"]: file for file in sorted(files, key=lambda file: file["position"])}
 
 

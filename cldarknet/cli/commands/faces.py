@@ -45,7 +45,7 @@ def faces(
 ) -> None:
     """Find faces with a Viola-Jones cascade, as OpenCV does, and mark or blur them.
 
-    A SOURCE is anything that `detect` takes: a picture, a video, a folder, a camera's number...
+    A SOURCE is anything that `detect` takes, such as a picture, a video or a camera's number.
     """
     cascade, sources = cascade_and_sources(positional, cascade)
 
