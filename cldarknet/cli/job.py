@@ -10,7 +10,12 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
 from cldarknet.cli.json_lines import JsonLines
-from cldarknet.cli.outputs import DEFAULT_FOLDER, plan_destinations, prepare_drawings
+from cldarknet.cli.outputs import (
+    DEFAULT_FOLDER,
+    check_json_is_no_input,
+    plan_destinations,
+    prepare_drawings,
+)
 from cldarknet.cli.progress import Failures, Progress
 from cldarknet.cli.report import Report
 from cldarknet.cli.saved_labels import prepare_labels
@@ -63,7 +68,8 @@ class Job:
             blur=outputs.blur,
             force=outputs.force,
         )
-        is_live = any(isinstance(source, Live) for source in self._sources)
+        check_json_is_no_input(outputs.json_path, (one.path for one in self._sources), "--json")
+        is_live = any(source.is_fleeting for source in self._sources)
         self._json = JsonLines(outputs.json_path, outputs.force, is_live)
         if ranks.is_first:
             prepare_drawings(self._destinations)

@@ -3,7 +3,7 @@
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -78,7 +78,7 @@ def drawing_of_set(path: Path, data: str, force: bool, is_named: bool = False) -
 
 
 def kind_for(source: Source) -> Kind:
-    return Kind.LIVE if isinstance(source, Live) else Kind.PLAIN
+    return Kind.LIVE if source.is_fleeting else Kind.PLAIN
 
 
 def hasher(source: Source) -> Callable[[], str]:
@@ -106,6 +106,12 @@ def check_not_an_input(
         raise CldarknetError(f"{path} is an input. Choose another {option}{other_way}.")
     if as_input and not force:
         raise CldarknetError(f"{path} is an input. {choose_another(option)}")
+
+
+def check_json_is_no_input(name: str | None, inputs: Iterable[Path | None], option: str) -> None:
+    own = file_identity(Path(name)) if name and os.path.isfile(name) else None  # noqa: PTH113
+    if own and own in map(file_identity, filter(None, inputs)):
+        raise CldarknetError(f"{name} is an input. Choose another {option}.")
 
 
 def file_identity(path: Path) -> tuple[int, int] | None:

@@ -75,14 +75,14 @@ class Report(Sink[AnyResult]):
 
 
 def timestamp(prediction: Prediction[Any]) -> str | None:
-    moment = prediction.timestamp
+    moment = prediction.frame.timestamp
     return moment.isoformat(timespec="milliseconds") if moment else None
 
 
 def _record(prediction: Prediction[AnyResult]) -> dict[str, object]:
     frame, found = prediction.frame, prediction.result
     # A video on a server has the key too, so that its lines are not taken for a live log.
-    has_timestamp = prediction.timestamp or is_address(frame.source.name)
+    has_timestamp = frame.source.is_fleeting or is_address(frame.source.name)
     return {
         "source": frame.source.name,
         "frame": frame.index,

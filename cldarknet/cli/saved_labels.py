@@ -7,6 +7,7 @@ from pathlib import Path
 from cldarknet.base.errors import CldarknetError, file_errors
 from cldarknet.base.output import Kind, Output, choose_another, prepare_folder
 from cldarknet.data.other_labels import unread_labels
+from cldarknet.formats.classes import meaning, numbered
 from cldarknet.formats.labels import label_files, reads_labels_from
 from cldarknet.formats.marks import read_mark
 from cldarknet.formats.names import read_names
@@ -15,6 +16,7 @@ from cldarknet.media.source import Source, Still
 from cldarknet.stream.recording import Destination
 
 _NAMES_FILE = "classes.names"
+_PICTURE_FOLDERS = "images", "JPEGImages", ""
 _FRAME = "[0-9]" * 6
 
 
@@ -53,19 +55,32 @@ def _pictures_served(files: Mapping[Path, Path | None]) -> dict[Path, Path]:
     """The pictures for which training would read these files: their sources, or namesakes."""
     namesakes = defaultdict(list)
     for folder in {path.parent for path in files}:
-        for picture in filter(is_picture, _files_in(folder)):
-            namesakes[picture.with_suffix(".txt")].append(picture)
+        for place in _picture_folders(folder):
+            for picture in filter(is_picture, _files_in(place)):
+                namesakes[folder / f"{picture.stem}.txt"].append(picture)
     served = {one: path for path, one in files.items() if one and reads_labels_from(one, path)}
     for path in files:
         served |= {one: path for one in namesakes[path] if not _has_mark(one)}
     return served
 
 
+def _picture_folders(folder: Path) -> list[Path]:
+    """The folder itself and, if it lies in `labels`, those that take their labels from it."""
+    parts = folder.parts
+    depths = [depth for depth, part in enumerate(parts) if part.lower() == "labels"]
+    others = (Path(*parts[:k], name, *parts[k + 1 :]) for k in depths for name in _PICTURE_FOLDERS)
+    return [folder, *others]
+
+
 def _names_file(folder: Path, names: Sequence[str], force: bool) -> Output | None:
-    """None if the folder says what the classes are already, or the model does not know."""
-    if list(names) == [str(number) for number in range(len(names))]:
+    """None if the set says what the classes are already, or the model does not know."""
+    if list(names) == numbered(len(names)):
         return None
-    earlier = [p for p in _files_in(folder) if p.suffix == ".names" or p.name == "classes.txt"]
+    # In SET/labels/train or SET/train/labels, the names may lie at the set's top.
+    is_in_a_set = not {"labels", "images"}.isdisjoint(part.lower() for part in folder.parts[-2:])
+    places = [folder, *folder.parents[:2]] if is_in_a_set else [folder]
+    found = ([p for p in _files_in(place) if _is_names_file(p)] for place in places)
+    earlier = next(filter(None, found), [])
     differing = [path for path in earlier if not _holds(path, names)]
     if differing and not force:
         raise CldarknetError(
@@ -77,9 +92,13 @@ def _names_file(folder: Path, names: Sequence[str], force: bool) -> Output | Non
     return Output(folder / _NAMES_FILE, force, choose_another("--output"))
 
 
+def _is_names_file(path: Path) -> bool:
+    return path.suffix == ".names" or path.name in ("classes.txt", "data.yaml")
+
+
 def _holds(path: Path, names: Sequence[str]) -> bool:
     try:
-        return read_names(path) == list(names)
+        return list(map(meaning, read_names(path))) == list(map(meaning, names))
     except CldarknetError:
         return False
 

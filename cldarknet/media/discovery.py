@@ -30,8 +30,9 @@ VIDEO_SUFFIXES = frozenset(
 )
 # Those that can be written, with FFmpeg's names for them.
 VIDEO_CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
-_WITHOUT_SCHEME = re.compile(  # a login, or a host and its port
+_WITHOUT_SCHEME = re.compile(  # a login, a host and its port, or what can only be a host
     r"(?![A-Za-z]:[\\/])[^/:\s]+:\S*@[\w.-]+(:\d+)?([/?]|$)|[a-zA-Z\d.-]{3,}:\d{2,5}[/?]"
+    r"|(localhost|\d+(\.\d+){3}|[a-z\d.-]+\.(com|net|org|io|tv|local|lan))/"
 )
 
 
@@ -96,7 +97,7 @@ def open_source(entry: Entry, shown: Counter[str] | None = None) -> Source:
 def _check_not_an_address(name: str) -> None:
     """These would be reported as missing files, password and all."""
     is_pipeline = " ! " in name
-    if (is_pipeline or _WITHOUT_SCHEME.match(name)) and not os.path.lexists(name):
+    if (is_pipeline or _WITHOUT_SCHEME.match(name)) and not os.path.lexists(name.partition("/")[0]):
         what = "a GStreamer pipeline" if is_pipeline else without_secrets(name)
         raise CldarknetError(f"{what} is no file, and no address such as rtsp://host/stream.")
 

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from pathlib import Path
+from time import time as epoch_seconds
 from typing import TYPE_CHECKING
 
 from cldarknet.base.errors import CldarknetError
@@ -20,6 +22,8 @@ Sound = deque[tuple[float, Track, "AudioFrame | Cue"]]  # and subtitles; each pi
 
 class Source:
     """An input. `name` is how it is shown, and `stem` names its outputs."""
+
+    is_fleeting = False  # what it shows cannot be had again
 
     def __init__(self, name: str, stem: str, path: Path | None = None) -> None:
         self.name, self.stem, self.path = name, stem, path
@@ -39,6 +43,13 @@ class SourceFrame:
     index: int
     time: float | None
     image: LazyImage
+    came_at: float = field(default_factory=epoch_seconds)
+
+    @property
+    def timestamp(self) -> datetime | None:
+        return (
+            datetime.fromtimestamp(self.came_at).astimezone() if self.source.is_fleeting else None
+        )
 
     def __str__(self) -> str:
         if isinstance(self.source, Pages):

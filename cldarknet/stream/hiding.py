@@ -8,11 +8,13 @@ import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Container, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
 
 import numpy as np
 
 from cldarknet.analytics.assignment import assign
+from cldarknet.analytics.following import Thumbnail
 from cldarknet.media.canvas import Rectangle
 from cldarknet.media.source import Source, Still, VideoSource
 from cldarknet.media.video.live import Live
@@ -26,6 +28,7 @@ _SHORTEST_WAIT = 1.5  # the rest of it shows which way a new object moves
 _WAITING_BYTES = 2**29  # within them, a file's frames wait for as long as an object may be missed
 _RECENT = 0.3  # seconds over which a speed is measured
 _MARGIN, _DRIFT = 0.1, 0.4  # shares of a box's side: always, and for each second that it is unseen
+_FOLLOWED_MARGIN = 0.25
 _SURE_IOU = 0.3
 _NEAR, _NEAR_IOU = 4, 0.2  # boxes this many times as large overlap so, up to 2.7 sides apart
 _STILLS_RATE = 30  # as the tracker assumes
@@ -69,6 +72,7 @@ class _Trail:
     times: list[float]
     boxes: list[Array]
     is_guess: bool = False  # two boxes that are merely near; a third would confirm it
+    followed: Array | None = None  # where its pixels have gone since it was last found
 
     def expected(self, time: float) -> Array:
         return self._moved(len(self.times) - 1, time - self.times[-1])
@@ -111,13 +115,21 @@ class _Trail:
         return np.asarray(self.boxes[end] + speed * seconds)
 
 
+@dataclass
+class _Waiting:
+    found: Found
+    size: int  # in bytes
+    thumbnail: Thumbnail
+    followed: list[Array] = field(default_factory=list)  # where missed objects' pixels are
+
+
 class _Sequence:
     """One source's objects, and its frames that wait."""
 
     def __init__(self, is_live: bool) -> None:
         self._is_live = is_live
         self._trails: list[_Trail] = []
-        self._waiting: deque[tuple[float, int, Found]] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._bytes, self._now = 0, -math.inf
 
     def add(self, found: Found) -> Iterator[Found]:
@@ -125,12 +137,14 @@ class _Sequence:
         frame, size = found.frame, found.image.size
         time = max(self._now + 1 / _STILLS_RATE, 0) if frame.time is None else frame.time
         self._now = now = max(time, self._now + 1e-3)
-        self._follow(found.result.xyxy.astype(np.float64), now)
+        thumbnail = Thumbnail(found.image, now)
         if isinstance(frame.source, VideoSource):  # the decoder's frame is half the size
             found.image, size = _SET_ASIDE, size // 2
-        self._waiting.append((now, size, found))
+        self._waiting.append(_Waiting(found, size, thumbnail))
+        self._link(found.result.xyxy.astype(np.float64), now)
+        self._follow_pixels(now)
         self._bytes += size
-        while (waited := now - self._waiting[0][0]) >= _SHORTEST_WAIT and (
+        while (waited := now - self._waiting[0].thumbnail.time) >= _SHORTEST_WAIT and (
             self._is_live or waited >= _PATIENCE or self._bytes > _WAITING_BYTES
         ):
             yield self._release(now)
@@ -139,7 +153,7 @@ class _Sequence:
         while self._waiting:
             yield self._release(None)
 
-    def _follow(self, boxes: Array, now: float) -> None:
+    def _link(self, boxes: Array, now: float) -> None:
         recent = [trail for trail in self._trails if now - trail.times[-1] <= _REACH]
         sure = _match(boxes, [trail.expected(now) for trail in recent], 1, _SURE_IOU)
         for row, place in sure.items():
@@ -158,15 +172,41 @@ class _Sequence:
             for row, place in sorted(stayed.items() | went_on.items())
         ]
 
+    def _follow_pixels(self, now: float) -> None:
+        """On from where an object was last found, and back from where it is found again."""
+        frames = [
+            *takewhile(lambda one: now - one.thumbnail.time <= _REACH, reversed(self._waiting))
+        ]
+        for trail in (trail for trail in self._trails if not trail.is_guess and len(frames) > 1):
+            box, seen = trail.boxes[-1], trail.times[-1]
+            if seen == now:
+                trail.followed, before = (
+                    None,
+                    trail.times[-2] if len(trail.times) > 1 else -math.inf,
+                )
+                for later, earlier in pairwise(frames):
+                    if earlier.thumbnail.time > before:
+                        box = _follow(box, later, earlier)
+            elif now - seen <= _REACH:
+                box = box if trail.followed is None else trail.followed
+                trail.followed = _follow(box, frames[1], frames[0])
+
     def _release(self, known_until: float | None) -> Found:
-        time, size, found = self._waiting.popleft()
-        self._bytes -= size
-        regions = (trail.region(time, known_until) for trail in self._trails)
+        first = self._waiting.popleft()
+        found, time = first.found, first.thumbnail.time
+        self._bytes -= first.size
+        regions = [*(trail.region(time, known_until) for trail in self._trails), *first.followed]
         found.hidden = [_rectangle(region) for region in regions if region is not None]
         self._trails = [trail for trail in self._trails if trail.times[-1] >= time - _PATIENCE]
         for trail in self._trails:
             trail.forget_before(time)
         return found
+
+
+def _follow(box: Array, known: _Waiting, missed: _Waiting) -> Array:
+    box = missed.thumbnail.find(box, known.thumbnail)
+    missed.followed.append(box + _FOLLOWED_MARGIN * np.tile(box[2:] - box[:2], 2) * (-1, -1, 1, 1))
+    return box
 
 
 def _match(

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from typing import Any, Generic
 
@@ -120,7 +119,7 @@ class Loop(Generic[Result]):
                 news = watch.take(POLL)
             if news is None:
                 return
-            (frames, errors), now = news, datetime.now().astimezone()
+            frames, errors = news
             if not frames:
                 stages.idle()
             found: list[Prediction[Result]] = []
@@ -128,9 +127,7 @@ class Loop(Generic[Result]):
                 decoded = filter(None, map(self._decode, frames))
                 for group in self._predictor.groups(decoded, lambda pair: pair[1]):
                     found += map(self._track, self._finish(self._submit(group, ahead=False)))
-            for prediction in found:
-                prediction.timestamp = now
-                yield prediction
+            yield from found
             for error in errors:
                 if not isinstance(error, CldarknetError):
                     raise error
@@ -210,7 +207,7 @@ def frames_of(
             with Stages() as stages:
                 for one in loop.predict(group, stages):
                     name, index, time = one.frame.source.name, one.frame.index, one.frame.time
-                    yield Frame(name, index, time, one.image, one.result, one.timestamp)
+                    yield Frame(name, index, time, one.image, one.result, one.frame.timestamp)
         if failures:
             raise failures[0]
 

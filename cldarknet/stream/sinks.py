@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic
 
 from cldarknet.media.canvas import Rectangle
@@ -27,7 +26,6 @@ class Prediction(Generic[Result]):
     frame: SourceFrame
     image: Pixels  # upright RGB; a Recorder may draw on it
     result: Result
-    timestamp: datetime | None = None  # when a live source's frame came
     trails: Trails = field(default_factory=dict)
     hidden: Sequence[Rectangle] = ()  # where --blur hides more than this frame's boxes
     for_encoder: "VideoFrame | None" = None

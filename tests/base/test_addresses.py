@@ -49,6 +49,13 @@ def test_a_key_is_hidden_wherever_it_stands(key):
     assert key not in harmless(f"'rtmp://host/live playpath={key} live=1' is not a number")
 
 
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "live.example.com"])
+def test_an_address_without_its_scheme_is_not_reported_as_a_missing_file(host):
+    result = run("faces", f"{host}/live/KEYabc123xyz", status=1)
+    assert "KEYabc123xyz" not in result.output
+    assert "no address such as" in result.output
+
+
 def test_an_rtmp_key_is_hidden_however_plain():
     assert without_secrets("rtmp://host/live/frontdoor") == "rtmp://host/live/***"
 

@@ -2,9 +2,11 @@
 
 import ast
 import json
+import os
 import shutil
 import subprocess
 import sys
+import threading
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -184,6 +186,26 @@ def test_a_restarted_live_run_adds_to_its_log():
     assert timedelta(0) <= datetime.now().astimezone() - times[0] < timedelta(minutes=10)
 
 
+def test_a_feed_through_a_pipe_is_live():
+    write_clip(Path("feed.ts"), map(numbered, range(5)))
+    os.mkfifo("pipe")
+    for _ in range(2):
+        feed = threading.Thread(
+            target=Path("pipe").write_bytes, args=[Path("feed.ts").read_bytes()]
+        )
+        feed.start()
+        detect("pipe", "--json", "log.json")
+        feed.join()
+    assert Path("log.json").read_text().count("timestamp") == 10
+    assert names_in("predictions") == ["pipe-2.mp4", "pipe.mp4"]
+
+
+def test_not_even_force_turns_an_input_into_json():
+    before = contents("monday")
+    detect("monday", "--json", "monday/b.mp4", "--force", status=1)
+    assert contents("monday") == before
+
+
 def test_a_video_on_a_server_is_no_live_source(file_server):
     for _ in range(2):
         detect(f"{file_server}/monday/b.mp4", "--json", "log.json")
@@ -289,6 +311,10 @@ def test_predictions_never_hide_true_labels(force):
     test = "detector", "test", DATA, *NET, "monday/a.jpg", "-save_labels"
     assert "a.xml" in run(*test, *force, status=1).stderr
     assert not Path("monday/a.txt").exists()
+    Path("set/labels/0-0.txt").unlink()
+    shutil.copy("monday/a.xml", "set/images/0-0.xml")
+    into_the_set = "monday/0-0.png", *options, "--output", "set/labels"
+    assert "0-0.xml" in run("detect", *NET, *into_the_set, status=1).stderr
 
 
 @pytest.mark.usefixtures("data_set")
@@ -304,13 +330,16 @@ def test_saved_labels_can_be_trained_on():
     beside = "monday/a.jpg", "--no-save", "--output", "monday"
     assert "other classes" in run("detect", *named, *beside, status=1).stderr
 
+    others = *NET, "--names", "monday/classes.txt", "--save-labels", *beside[:-1], "set/labels"
+    assert "shapes.names has other classes" in run("detect", *others, status=1).stderr
+
     run("detect", *named, "set/images", "--output", "drawn")
     assert "boxes drawn" in run("check", "drawn", "shapes.cfg", status=1).stdout
 
 
 def test_every_writer_goes_through_the_rule():
     """These write only into what an Output has given them, or into temporary files."""
-    allowed = {"output", "json_lines", "results", "weights", "checkpoints", "datasets"}
+    allowed = {"output", "json_lines", "results", "weights", "resume_state", "datasets"}
     allowed |= {"image_writer", "video_writer", "plots", "opencv_model"}
     writers = set()
     for path in Path(cldarknet.__file__).parent.rglob("*.py"):

@@ -174,6 +174,16 @@ def test_a_thermal_picture_is_stretched(coldest, flaw):
     assert difference(write_deep("a.png", samples), GREY)[is_sound].max() <= 1
 
 
+@pytest.mark.parametrize(("far", "spread"), [(26000, 200), (40000, 2000)], ids=["sky", "stove"])
+def test_a_large_cold_or_hot_part_leaves_a_thermal_scene_its_detail(far, spread):
+    samples = WIDE_GREY * 4 + 29000
+    samples[:16] = far + np.linspace(0, spread, samples.shape[1]).astype(np.uint16)
+    pixels = read_image(write_deep("a.png", samples))[:, :, 0]
+    assert np.ptp(pixels[16:]) > 60
+    assert np.corrcoef(pixels[16:].ravel(), GREY[16:].ravel())[0, 1] > 0.99
+    assert np.ptp(pixels[:16]) > 20
+
+
 @pytest.mark.parametrize(
     ("kind", "step", "lowest"),
     [("i2", 4, -500), ("i4", 70000, -9), ("f4", 1 / 255, 0), ("f4", 1, 0), ("f4", 0.1, -5)],

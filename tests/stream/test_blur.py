@@ -55,6 +55,21 @@ def test_a_moving_face_is_hidden_before_it_is_found_and_through_misses(options):
         assert np.abs(blurred.astype(int) - clean)[is_far].max() < 40
 
 
+def test_a_face_that_walks_in_and_out_unseen_is_followed_by_its_pixels():
+    head = read_image(SAMPLE_PHOTO)[40:190:2, 150:300:2]
+    lefts = [*range(20, 146, 14), *[146] * 4, *range(160, 286, 14)]
+    ground = np.random.default_rng(0).integers(100, 130, (120, 384, 3), np.uint8)
+    frames = [ground.copy() for _ in lefts]
+    for frame, left in zip(frames, lefts, strict=True):
+        turned = Image.fromarray(head).rotate(0 if left == 146 else 40, fillcolor=(115,) * 3)
+        frame[20:95, left : left + 75] = turned
+    write_clip(Path("a.mp4"), frames, RATE)
+    assert found_in("faces", "a.mp4") == [left == 146 for left in lefts]
+    for clean, blurred, left in zip(frames, saved("predictions/a.mp4"), lefts, strict=True):
+        face = np.s_[33:81, left + 13 : left + 61]
+        assert detail(blurred[face]) < detail(clean[face]) / 3
+
+
 def squares(*paths):
     """Each path has, for each frame, None or a square's (left, top, whether it can be found)."""
     write_square_finder()

@@ -12,6 +12,7 @@ from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, json_array, loading
 from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
 from cldarknet.cli.outputs import (
+    check_json_is_no_input,
     check_not_an_input,
     file_identity,
     hasher,
@@ -92,7 +93,7 @@ def demo(
     source = _open(camera if video is None else video)
     destination = _destination(source, out_filename, force)
     prepare_drawings({source: destination})
-    is_live = isinstance(source, Live)
+    check_json_is_no_input(json_file_output, [source.path], "-json_file_output")
     if prefix:
         prepare_folder(Path(f"{prefix}_").parent)
 
@@ -102,13 +103,15 @@ def demo(
         return Drawing(path, force, advice, *origin, has_boxes=not dontdraw_bbox)
 
     with ExitStack() as stack:
-        results = json_array.JsonArray(json_file_output, "-json_file_output", force, is_live)
+        results = json_array.JsonArray(
+            json_file_output, "-json_file_output", force, source.is_fleeting
+        )
         stack.enter_context(results)
         json_server = _serve(stack, host, json_port, JSON_ARRAY, "JSON")
         frame_server = _serve(stack, host, mjpeg_port, MJPEG, "frames")
         detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
         predictor = loading.shown_predictor(detector, thresh, nms, skipclasses)
-        predictor.warm_up(1 if is_live else predictor.batch)
+        predictor.warm_up(1 if isinstance(source, Live) else predictor.batch)
         failures, wants_pixels = Failures(), bool(windows or prefix or frame_server)
         sinks = (
             Recorder(

@@ -24,7 +24,7 @@ def entry(frame_id: int, prediction: Found, filename: str | None = None) -> byte
         for class_id, name, (x, y, width, height), confidence in zip(*rows, strict=True)
     )
     named = "" if filename is None else f' "filename":{json.dumps(filename)}, \n'
-    timed = f' "timestamp":"{timestamp(prediction)}", \n' if prediction.timestamp else ""
+    timed = f' "timestamp":"{timestamp(prediction)}", \n' if prediction.frame.timestamp else ""
     return f'{{\n "frame_id":{frame_id}, \n{timed}{named} "objects": [{objects}\n ]\n}}'.encode()
 
 

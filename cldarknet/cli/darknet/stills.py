@@ -16,7 +16,7 @@ from cldarknet.base.text import stream_lines
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, json_array, lines, loading
 from cldarknet.cli.darknet.sinks import Entries
-from cldarknet.cli.outputs import hasher
+from cldarknet.cli.outputs import check_json_is_no_input, hasher
 from cldarknet.cli.progress import Failures
 from cldarknet.cli.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data
@@ -68,6 +68,7 @@ def test(
 ) -> None:
     """Detect in IMAGE, or in each path on stdin, and draw predictions.jpg."""
     described = read_data(data, needs_pictures=False)
+    check_json_is_no_input(out, [Path(image) if image else None], "-out")
     results = json_array.JsonArray(out, "-out", force)
     # A window waits for a key, which must not hold up a script.
     is_watched = not dont_show and sys.stdin.isatty() and sys.stdout.isatty()

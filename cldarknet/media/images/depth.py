@@ -18,6 +18,7 @@ def to_eight_bits(samples: Samples, shown: NDArray[np.bool_] | None = None) -> N
     counts = np.isfinite(samples) if shown is None else np.isfinite(samples) & shown[:, :, None]
     if not counts.all():
         samples = np.where(counts, samples, samples[counts].min() if counts.any() else 0)
+    samples = without_gap(samples)
     black, white = (0, 2**16) if was_eight_bits(samples) else black_and_white(samples)
     with np.errstate(over="ignore"):  # floats may mark what is missing with their largest value
         levels = (samples.astype(np.result_type(samples, "f4")) - black) * (256 / (white - black))
@@ -35,6 +36,22 @@ def was_eight_bits(samples: Samples) -> bool:
     if samples.dtype.kind == "f" or samples.min(initial=0) < 0 or samples.max(initial=0) >= 2**16:
         return False
     return any(not (samples % np.uint16(factor)).any() for factor in (257, 256))
+
+
+def without_gap(samples: Samples) -> Samples:
+    """A cold sky or a stove may lie so far from the rest of a thermal scene that both look flat."""
+    step = max(samples.shape) // _MOST_SAMPLED + 1
+    some = samples[::step, ::step].astype(float)
+    values = np.percentile(some, range(1, 100), method="nearest")
+    place, spread = np.diff(values).argmax(), values[-1] - values[0]
+    start, gap = values[place], values[place + 1] - values[place]
+    is_thermal = spread / 2 < values[0] and some.shape[1] > 3  # nothing in it is black
+    if not (is_thermal and gap > spread / 2) or was_eight_bits(samples):
+        return samples
+    if spread - gap <= 10 * np.median(abs(some[:, 3:] - some[:, :-3])):  # there is only noise
+        return samples
+    crossed = ((samples - start) / gap).clip(0, 1) - (1 if place < 49 else 0)  # the bulk stays
+    return np.asarray(samples - crossed * (gap - (spread - gap) / 4), samples.dtype)
 
 
 def black_and_white(samples: Samples) -> tuple[float, float]:

@@ -17,6 +17,8 @@ class Video(FiniteSource, VideoSource):
         if path and path.is_file():  # a folder can hold more videos than a process may keep open
             reader.close()
             self._reader = None
+        elif path:  # a pipe, which is live unless it states a length
+            self.is_fleeting = not reader.expected_frames
 
     @classmethod
     def of_file(cls, path: Path) -> "Video":

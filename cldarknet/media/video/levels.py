@@ -3,7 +3,13 @@
 import av
 import numpy as np
 
-from cldarknet.media.images.depth import Samples, bits_for, black_and_white, was_eight_bits
+from cldarknet.media.images.depth import (
+    Samples,
+    bits_for,
+    black_and_white,
+    was_eight_bits,
+    without_gap,
+)
 from cldarknet.media.images.reader import Pixels
 
 HDR_TRANSFERS = (16, 18)  # PQ and HLG
@@ -72,7 +78,7 @@ def _samples(frame: av.VideoFrame) -> tuple[Samples, Samples | None]:
         order = ">" if frame.format.is_big_endian else "<"
         kind = np.dtype(order + (f"f{_bits(frame) // 8}" if "grayf" in name else "u2"))
         shape, steps = (frame.height, frame.width, 1), (plane.line_size, kind.itemsize, 0)
-        return np.ndarray(shape, kind, memoryview(plane), 0, steps), None
+        return without_gap(np.ndarray(shape, kind, memoryview(plane), 0, steps)), None
     layout = "rgba64le" if has_transparency(frame) else "rgb48le"
     samples = frame.reformat(format=layout, threads=1).to_ndarray()
     return samples[:, :, :3], samples[:, :, 3:] if has_transparency(frame) else None

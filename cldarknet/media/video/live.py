@@ -14,6 +14,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0  # seconds between attempts to connect
 
 
 class Live(VideoSource):
+    is_fleeting = True
+
     def __init__(
         self, name: str, stem: str, connect: Callable[[], Connection], first: Connection | None
     ) -> None:
