@@ -339,10 +339,12 @@ def test_saved_labels_can_be_trained_on():
 
 def test_every_writer_goes_through_the_rule():
     """These write only into what an Output has given them, or into temporary files."""
-    allowed = {"output", "json_lines", "results", "weights", "resume_state", "datasets"}
-    allowed |= {"image_writer", "video_writer", "plots", "opencv_model"}
+    allowed = {"base/output", "cli/json_lines", "cli/commands/datasets", "compat/opencv/model"}
+    allowed |= {"formats/darknet/results", "formats/darknet/weights", "train/resume_state"}
+    allowed |= {"media/images/writer", "media/video/writer", "evaluate/plots"}
+    package = Path(cldarknet.__file__).parent
     writers = set()
-    for path in Path(cldarknet.__file__).parent.rglob("*.py"):
+    for path in package.rglob("*.py"):
         for call in ast.walk(ast.parse(path.read_text())):
             if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
                 modes = {getattr(one, "value", None) for one in call.args}
@@ -354,5 +356,5 @@ def test_every_writer_goes_through_the_rule():
                     "savez",
                     "savefig",
                 ):
-                    writers.add(path.stem)
+                    writers.add(path.relative_to(package).with_suffix("").as_posix())
     assert writers == allowed

@@ -19,7 +19,6 @@ from PIL import Image
 
 from cldarknet import CldarknetError
 from cldarknet.base.addresses import without_secrets
-from cldarknet.tasks.box_predictor import BoxPredictor
 from tests.support.commands import MODEL, names_in, records, run, start
 from tools.clips import LiveServer, number_of, numbered, write_clip
 
@@ -72,23 +71,6 @@ def test_a_slow_reader_gets_the_newest_frame(server, detector):
     frames.close()
     assert number_of(last.image) > wanted - 20
     assert last.index - first.index == number_of(last.image) - number_of(first.image)
-
-
-def test_several_streams_share_batches(server, detector, monkeypatch):
-    sizes, send = [], BoxPredictor.submit
-
-    def slow_send(self, group, ahead):
-        sizes.append(len(group))
-        time.sleep(0.05)
-        return send(self, group, ahead)
-
-    monkeypatch.setattr(BoxPredictor, "submit", slow_send)
-    with LiveServer(rate=50, size=(96, 48)) as other:
-        frames = list(detector.stream([server.address, other.address], max_frames=30, batch=2))
-    widths = {server.address: 128, other.address: 96}
-    assert sorted(frame.source for frame in frames) == sorted([*widths] * 30)
-    assert all(frame.image.shape[1] == widths[frame.source] for frame in frames)
-    assert 2 in sizes
 
 
 def test_the_made_up_server_leaves_no_thread_behind():

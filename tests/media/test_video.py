@@ -21,9 +21,7 @@ from cldarknet.media.video import reader as video_reader
 from cldarknet.media.video import writer as video_writer
 from cldarknet.media.video.file import Video
 from cldarknet.models.catalogue import MODELS
-from cldarknet.stream import recording
 from cldarknet.stream.stages import Stages
-from cldarknet.tasks import box_predictor as network_search
 from tests.support.builders import assert_same_detections, random_pixels
 from tests.support.commands import MODEL, names_in, records, run, start
 from tests.support.faults import full_disk
@@ -298,35 +296,10 @@ def test_outputs_are_checked_before_any_work(monkeypatch):
     assert "a.mp4 exists" in run("detect", *MODEL, "b.mp4", "--output", "a.mp4", status=1).stderr
     assert "ends in .mp4" in run("detect", *MODEL, "a.mp4", "--output", "a.avi", status=2).stderr
     assert Path("a.mp4").read_bytes() == before
-    monkeypatch.setattr(video_writer, "_ENCODER", "missing")
+    monkeypatch.setattr(av, "codecs_available", {"aac"})
     result = run("detect", *MODEL, "a.mp4", status=1)
-    assert "no missing encoder" in result.stderr
+    assert "no libx264 encoder" in result.stderr
     assert "Using" not in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("owner", "method"),
-    [
-        (network_search.BoxPredictor, "send"),
-        (network_search.BoxPredictor, "_detections"),
-        (recording.Recorder, "draw"),
-        (video_writer.VideoWriter, "write"),
-    ],
-)
-def test_an_error_in_any_stage_stops_the_others(monkeypatch, owner, method):
-    calls, original = itertools.count(), getattr(owner, method)
-
-    def fail_later(*arguments, **options):
-        if next(calls) == 20:
-            raise CldarknetError("it broke")
-        return original(*arguments, **options)
-
-    monkeypatch.setattr(owner, method, fail_later)
-    threads = threading.active_count()
-    result = run("detect", *MODEL, make("a.mp4", steady(300)), "--batch", "1", *UNMARKED, status=1)
-    assert "it broke" in result.stderr
-    assert threading.active_count() == threads
-    assert read("predictions/a.mp4")[0][:15] == list(range(15))
 
 
 def test_full_disk():

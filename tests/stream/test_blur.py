@@ -8,9 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cldarknet import Detections
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.media.images.reader import read_image
-from cldarknet.stream import hiding
+from cldarknet.media.source import LazyImage, SourceFrame, VideoSource
+from cldarknet.stream.hiding import with_hidden
+from cldarknet.stream.sinks import Prediction
+from cldarknet.stream.stages import Stages
 from tests.support.builders import write_square_finder
 from tests.support.commands import MODEL, names_in, run
 from tools.clips import LiveServer, write_clip
@@ -95,13 +99,29 @@ def test_from_a_second_before_to_a_second_after_and_no_longer():
     assert [is_hidden(frame, 100, 50) for frame in frames] == [10 <= k < 35 for k in range(50)]
 
 
-@pytest.mark.parametrize("room", [2**29, 0], ids=["all frames wait", "few can wait"])
-def test_through_a_long_miss(monkeypatch, room):
-    monkeypatch.setattr(hiding, "_WAITING_BYTES", room)
+def test_through_a_long_miss():
     path = [(100 + step // 4, 50, not 3 <= step < 90) for step in range(95)]
     frames = squares(path)
     assert all(is_hidden(frame, *place[:2]) for frame, place in zip(frames, path, strict=True))
     assert not any(is_hidden(frame, 200, 50) for frame in frames)
+
+
+def test_through_a_long_miss_in_frames_so_large_that_few_can_wait():
+    source, pixels = VideoSource("", ""), np.broadcast_to(np.uint8(0), (4320, 7680, 3))
+    box = Detections(np.float32([[900, 900, 990, 990]]), np.ones(1), np.zeros(1), ["face"])
+    taken = []
+
+    def frames():
+        for step in range(95):
+            taken.append(step)
+            frame = SourceFrame(source, step, step / RATE, LazyImage(lambda: pixels))
+            yield Prediction(frame, pixels, box[: 0 if 3 <= step < 90 else 1])
+
+    with Stages() as stages:
+        for found in with_hidden(frames(), [source], stages):
+            assert len(taken) < found.frame.index + 30
+            assert any(max(one[:2]) < 900 and min(one[2:]) > 990 for one in found.hidden)
+    assert found.frame.index == 94
 
 
 @pytest.mark.parametrize(
