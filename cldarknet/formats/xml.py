@@ -1,8 +1,8 @@
 """XML whose elements know their line. A DOCTYPE is refused, so no entity is ever expanded."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
-from xml.parsers import expat
 
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.base.files import read_bytes
@@ -14,19 +14,28 @@ _COMMENT = re.compile(r"(?s)<!--.*?(-->|\Z)")
 _KINDS = {"i": (int, 2**32, "a whole number"), "f": (float, 1e38, "a number")}
 
 
+@dataclass(slots=True)
 class Element:
-    __slots__ = ("_path", "children", "line", "tag", "text")
+    _path: StrPath
+    _node: Any  # lxml's
 
-    def __init__(self, path: StrPath, line: int, tag: str) -> None:
-        self._path, self.line, self.tag = path, line, tag
-        self.text = ""
-        self.children: list[Element] = []
+    @property
+    def tag(self) -> str:
+        return str(self._node.tag)
+
+    @property
+    def text(self) -> str:
+        return (self._node.text or "").strip()
+
+    @property
+    def children(self) -> "list[Element]":
+        return [Element(self._path, node) for node in self._node]
 
     def error(self, problem: str) -> CldarknetError:
-        return CldarknetError(f"{self._path}, line {self.line}: {problem}")
+        return CldarknetError(f"{self._path}, line {self._node.sourceline}: {problem}")
 
     def find(self, tag: str) -> "Element | None":
-        return next((child for child in self.children if child.tag == tag), None)
+        return next((Element(self._path, node) for node in self._node if node.tag == tag), None)
 
     def child(self, tag: str) -> "Element":
         if child := self.find(tag):
@@ -34,9 +43,9 @@ class Element:
         raise self.error(f"<{self.tag}> has no <{tag}>.")
 
     def items(self) -> "list[Element]":
-        if not self.children:
-            raise self.error(f"<{self.tag}> is empty.")
-        return self.children
+        if children := self.children:
+            return children
+        raise self.error(f"<{self.tag}> is empty.")
 
     def whole(self) -> int:
         return int(self.numbers("i")[0])
@@ -68,32 +77,19 @@ class Element:
 
 
 def read_xml(path: StrPath) -> Element:
+    from lxml import etree
+
     # People edit the licence at the top in any encoding, and rule lines with dashes.
     content = decode(read_bytes(path, LARGEST_XML), "replace")
     if _WEB_PAGE.match(content):
         raise CldarknetError(f"{path} is a web page. Download the raw file instead.")
     content = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), content)
-    parser, unclosed = expat.ParserCreate(), [Element(path, 1, "")]
-    texts: list[list[str]] = [[]]
-
-    def start(tag: str, _: object) -> None:
-        unclosed.append(Element(path, parser.CurrentLineNumber, tag))
-        unclosed[-2].children.append(unclosed[-1])
-        texts.append([])
-
-    def end(_: str) -> None:
-        unclosed.pop().text = "".join(texts.pop()).strip()
-
-    def refuse(*_: object) -> None:
+    if "<!DOCTYPE" in content:  # before the parser spends any time on its entities
         raise CldarknetError(f"{path} has a DOCTYPE. Entities are not expanded: remove it.")
-
-    parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler = lambda text: texts[-1].append(text)
-    parser.StartDoctypeDeclHandler = refuse
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, remove_pis=True)
     try:
-        parser.Parse(content, True)
-    except expat.ExpatError as error:
-        hint = "" if unclosed[0].children else f" It begins {content[:40]!r}."
-        raise CldarknetError(f"{path} is not whole, well-formed XML: {error}.{hint}") from error
-    return unclosed[0].children[0]
+        return Element(path, etree.fromstring(content.encode(), parser))
+    except etree.XMLSyntaxError as error:
+        problem = " ".join(error.msg.split())[:200]
+        hint = "" if content.startswith("<") else f" It begins {content[:40]!r}."
+        raise CldarknetError(f"{path} is not whole, well-formed XML: {problem}.{hint}") from error

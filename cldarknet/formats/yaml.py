@@ -1,7 +1,6 @@
 """YOLO's data.yaml as keys and text, so that a class called "no" or "007" keeps its name."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +19,30 @@ def is_yaml(path: StrPath) -> bool:
 
 def read_yaml(path: StrPath) -> dict[str, Value]:
     """The outermost keys are in lower case, and those without a value are left out."""
-    import yaml
+    from ruamel import yaml  # slow to import, and seldom needed
 
-    text = read_text(path)
+    class Constructor(yaml.BaseConstructor):
+        def check_mapping_key(self, _: Any, node: Any, mapping: Any, key: Any, __: Any) -> bool:
+            """The library's own message spells out both values, which aliases can make vast."""
+            if not isinstance(key, str):
+                raise yaml.error.MarkedYAMLError(
+                    None, None, "found unhashable key", node.start_mark
+                )
+            if key in mapping:
+                where = f"{path}, line {node.start_mark.line + 1}"
+                raise CldarknetError(f"{where}: {key[:60]!r} is there twice.")
+            return True
+
+    text, reader = read_text(path), yaml.YAML(typ="base", pure=True)
+    reader.Constructor, reader.max_depth = Constructor, _DEEPEST + 1  # a value is a level too
+    reader.composer.warn_double_anchors = False
     try:
-        _check_events(yaml.parse(text, yaml.BaseLoader), path)
-        content = yaml.load(text, yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
+        content = reader.load(text)
+    except yaml.composer.MaxDepthExceededError:
+        raise CldarknetError(f"{path} nests too deeply: the limit is {_DEEPEST} levels.") from None
+    except AssertionError:
+        raise CldarknetError(f"{path} names an unknown version of YAML.") from None
+    except yaml.error.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         number = mark.line if mark else 0
         advice = _advice(text.split("\n")[max(number - 1, 0) : number + 1])
@@ -49,29 +65,6 @@ def one_line(value: Value, key: str, path: StrPath) -> str:
         problem = f"{text[:60]!r} in {key} has a control character"
         raise CldarknetError(f"{path}: {problem}. {_BACKSLASHES}")
     return text
-
-
-def _check_events(events: Iterator[Any], path: StrPath) -> None:
-    """PyYAML lets the last of two equal keys win, and recurses as deep as a file nests."""
-    import yaml
-
-    open_ones: list[tuple[bool, list[object]]] = []  # whether it is a mapping, and its children
-    for event in events:
-        if isinstance(event, yaml.NodeEvent) and open_ones:
-            open_ones[-1][1].append(event)
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_ones.append((isinstance(event, yaml.MappingStartEvent), []))
-            if len(open_ones) > _DEEPEST:
-                raise CldarknetError(f"{path} nests too deeply: the limit is {_DEEPEST} levels.")
-        elif isinstance(event, yaml.CollectionEndEvent):
-            is_mapping, children = open_ones.pop()
-            seen = set()
-            for key in children[::2] if is_mapping else ():
-                if isinstance(key, yaml.ScalarEvent) and key.start_mark:
-                    if key.value in seen:
-                        where = f"{path}, line {key.start_mark.line + 1}"
-                        raise CldarknetError(f"{where}: {key.value[:60]!r} is there twice.")
-                    seen.add(key.value)
 
 
 def _advice(lines: list[str]) -> str:

@@ -1,26 +1,30 @@
 """Serving frames and results over HTTP as they come. Publishing never waits for a client."""
 
 import io
+import logging
 import socket
-import socketserver
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from cldarknet.base.errors import file_errors
 from cldarknet.media.images.reader import Pixels
 
-Piece = Callable[[], bytes]  # made on a client's thread, and only if one wants it
+if TYPE_CHECKING:  # both are slow to import, and most commands serve nothing
+    import asyncio
 
-_PATIENCE = 30.0  # seconds in which a client must take one piece
-_FAREWELL = 1.0  # seconds that all clients together have for the last pieces
+    from aiohttp import web
+
+Piece = Callable[[], bytes]  # made on the server's thread, and only if a client wants it
+
+_FAREWELL = 0.5  # seconds; aiohttp gives clients this twice over for the last pieces
 _MOST_CLIENTS = 64
+_SILENT = logging.Logger(__name__, logging.CRITICAL)  # or each bad request prints a traceback
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,10 @@ class Framing:
     closing: bytes = b""
 
 
-MJPEG = Framing("multipart/x-mixed-replace; boundary=mjpegstream", backlog=1)
-JSON_ARRAY = Framing("application/json", 1000, b"[\n", b", \n", b"\n]\n")
+MJPEG = Framing(content_type="multipart/x-mixed-replace; boundary=mjpegstream", backlog=1)
+JSON_ARRAY = Framing(
+    content_type="application/json", backlog=1000, opening=b"[\n", between=b", \n", closing=b"\n]\n"
+)
 
 
 def jpeg_piece(pixels: Pixels) -> Piece:
@@ -46,83 +52,97 @@ def jpeg_piece(pixels: Pixels) -> Piece:
     return encode
 
 
-class Broadcast(socketserver.ThreadingTCPServer):
-    """Every client gets the same stream, whatever it asks for, from a thread of its own."""
+class Broadcast:
+    """Every client gets the same stream, whatever it asks for.
 
-    allow_reuse_address = not hasattr(socket, "SO_EXCLUSIVEADDRUSE")  # Windows would share it
-    daemon_threads = True
-    request_queue_size = _MOST_CLIENTS
+    One that takes more than `patience` seconds for a piece is dropped.
+    """
 
-    def __init__(self, host: str, port: int, framing: Framing) -> None:
-        self._framing, self._is_over = framing, False
-        self._clients: dict[socket.socket, deque[Piece]] = {}
-        self._changed = threading.Condition()
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        place = f"[{host}]" if ":" in host else host
-        with file_errors("serve at", f"{place}:{port}"):
-            super().__init__((host, port), socketserver.BaseRequestHandler)
-        self.url = f"http://{place}:{self.server_address[1]}"
+    def __init__(self, host: str, port: int, framing: Framing, patience: float = 30) -> None:
+        self._framing, self._patience = framing, patience
+        self._clients: set[asyncio.Queue[Piece | None]] = set()  # None ends a stream
+        family, place = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+        with file_errors("serve at", f"{place}:{port}"), ExitStack() as on_failure:
+            self.socket = on_failure.enter_context(socket.socket(family))
+            if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):  # Windows would share the port
+                self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self.socket.bind((host, port))
+            on_failure.pop_all()
+        self.url = f"http://{place}:{self.socket.getsockname()[1]}"
 
     def __enter__(self) -> "Broadcast":
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        import asyncio
+
+        self._loop = asyncio.new_event_loop()
+        self._runner = self._loop.run_until_complete(self._start())
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
-        with self._changed:
-            self._is_over = True
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._clients, _FAREWELL)
-            for client in self._clients:
-                with suppress(OSError):
-                    client.shutdown(socket.SHUT_RDWR)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.run_until_complete(self._stop())
+        self._loop.close()
 
     @property
     def audience(self) -> int:
         return len(self._clients)
 
     def publish(self, piece: Piece) -> None:
-        with self._changed:
-            for waiting in self._clients.values():
-                waiting.append(piece)
-            self._changed.notify_all()
+        if self._clients:
+            self._loop.call_soon_threadsafe(self._hand_out, piece)
 
-    def finish_request(self, request: Any, client_address: object) -> None:
-        waiting: deque[Piece] = deque(maxlen=self._framing.backlog)
-        with self._changed:
-            if self.audience >= _MOST_CLIENTS:
-                return
-            self._clients[request] = waiting
-        try:
-            with suppress(OSError):  # it has gone, or reads nothing
-                self._serve(request, waiting)
-        finally:
-            with self._changed:
-                del self._clients[request]
-                self._changed.notify_all()
+    def _hand_out(self, piece: Piece) -> None:
+        for waiting in self._clients:
+            if waiting.qsize() == self._framing.backlog:
+                waiting.get_nowait()
+            waiting.put_nowait(piece)
 
-    def _serve(self, client: socket.socket, waiting: deque[Piece]) -> None:
-        framing = self._framing
-        client.settimeout(_PATIENCE)
-        client.sendall(
-            f"HTTP/1.0 200 OK\r\nContent-Type: {framing.content_type}\r\n"
-            "Cache-Control: no-store\r\nConnection: close\r\n\r\n".encode()
-            + framing.opening
+    async def _start(self) -> "web.ServerRunner":
+        from aiohttp import web
+
+        server = web.Server(
+            self._serve, handler_cancellation=True, keepalive_timeout=self._patience, logger=_SILENT
         )
-        for number, piece in enumerate(self._pieces(waiting)):
-            client.sendall(framing.between * (number > 0) + piece())
-        client.sendall(framing.closing)
-        # Closing with the request unread would reset the connection, and lose the last pieces.
-        client.shutdown(socket.SHUT_WR)
-        while client.recv(4096):
-            pass
+        runner = web.ServerRunner(server, shutdown_timeout=_FAREWELL)
+        await runner.setup()
+        await web.SockSite(runner, self.socket).start()
+        return runner
 
-    def _pieces(self, waiting: deque[Piece]) -> Iterator[Piece]:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: waiting or self._is_over)
-                if not waiting:
-                    return
-                piece = waiting.popleft()
-            yield piece
+    async def _stop(self) -> None:
+        import asyncio
+
+        for waiting in self._clients:
+            waiting.put_nowait(None)
+        await self._runner.cleanup()  # it cancels the stuck clients, but does not wait for that
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        await asyncio.gather(*others, return_exceptions=True)
+
+    async def _serve(self, request: "web.BaseRequest") -> "web.StreamResponse":
+        import asyncio
+
+        from aiohttp import web
+
+        if self.audience >= _MOST_CLIENTS or (connection := request.transport) is None:
+            raise web.HTTPServiceUnavailable
+        framing, waiting = self._framing, asyncio.Queue[Piece | None]()
+        response = web.StreamResponse(
+            headers={"Content-Type": framing.content_type, "Cache-Control": "no-store"}
+        )
+        response.force_close()
+        connection.set_write_buffer_limits(0)  # so that a finished write has left this process
+        self._clients.add(waiting)
+        try:
+            with suppress(OSError, asyncio.TimeoutError):  # it has gone, or reads nothing
+                await response.prepare(request)
+                await response.write(framing.opening)
+                between = b""
+                while piece := await waiting.get():
+                    await asyncio.wait_for(response.write(between + piece()), self._patience)
+                    between = framing.between
+                await response.write_eof(framing.closing)
+        finally:
+            self._clients.remove(waiting)
+            connection.abort()  # closing would wait for a client that reads nothing
+        return response

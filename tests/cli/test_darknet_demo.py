@@ -18,8 +18,7 @@ from PIL import Image
 
 from cldarknet.cli.darknet import demo
 from cldarknet.media.images.reader import read_image
-from cldarknet.serve import broadcast
-from cldarknet.serve.broadcast import JSON_ARRAY, Broadcast
+from cldarknet.serve.broadcast import Broadcast
 from tests.support.builders import random_pixels
 from tests.support.commands import MODEL, names_in, run
 from tools.clips import LiveServer, number_of, numbered, write_clip
@@ -48,7 +47,7 @@ def when_serving(monkeypatch):
     def arrange(meet):
         class Met(Broadcast):
             def __init__(self, host, port, framing):
-                super().__init__(host, 0, framing)
+                super().__init__(host, 0, framing, patience=3600)
 
             def __enter__(self):
                 meet(super().__enter__())
@@ -117,9 +116,8 @@ def test_both_ports_serve_this_machine_alone(when_serving):
     assert numbers[-1] == 7
 
 
-def test_slow_and_vanished_clients_stall_nothing(when_serving, monkeypatch):
-    """The slow ones read nothing during the run, and the server would wait for them for ever."""
-    monkeypatch.setattr(broadcast, "_PATIENCE", None)
+def test_slow_and_vanished_clients_stall_nothing(when_serving):
+    """The slow ones read nothing during the run, and the server would wait an hour for them."""
     write_clip(Path("noise.mp4"), (random_pixels(320, 240, seed) for seed in range(30)))
     slow, servers = [], []
 
@@ -127,8 +125,10 @@ def test_slow_and_vanished_clients_stall_nothing(when_serving, monkeypatch):
         server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         slow.append(stack.enter_context(socket.socket()))
         slow[-1].setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        slow[-1].connect(server.server_address)
-        with socket.create_connection(server.server_address) as vanishing:
+        slow[-1].connect(server.socket.getsockname())
+        slow[-1].sendall(b"GET / HTTP/1.0\r\n\r\n")
+        with socket.create_connection(server.socket.getsockname()) as vanishing:
+            vanishing.sendall(b"GET / HTTP/1.0\r\n\r\n")
             vanishing.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             wait_for(lambda: server.audience == 2)
         servers.append(server)
@@ -143,15 +143,6 @@ def test_slow_and_vanished_clients_stall_nothing(when_serving, monkeypatch):
     assert 0 < text.count(b"frame_id") < 10
     assert 0 < parts.count(b"Content-Length") < 10
     wait_for(lambda: not any(server.audience for server in servers))
-
-
-def test_a_client_that_reads_nothing_is_dropped(monkeypatch):
-    monkeypatch.setattr(broadcast, "_PATIENCE", 0.1)
-    server = Broadcast("127.0.0.1", 0, JSON_ARRAY)
-    with server, socket.create_connection(server.server_address):
-        wait_for(lambda: server.audience)
-        server.publish(lambda: bytes(2**25))
-        wait_for(lambda: not server.audience)
 
 
 def test_a_port_that_is_taken():

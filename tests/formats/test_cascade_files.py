@@ -32,7 +32,7 @@ def test_saved_in_other_ways(tmp_path, save):
 @pytest.mark.parametrize(
     ("kind", "pattern", "replacement", "message"),
     [
-        ("stumps", "(?s).*", "", "not whole, well-formed XML: no element found"),
+        ("stumps", "(?s).*", "", "not whole, well-formed XML: Document is empty"),
         ("stumps", "(?s)<features>.*", "", "not whole, well-formed XML.*line 71"),
         ("stumps", "(?s).*", "<!DOCTYPE html>\n<html lang=en>", "is a web page"),
         ("stumps", "(?s).*", "\n<!doctype html>", "is a web page"),
