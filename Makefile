@@ -10,7 +10,7 @@ FRAMEWORK_TESTS := $(addprefix tests/,test_torch.py test_keras.py test_custom.py
 EMULATOR := OCL_ICD_FILENAMES=$(abspath $(VENV))/emulator/lib/libintelocl_emu.so \
 	CL_CONFIG_CPU_TARGET_ARCH=core-avx2 PYOPENCL_NO_CACHE=1
 
-.PHONY: demo test test-extended lint soak cfgs docs bench clean
+.PHONY: demo test test-sweeps test-extended lint soak cfgs docs bench clean
 
 demo: $(VENV)/.product
 	$(BIN)/cldarknet detect samples/astronaut.jpg
@@ -21,6 +21,10 @@ test: lint
 		&& $(BIN)/python -c "import cv2"; } >/dev/null 2>&1 \
 		|| tools/install_system_packages.sh screen
 	$(BIN)/pytest -n 2
+
+# The cases that `make test` leaves out of long lists, such as every tile with every shape.
+test-sweeps: $(VENV)/.dev
+	$(BIN)/pytest -n 2 -m sweep
 
 # A small case of all that needs another driver, an emulator, a framework or Darknet. For x86-64.
 test-extended: $(VENV)/.dev $(VENV)/.extended
@@ -37,9 +41,9 @@ lint: $(VENV)/.dev
 
 # The tests again on a second OpenCL compiler; the slow ones; and video beside the newest OpenCV.
 # uv finds the oldest and the newest Python on PATH, or downloads them.
-soak: $(VENV)/.dev $(VENV)/.extended
+soak: test-sweeps $(VENV)/.extended
 	tools/install_system_packages.sh screen footage cascades
-	CLDARKNET_DEVICE=pocl $(BIN)/pytest -n 2
+	CLDARKNET_DEVICE=pocl $(BIN)/pytest -n 2 -m "not extended and not soak"
 	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest -n 2 -m soak $(addprefix --ignore=,$(FRAMEWORK_TESTS))
 	$(VENV)/frameworks/bin/pytest -m soak $(FRAMEWORK_TESTS)
 	$(PYTHON) -m venv $(VENV)/newest

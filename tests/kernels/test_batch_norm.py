@@ -5,29 +5,30 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cldarknet.kernels.conv.choice import methods_for
+from cldarknet.kernels.conv.choice import methods_for, shape_key
 from cldarknet.kernels.conv.tensor import probe_tensor_cores
 from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.train import batch_norm
-from cldarknet.kernels.train import target as training_target
 from cldarknet.models.darknet.layers.layer import Training
+from cldarknet.network.executor import Executor, Options
 from cldarknet.profiles.profile import WinogradCosts
 from tests.reference.operations import run
-from tests.support.builders import assert_close, cfg_text, write_model
+from tests.support.builders import assert_close, cfg_text, random_graph, write_model
 from tests.support.learning import Lesson, flat
 from tests.support.profiles import PROFILES
+from tests.support.sweeps import first_and_last
 
 GPU = replace(PROFILES["gpu"], winograd=WinogradCosts(1, 0, 0))  # Winograd in several slabs
 WIDE = "conv filters=134 size=3 pad=1 activation=linear"
 GROUPED = "conv filters=24 size=3 groups=2 activation=linear"
 
 
-def check(folder, device, first, x, profile=None, precision="fp32", tolerance=1e-5):
+def check(folder, device, first, x, profile=None, precision="fp32", tolerance=1e-5, tuning=None):
     """Return the kernels that found the right statistics for the output of `first`."""
     batch, channels, height, width = x.shape
     text = cfg_text(f"{first} | batchnorm | cost", width, height, channels)
     files = write_model(folder, text.replace("[net]", f"[net]\nbatch={batch}\nmax_batches=1"))
     lesson = Lesson(device, *files, x, [[[0, 0, 0, 0, 0]]] * batch, profile, precision=precision)
+    lesson.train_step.target = replace(lesson.train_step.target, tuning=tuning or {})
     *_, mean, variance = lesson.start
     start = lesson.start | {spec: 0 * lesson.start[spec] for spec in (mean, variance)}
     lesson.train_step.optimiser.write({"values": np.concatenate([*map(np.ravel, start.values())])})
@@ -40,18 +41,22 @@ def check(folder, device, first, x, profile=None, precision="fp32", tolerance=1e
 
 
 @pytest.fixture
-def by_method(tmp_path, monkeypatch, device):
-    def by_method(name, layer, profile=GPU, precision="fp32"):
-        def choose(conv, target):
-            methods = [m for m in methods_for(conv, target) if str(m).startswith(name)]
-            if not (methods and methods[0].can_launch(conv, target)):
-                pytest.skip("the device is too small for this tile")
-            return methods[0]
-
-        monkeypatch.setattr(batch_norm, "choose_method", choose)
-        x = 1 + np.random.default_rng(0).standard_normal((3, 16, 7, 13), np.float32)
+def by_method(tmp_path, device):
+    def by_method(name, layer, profile=GPU, precision="fp32", shape=(3, 16, 7, 13)):
+        batch, channels, height, width = shape
+        graph = random_graph(tmp_path, cfg_text(layer, width, height, channels))
+        alone = Executor(graph, device, Options(profile, precision=precision))
+        (conv,), target = alone.schedule.operations, alone.place(batch)
+        methods = [m for m in methods_for(conv, target) if str(m).startswith(name)]
+        if not (methods and methods[0].can_launch(conv, replace(target, moments=target.scratch))):
+            pytest.skip("the device is too small for this tile")
+        x = 1 + np.random.default_rng(0).standard_normal(shape, np.float32)
         tolerance = 1e-5 if precision == "fp32" else 2e-3
-        return check(tmp_path, device, layer, x, profile, precision, tolerance)
+        tuning = {shape_key(conv, target): str(methods[0])}
+        kernels = check(tmp_path, device, layer, x, profile, precision, tolerance, tuning)
+        forced = [launch.kernel for launch in methods[0].launches(conv, target)]
+        assert kernels[1 : 1 + len(forced)] == forced
+        return kernels
 
     return by_method
 
@@ -61,7 +66,9 @@ def is_fused(kernels):
 
 
 @pytest.mark.parametrize(
-    ("tile", "layer"), [*((tile, WIDE) for tile in GPU.tiles), (GPU.tiles[2], GROUPED)], ids=str
+    ("tile", "layer"),
+    [*first_and_last((tile, WIDE) for tile in GPU.tiles), (GPU.tiles[2], GROUPED)],
+    ids=str,
 )
 def test_in_a_tile(by_method, tile, layer):
     assert is_fused(by_method(f"tiled {tile} in 1", layer))
@@ -69,7 +76,7 @@ def test_in_a_tile(by_method, tile, layer):
 
 @pytest.mark.parametrize(
     ("tile", "layer"),
-    [*((tile, WIDE) for tile in GPU.tensor_tiles), (GPU.tensor_tiles[3], GROUPED)],
+    [*first_and_last((tile, WIDE) for tile in GPU.tensor_tiles), (GPU.tensor_tiles[3], GROUPED)],
     ids=str,
 )
 def test_on_tensor_cores(by_method, device, tile, layer):
@@ -78,10 +85,16 @@ def test_on_tensor_cores(by_method, device, tile, layer):
 
 
 @pytest.mark.parametrize("profile", [GPU, PROFILES["cpu8"]], ids=lambda profile: profile.name)
-def test_in_winograd_with_several_folds(by_method, monkeypatch, profile):
-    monkeypatch.setattr(training_target, "_FOLDED_PARTS", 2)
-    monkeypatch.setattr(training_target, "_LONGEST_FOLD", 5)
-    kernels = by_method("winograd", WIDE, profile)
+def test_in_winograd(by_method, profile):
+    kernels = by_method("winograd", WIDE, profile, shape=(3, 16, 11, 13))
+    assert is_fused(kernels)
+    assert "fold_parts" in kernels[: kernels.index("finish_statistics")]
+
+
+@pytest.mark.parametrize("name", ["gpu", "cpu8"])
+def test_a_large_map_in_winograd_takes_several_folds(by_method, name):
+    layer = "conv filters=16 size=3 pad=1 activation=linear"
+    kernels = by_method("winograd", layer, PROFILES[name], shape=(3, 16, 150, 160))
     assert is_fused(kernels)
     assert kernels[: kernels.index("finish_statistics")].count("fold_parts") > 1
 

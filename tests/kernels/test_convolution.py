@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cldarknet import CldarknetError, gemm
-from cldarknet.kernels import launches
-from cldarknet.kernels.conv import tensor as conv_tensor
-from cldarknet.kernels.conv.choice import methods_for
+from cldarknet import CldarknetError
+from cldarknet.graph.operations import Convolution
+from cldarknet.kernels.conv.choice import choose_method, methods_for
 from cldarknet.kernels.conv.engine import SMALLEST
 from cldarknet.kernels.conv.tensor import TensorCores, probe_tensor_cores
 from cldarknet.kernels.conv.tiled import Tiled
+from cldarknet.kernels.dispatch import launches_for
 from cldarknet.network.executor import Executor, Options
 from cldarknet.network.gemm import product_graph
 from cldarknet.profiles.profile import Budget, WinogradCosts
+from cldarknet.runtime.queue import Plan
 from tests.reference.operations import forward
 from tests.support.builders import (
     TOLERANCES,
@@ -22,9 +23,9 @@ from tests.support.builders import (
     cfg_text,
     random_graph,
     random_input,
-    run_poisoned,
 )
 from tests.support.profiles import PROFILES
+from tests.support.sweeps import combinations
 
 GPU = PROFILES["gpu"]
 LEAKY = "activation=leaky"
@@ -67,36 +68,42 @@ WINOGRAD = {
 }
 
 
-def check(folder, device, case, profile, precision="fp32"):
-    """Return the kernels that gave the right result."""
+def check(folder, device, case, profile, precision="fp32", choose=choose_method):
+    """Return the kernels that gave the right result. `choose` gives each convolution's method."""
     channels, layers = case
     graph = random_graph(folder, cfg_text(layers, width=13, height=7, channels=channels))
     x = random_input(graph, batch=3)
     executor = Executor(graph, device, Options(profile, precision=precision))
-    assert_close(run_poisoned(executor, x), forward(graph, x), TOLERANCES[precision])
-    return {launch.kernel for launch in executor.bind(3)[1].launches}
+    target, launches = executor.place(len(x)), []
+    for op in executor.schedule.operations:
+        own = choose(op, target).launches if isinstance(op, Convolution) else launches_for
+        launches += own(op, target)
+    for buffer in {target.scratch, *(view.buffer for view in target.views.values())}:
+        buffer.fill(0xFF)  # NaN, so that a value or padding left unwritten shows
+    found = executor.forward(x, Plan(executor.queue, launches))
+    assert_close(found, forward(graph, x), TOLERANCES[precision])
+    return {launch.kernel for launch in launches}
 
 
-@pytest.fixture
-def force(monkeypatch):
-    """Make every convolution take the first of its methods whose name starts like this."""
+def family(name):
+    """Chooses the first of a convolution's methods whose name starts like this."""
 
-    def force(name):
-        def choose(conv, target):
-            methods = [m for m in methods_for(conv, target) if str(m).startswith(name)]
-            assert methods
-            runnable = next((m for m in methods if m.can_launch(conv, target)), None)
-            return runnable or pytest.skip("the device is too small for this family")
+    def choose(conv, target):
+        methods = [m for m in methods_for(conv, target) if str(m).startswith(name)]
+        assert methods
+        runnable = next((m for m in methods if m.can_launch(conv, target)), None)
+        return runnable or pytest.skip("the device is too small for this family")
 
-        monkeypatch.setattr(launches, "choose_method", choose)
-
-    return force
+    return choose
 
 
-def force_method(monkeypatch, device, method):
-    if method.tile.items > device.max_group:
-        pytest.skip("the device is too small for this tile")
-    monkeypatch.setattr(launches, "choose_method", lambda conv, target: method)
+def only(method):
+    def choose(conv, target):
+        if method.tile.items > target.queue.device.max_group:
+            pytest.skip("the device is too small for this tile")
+        return method
+
+    return choose
 
 
 @pytest.fixture
@@ -108,45 +115,42 @@ def tensor_profile(device):
     return replace(GPU, emulates_tensor_cores=emulates)
 
 
-@pytest.mark.parametrize("tile", GPU.tiles + PROFILES["apu"].tiles, ids=str)
-@pytest.mark.parametrize("parts", [1, 3])
-@pytest.mark.parametrize("case", ["3x3", "wide 1x1", "groups"])
-def test_every_tile(tmp_path, monkeypatch, device, tile, parts, case):
+@combinations(
+    tile=GPU.tiles + PROFILES["apu"].tiles, parts=[1, 3], case=["3x3", "wide 1x1", "groups"]
+)
+def test_every_tile(tmp_path, device, tile, parts, case):
     assert tile.teams == 1 or 16 * tile.item_pixels * tile.items <= tile.local_bytes  # join_teams
     if tile.local_bytes > device.local_memory:
         pytest.skip("the device is too small for this tile")
-    force_method(monkeypatch, device, Tiled(tile, parts))
-    kernels = check(tmp_path, device, AWKWARD[case], GPU)
+    kernels = check(tmp_path, device, AWKWARD[case], GPU, choose=only(Tiled(tile, parts)))
     assert kernels == ({"convolve_tiled", "add_parts"} if parts > 1 else {"convolve_tiled"})
 
 
 @pytest.mark.parametrize("case", AWKWARD)
-def test_tiled_family(tmp_path, device, force, case):
-    force("tiled")
-    assert "convolve_tiled" in check(tmp_path, device, AWKWARD[case], GPU)
+def test_tiled_family(tmp_path, device, case):
+    assert "convolve_tiled" in check(tmp_path, device, AWKWARD[case], GPU, choose=family("tiled"))
 
 
-@pytest.mark.parametrize("case", PAIRS)
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-@pytest.mark.parametrize("profile", ["cpu4", "cpu8", "cpu16"])
+@combinations(case=PAIRS, precision=["fp32", "fp16"], profile=["cpu4", "cpu8", "cpu16"])
 def test_depthwise_pair(tmp_path, device, profile, precision, case):
     kernels = check(tmp_path, device, PAIRS[case], PROFILES[profile], precision)
     assert kernels - {"pool_max"} == {"convolve_pair"}
 
 
-def test_split_sum_takes_the_shortcut_once(tmp_path, monkeypatch, device):
-    force_method(monkeypatch, device, Tiled(GPU.tiles[-1], 2))
-    assert "add_parts" in check(tmp_path, device, AWKWARD["shortcut"], GPU)
+def test_split_sum_takes_the_shortcut_once(tmp_path, device):
+    assert "add_parts" in check(
+        tmp_path, device, AWKWARD["shortcut"], GPU, choose=only(Tiled(GPU.tiles[-1], 2))
+    )
 
 
-@pytest.mark.parametrize("tile", GPU.tensor_tiles, ids=str)
-@pytest.mark.parametrize("parts", [1, 2])
-def test_every_tensor_tile(tmp_path, monkeypatch, device, tensor_profile, tile, parts):
+@combinations(tile=GPU.tensor_tiles, parts=[1, 2])
+def test_every_tensor_tile(tmp_path, device, tensor_profile, tile, parts):
     if tile.local_bytes > probe_tensor_cores(device, tensor_profile.emulates_tensor_cores):
         pytest.skip("the device is too small for this tile")
-    force_method(monkeypatch, device, TensorCores(tile, parts))
     long_sum = 72, f"conv filters=134 size=3 pad=1 {LEAKY}"  # goes round the ring of stages
-    assert "convolve_tensor" in check(tmp_path, device, long_sum, tensor_profile, "fp16")
+    assert "convolve_tensor" in check(
+        tmp_path, device, long_sum, tensor_profile, "fp16", choose=only(TensorCores(tile, parts))
+    )
 
 
 @pytest.mark.parametrize("case", AWKWARD)
@@ -154,16 +158,16 @@ def test_tensor_family(tmp_path, device, tensor_profile, case):
     assert "convolve_tensor" in check(tmp_path, device, AWKWARD[case], tensor_profile, "fp16")
 
 
-def test_tiles_stand_in_without_tensor_cores(tmp_path, monkeypatch, device):
-    monkeypatch.setattr(conv_tensor, "probe_tensor_cores", lambda device, emulated: 0)
-    assert "convolve_tiled" in check(tmp_path, device, AWKWARD["shortcut"], GPU, "fp16")
+def test_tiles_stand_in_without_tensor_cores(tmp_path, device):
+    profile = replace(GPU, matrix_instructions=()) if probe_tensor_cores(device, False) else GPU
+    assert "convolve_tiled" in check(tmp_path, device, AWKWARD["shortcut"], profile, "fp16")
 
 
-@pytest.mark.parametrize("profile", ["cpu4", "cpu8", "cpu16", "mali"])
-@pytest.mark.parametrize("case", AWKWARD)
-def test_blocked_family(tmp_path, device, force, profile, case):
-    force("blocked")
-    assert check(tmp_path, device, AWKWARD[case], PROFILES[profile]) == {"convolve_blocked"}
+@combinations(case=AWKWARD, profile=["cpu4", "cpu8", "cpu16", "mali"])
+def test_blocked_family(tmp_path, device, profile, case):
+    assert check(tmp_path, device, AWKWARD[case], PROFILES[profile], choose=family("blocked")) == {
+        "convolve_blocked"
+    }
 
 
 @pytest.mark.parametrize("case", [*AWKWARD, *DIRECT])
@@ -178,10 +182,11 @@ def test_pipelined_family(tmp_path, device, budget, case):
 @pytest.mark.parametrize(
     ("profile", "precision"), [("cpu16", "fp32"), ("cpu8", "fp16"), ("gpu", "fp32")]
 )
-def test_winograd(tmp_path, device, force, case, profile, precision):
-    force("winograd")
+def test_winograd(tmp_path, device, case, profile, precision):
     in_slabs = replace(PROFILES[profile], winograd=WinogradCosts(1, 0, 0))
-    assert "transform_output" in check(tmp_path, device, WINOGRAD[case], in_slabs, precision)
+    assert "transform_output" in check(
+        tmp_path, device, WINOGRAD[case], in_slabs, precision, choose=family("winograd")
+    )
 
 
 def test_weights_too_large_for_halves_are_refused(device):
@@ -190,11 +195,11 @@ def test_weights_too_large_for_halves_are_refused(device):
         Executor(graph, device, Options(precision="fp16")).bind(1)
 
 
-@pytest.mark.parametrize("profile", ["cpu16", "cpu8", "gpu"])
-@pytest.mark.parametrize("case", DIRECT)
-def test_direct_family(tmp_path, device, force, profile, case):
-    force("direct")
-    assert check(tmp_path, device, DIRECT[case], PROFILES[profile]) == {"convolve_direct"}
+@combinations(case=DIRECT, profile=["cpu16", "cpu8", "gpu"])
+def test_direct_family(tmp_path, device, profile, case):
+    assert check(tmp_path, device, DIRECT[case], PROFILES[profile], choose=family("direct")) == {
+        "convolve_direct"
+    }
 
 
 def test_tiles_shrink_to_the_group_limit(tmp_path, monkeypatch, device):
@@ -212,23 +217,3 @@ def test_results_repeat_to_the_bit(tmp_path, device):
     graph = random_graph(tmp_path, cfg_text("conv filters=8 size=3 pad=1", channels=256))
     executor, x = Executor(graph, device, Options(GPU)), random_input(graph)
     assert np.array_equal(executor.forward(x)[0], executor.forward(x)[0])
-
-
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (5, 3, 7), (130, 67, 129), (3, 0, 2)])
-def test_gemm(m, k, n):
-    generator = np.random.default_rng(0)
-    a, b = generator.standard_normal((k, m)).T, generator.standard_normal((k, n))
-    product = gemm(a, b)
-    assert product.dtype == np.float32
-    assert_close([product], [a @ b])
-
-
-def test_gemm_on_the_pipelined_engine(device):
-    a, b = (np.random.default_rng(0).standard_normal(shape) for shape in ((70, 50), (50, 33)))
-    assert_close([gemm(a, b, device=device.with_profile("fpga"))], [a @ b])
-
-
-@pytest.mark.parametrize("b", [np.ones((4, 2)), np.ones(3), np.ones((3, 2), complex), "text"])
-def test_gemm_refuses_what_it_cannot_multiply(b):
-    with pytest.raises(CldarknetError, match=r"cannot multiply|real numbers"):
-        gemm(np.ones((2, 3)), b)

@@ -1,20 +1,17 @@
-"""Very many boxes: more than the device can list at once, and more than a table of pairs holds."""
+"""Very many boxes: more than one slice of NMS takes, and more than the device can list at once."""
 
 import json
 import math
 
-import lap
 import numpy as np
 import pytest
 from PIL import Image
 
 from cldarknet import CldarknetError
-from cldarknet.analytics.assignment import assign
 from cldarknet.kernels.detect.boxes import CANDIDATE, BoxFinder
 from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import Options
-from cldarknet.results.overlap import close_pairs, iou
 from cldarknet.tasks.pipeline import BoxPipeline
 from tests.reference import detection
 from tests.support.builders import STRETCH, box_rows, random_pixels, write_square_finder
@@ -106,17 +103,3 @@ def test_an_interrupt_among_the_launches_waits_for_the_device(tmp_path, device, 
     with pytest.raises(KeyboardInterrupt):
         pipeline.submit([Picture(random_pixels(9, 9))], Settings(STRETCH, 0.3, 0.45))()
     assert len(waits) == 1
-
-
-@pytest.mark.parametrize("least", [0.05, 0.2, 0.7])
-def test_neighbours_alone_give_the_full_table_s_matches(least):
-    generator = np.random.default_rng(0)
-    a, b = (generator.uniform((0, 0, 2, 2), (200, 200, 40, 40), (count, 4)) for count in (300, 250))
-    table, (rows, columns, overlaps) = iou(a, b), close_pairs(a, b, least)
-    assert sorted(zip(rows, columns, strict=True)) == list(
-        zip(*np.nonzero(table > least), strict=True)
-    )
-    _, best, _ = lap.lapjv(1 - table, extend_cost=True, cost_limit=1 - least)
-    expected = {row: column for row, column in enumerate(best) if column >= 0}
-    assert expected
-    assert assign(rows, columns, overlaps - least) == expected

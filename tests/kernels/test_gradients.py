@@ -1,17 +1,17 @@
 """Every backward kernel against finite differences of the float64 reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from cldarknet import CldarknetError
 from cldarknet.kernels.train import weight_gradient
-from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.activations import ELEMENTWISE
-from cldarknet.train.config import TrainConfig
 from tests.support.builders import assert_close, cfg_text, write_model
 from tests.support.gradients import BATCH, LAYERS, check_gradients, lesson_on
 from tests.support.learning import Lesson, flat
 from tests.support.profiles import PROFILES
+from tests.support.sweeps import combinations
 
 
 @pytest.mark.parametrize("profile", ["cpu16", "gpu"])
@@ -21,14 +21,14 @@ def test_layer(tmp_path, device, layers, profile):
     assert f"weight_gradient_{family}" in check_gradients(tmp_path, device, layers, profile)
 
 
-@pytest.mark.parametrize("tile", PROFILES["gpu"].tiles + PROFILES["apu"].tiles, ids=str)
-@pytest.mark.parametrize("parts", [1, 3])
+@combinations(tile=PROFILES["gpu"].tiles + PROFILES["apu"].tiles, parts=[1, 3])
 def test_every_tile(tmp_path, monkeypatch, device, tile, parts):
     if tile.local_bytes > device.local_memory or tile.items > device.max_group:
         pytest.skip("the device is too small for this tile")
-    monkeypatch.setattr(weight_gradient, "fitting_tiles", lambda target: [tile])
     monkeypatch.setattr(weight_gradient, "_PART_COUNTS", [parts])
-    assert "weight_gradient_tiled" in check_gradients(tmp_path, device, LAYERS[0], "gpu")
+    assert "weight_gradient_tiled" in check_gradients(
+        tmp_path, device, LAYERS[0], replace(PROFILES["gpu"], tiles=(tile,))
+    )
 
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
@@ -121,35 +121,3 @@ def test_detection_head(tmp_path, device):
     expected[2:4], expected[8:16], expected[11], expected[31] = (-0.1, 0.9), -0.05, 0.25 - 0.1, 1
     assert lesson.step(1) == pytest.approx((expected**2).sum())
     assert_close([lesson.deltas().ravel()], [expected])
-
-
-@pytest.mark.parametrize(
-    ("options", "rates"),
-    [
-        ("policy=constant burn_in=10 power=2", {5: 0.25, 10: 1}),
-        ("policy=steps steps=10,20 scales=.1,.5", {9: 1, 10: 0.1, 25: 0.05}),
-        ("policy=step step=10 scale=.5", {9: 1, 25: 0.25}),
-        ("policy=exp gamma=.5", {3: 0.125}),
-        ("policy=poly power=2", {50: 0.25, 100: 0}),
-        ("policy=sigmoid gamma=100 step=10", {1: 1, 10: 0.5, 99: 0}),
-        ("policy=sgdr sgdr_cycle=10 learning_rate_min=0", {5: 0.5, 10: 0, 20: 0.5, 30: 0}),
-        ("policy=random power=2", {1: 0.25}),
-    ],
-)
-def test_rate_policies(tmp_path, options, rates):
-    net = "\n".join(["[net]", "batch=2", "max_batches=100", "learning_rate=1", *options.split()])
-    (tmp_path / "a.cfg").write_text(cfg_text("conv | cost").replace("[net]", net))
-    for steps in (100, 300):  # --steps stretches the whole schedule
-        rate = TrainConfig(Architecture(tmp_path / "a.cfg"), steps).rate
-        assert {t: rate.at(t * steps // 100, 0.5) for t in rates} == pytest.approx(rates)
-
-
-@pytest.mark.parametrize(
-    "layer", ["local", "implicit", "crop", "conv cbn=1", "dropout dropblock=1"]
-)
-def test_refused_by_name(tmp_path, layer):
-    (tmp_path / "a.cfg").write_text(cfg_text(layer))
-    with pytest.raises(
-        CldarknetError, match=f"{layer.split()[-1].split('=')[0]}.*cannot be trained"
-    ):
-        TrainConfig(Architecture(tmp_path / "a.cfg"), 1)

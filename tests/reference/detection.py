@@ -57,21 +57,25 @@ def decode(head, output, threshold):
 
 def measure(box, others, beta):
     """IoU or, with beta, DIoU."""
+    box, others = box[:, None], others.T.copy()  # NumPy is slow along an axis of two values
     low, high = box[:2] - box[2:] / 2, box[:2] + box[2:] / 2
-    lows, highs = others[:, :2] - others[:, 2:] / 2, others[:, :2] + others[:, 2:] / 2
-    shared = (np.minimum(high, highs) - np.maximum(low, lows)).clip(0).prod(1)
-    iou = shared / (box[2:].prod() + others[:, 2:].prod(1) - shared)
+    lows, highs = others[:2] - others[2:] / 2, others[:2] + others[2:] / 2
+    shared = (np.minimum(high, highs) - np.maximum(low, lows)).clip(0).prod(0)
+    iou = shared / (box[2:].prod() + others[2:].prod(0) - shared)
     if beta is None:
         return iou
-    diagonal = ((np.maximum(high, highs) - np.minimum(low, lows)) ** 2).sum(1)
-    return iou - (((box[:2] - others[:, :2]) ** 2).sum(1) / diagonal) ** beta
+    diagonal = ((np.maximum(high, highs) - np.minimum(low, lows)) ** 2).sum(0)
+    return iou - (((box[:2] - others[:2]) ** 2).sum(0) / diagonal) ** beta
 
 
 def suppress(rows, threshold, beta=None):
     rows = rows[np.argsort(-rows[:, 1], kind="stable")]
+    if threshold == np.inf:
+        return rows
     alive = np.ones(len(rows), bool)
     for index, row in enumerate(rows):
         if alive[index]:
-            rivals = index + 1 + np.flatnonzero(rows[index + 1 :, 0] == row[0])
+            rivals = np.flatnonzero(alive & (rows[:, 0] == row[0]))
+            rivals = rivals[rivals > index]
             alive[rivals[measure(row[2:], rows[rivals, 2:], beta) > threshold]] = False
     return rows[alive]

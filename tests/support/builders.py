@@ -125,10 +125,12 @@ def assert_same_boxes(actual, expected, tolerance):
     assert len(actual) == len(expected)
     free = np.ones(len(actual), bool)
     for row in expected:
-        error = (np.abs(actual - row) / np.maximum(np.abs(row), 1) / tolerance).max(axis=1)
-        error[~free | (actual[:, 0] != row[0])] = np.inf
-        assert error.min() <= 1, f"nothing matches {row}"
-        free[error.argmin()] = False
+        limits = tolerance * np.maximum(np.abs(row), 1)
+        is_near = (actual[:, 0] == row[0]) & (np.abs(actual[:, 1] - row[1]) <= limits[1])
+        near = np.flatnonzero(free & is_near)
+        error = (np.abs(actual[near] - row) / limits).max(axis=1)
+        assert error.min(initial=np.inf) <= 1, f"nothing matches {row}"
+        free[near[error.argmin()]] = False
 
 
 def listed_rows(listed):

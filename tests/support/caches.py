@@ -1,10 +1,10 @@
-"""A cache folder for the tests that shares only compiled programs and packages with the user's."""
+"""A cache folder for the tests that shares with the user's only what is slow to make again."""
 
 from contextlib import suppress
 
 import platformdirs
 
-_SHARED = "cldarknet/programs", "pocl", "mesa_shader_cache", "pip", "uv"
+_SHARED = "cldarknet/programs", "pocl", "mesa_shader_cache", "fontconfig", "matplotlib", "pip", "uv"
 
 
 def use_cache_in(folder, monkeypatch):

@@ -14,14 +14,11 @@ from cldarknet.base.output import Output
 from tests.support.builders import assert_same_detections, random_pixels
 from tests.support.commands import MODEL, names_in, records, start
 from tests.support.shapes import write_cfg, write_set
+from tests.support.sweeps import few_and_many
 from tools.clips import LiveServer, numbered, write_clip
 
 pytestmark = pytest.mark.usefixtures("workplace")
 LOAD = "import cldarknet; detector = cldarknet.Detector(cfg='net.cfg', weights='net.weights')\n"
-
-
-def few_and_many(few, many):
-    return pytest.mark.parametrize("count", [few, pytest.param(many, marks=pytest.mark.soak)])
 
 
 @few_and_many(8, 400)

@@ -14,13 +14,10 @@ import pytest
 
 from cldarknet import Detector
 from tests.support.builders import random_pixels
+from tests.support.sweeps import few_and_many
 from tools.clips import numbered, repeat_clip, write_clip
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-
-
-def few_and_many(few, many):
-    return pytest.mark.parametrize("count", [few, pytest.param(many, marks=pytest.mark.soak)])
 
 
 @dataclass

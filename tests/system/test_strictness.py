@@ -15,6 +15,7 @@ SUBJECTS = [
     *(f"kernels/test_{name}" for name in "cascade_kernels small_kernels crowds".split()),
     *"test_custom train/test_half_training train/test_augmentation data/test_datasets".split(),
     "golden/test_training_goldens",
+    "network/test_gemm",
 ]
 TOO_SLOW = [
     *"repeat large colours follow three_steps check_names learns resuming lost_steps".split(),
@@ -33,17 +34,8 @@ def run_strictly(folder, wanted, local_kib, items):
     record.mkdir(parents=True)
     files = (f"tests/{subject}.py" for subject in SUBJECTS)
     chosen = " and ".join([f"({wanted})", *(f"not {word}" for word in TOO_SLOW)])
-    tests = (
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "tests.support.kernel_record",
-        "-k",
-        chosen,
-        *files,
-    )
+    options = "-q", "-p", "tests.support.kernel_record", "-m", "not extended and not soak"
+    tests = sys.executable, "-m", "pytest", *options, "-k", chosen, *files
     limits = "--local-mem-size", str(1024 * local_kib), "--max-wgsize", str(items)
     settings = {"CLDARKNET_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1", "KERNEL_RECORD": record}
     command = "oclgrind", "--data-races", *limits, "--log", log, *tests

@@ -13,11 +13,13 @@ from tests.support.commands import run
 from tests.support.gradients import LAYERS, SMOOTH, check_halves, gentle_lesson_on
 from tests.support.profiles import PROFILES
 from tests.support.shapes import write_cfg, write_set
+from tests.support.sweeps import first_and_last, sweep
 
 FILES = "set/shapes.data", "shapes.cfg"
 
 
-@pytest.mark.parametrize("layers", [*LAYERS, "dropout"])
+# The swept ones differ only in the convolution's window, which does not depend on the precision.
+@pytest.mark.parametrize("layers", [*LAYERS[:2], *map(sweep, LAYERS[2:7]), *LAYERS[7:], "dropout"])
 def test_layer(tmp_path, device, layers):
     check_halves(tmp_path, device, layers, None)
 
@@ -30,7 +32,7 @@ def test_tiles_without_tensor_cores(tmp_path, device):
 @pytest.mark.parametrize(
     ("tile", "layers"),
     [
-        *(
+        *first_and_last(
             (tile, f"conv filters=136 size=5 pad=1 {SMOOTH}")
             for tile in PROFILES["gpu"].tensor_tiles
         ),

@@ -76,22 +76,26 @@ def test_ranks_give_the_weights_of_subdivisions(net, in_cfg, alone):
 
 
 DIES_AFTER_A_SAVE = """
-from cldarknet.train import trainer
-trainer._SAVE_STEPS, trainer._LEAST_SECONDS_BETWEEN_SAVES = 4, 0
 import time
+from mpi4py import MPI
+from cldarknet import CldarknetError
 os.fsync = lambda _: time.sleep(0.3)  # a slow disk
-learn = trainer.TrainStep.learn
-def dying(self, bound, step, *rest):
-    if (rank, step) == ({rank}, 7):
-        {death}
-    return learn(self, bound, step, *rest)
-trainer.TrainStep.learn = dying
+step, clock = 0, time.monotonic
+time.monotonic = lambda: clock() + (1000 if step >= 4 else 0)  # so that step 4 is saved
+class Dying(MPI.Intracomm):
+    def Allreduce(self, *buffers):
+        global step
+        step += 1
+        if (rank, step) == ({rank}, 7):
+            {death}
+        super().Allreduce(*buffers)
+MPI.COMM_WORLD = Dying(MPI.COMM_WORLD)
 """
 
 
 @pytest.mark.parametrize(
     ("rank", "death", "again"),
-    [(1, "os.kill(os.getpid(), 9)", 3), (0, "raise trainer.CldarknetError('device lost')", 1)],
+    [(1, "os.kill(os.getpid(), 9)", 3), (0, "raise CldarknetError('device lost')", 1)],
 )
 def test_a_dead_rank_ends_the_job_and_other_ranks_resume(rank, death, again):
     write_cfg("batch=12 subdivisions=6")
@@ -105,6 +109,7 @@ def test_a_dead_rank_ends_the_job_and_other_ranks_resume(rank, death, again):
 
 
 def test_a_callback_may_use_the_communicator():
+    write_cfg("batch=2")
     code = (
         "import cldarknet; from mpi4py.MPI import COMM_WORLD as comm\n"
         f"trainer, steps = cldarknet.Trainer(*{FILES}, steps=120, comm=comm), []\n"
@@ -115,7 +120,7 @@ def test_a_callback_may_use_the_communicator():
 
 
 def test_a_list_of_devices_starts_ranks_and_ctrl_c_saves(device):
-    write_cfg("max_batches=1000000")
+    write_cfg("max_batches=2500 batch=4")  # the first line comes with the score at step 100
     command = *CLDARKNET, "train", *FILES, "--device", f"{device.index},{device.index}"
     with subprocess.Popen(command, **PIPES, start_new_session=True) as process:
         assert process.stdout.readline().startswith("Step")

@@ -1,29 +1,30 @@
 """Whole runs of training, as a user starts them."""
 
+import errno
+import re
 import signal
 import subprocess
 import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import pyopencl as cl
 import pytest
 from PIL import Image
 
 from cldarknet import CldarknetError, Detector, Network, Trainer
-from cldarknet.evaluate import evaluation
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
 from cldarknet.media.images.reader import read_image
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import random_weights, starting_weights
-from cldarknet.runtime.transfers import AsyncRead
-from cldarknet.train.augment import loader
-from cldarknet.train.checkpoints import Checkpoints
 from tests.support.builders import ROOT
 from tests.support.commands import names_in, run
 from tests.support.shapes import BODY, COLOURS, HEAD, write_cfg, write_pictures, write_set
+from tests.support.sweeps import sweep
 
 FILES = "set/shapes.data", "shapes.cfg"
 COMMAND = sys.executable, "-m", "cldarknet", "train", *FILES
@@ -77,46 +78,58 @@ def test_a_classifier_learns():
     assert seen[-1].loss < seen[0].loss / 4
 
 
-def test_the_seed_decides_whether_or_not_photos_are_cached(monkeypatch):
+def test_the_seed_decides_whether_or_not_photos_are_cached(device, monkeypatch):
+    write_set(300, 4)  # 6.9 MB of pixels
     write_cfg("mosaic=1 subdivisions=2 hue=.1 exposure=1.5")
     first = trained("a", seed=7)
     assert trained("b", seed=8) != first
-    monkeypatch.setattr(loader, "_CACHE_SHARE", 0)
+    monkeypatch.setattr(device, "max_buffer", 6_000_000)
     assert trained("c", seed=7) == first
 
+    streamed = Trainer(*FILES, output="d")
+    with pytest.raises(CldarknetError, match=r"0-\d+\.png"):
+        streamed.run(lambda _: remove_pictures("0-*"))
 
-def test_valid_pictures_score_the_same_whether_or_not_they_stay_in_memory(monkeypatch):
-    reads, read = [], evaluation.read_image
-    monkeypatch.setattr(evaluation, "read_image", lambda path: reads.append(path) or read(path))
-    trained("all", steps=200)
-    count = len(set(reads))
-    assert len(reads) == count
-    monkeypatch.setattr(evaluation, "_MOST_DECODED_BYTES", sum(read(p).size for p in reads[:3]))
-    reads.clear()
-    trained("three", steps=200)
-    assert len(reads) == 3 + 2 * (count - 3)
-    assert Path("three/metrics.csv").read_text() == Path("all/metrics.csv").read_text()
+
+def remove_pictures(pattern):
+    for path in Path("set/images").glob(pattern):
+        path.unlink()
+
+
+def test_valid_pictures_score_the_same_whether_or_not_they_stay_in_memory(device, monkeypatch):
+    def metrics(output, removed):
+        write_set()
+        with Image.open("set/images/1-3.png") as last:
+            last.resize((1920, 1600)).save(last.filename)  # 9.2 MB of pixels
+        Trainer(*FILES, steps=200, output=output).run(lambda _: remove_pictures(removed))
+        return Path(output, "metrics.csv").read_text()
+
+    all_in_memory = metrics("all", removed="1-*")
+    monkeypatch.setattr(device, "memory", 64_000_000)  # an eighth of it is for valid pictures
+    assert metrics("three", removed="1-[012].png") == all_in_memory
+    with pytest.raises(CldarknetError, match=r"1-3\.png"):
+        metrics("lost", removed="1-3.png")
 
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_steps_go_on_beside_a_save_and_are_reported_after_it(monkeypatch, fails):
-    save_state, trainer, seen = Checkpoints.save_state, Trainer(*FILES, steps=200), []
+    savez, trainer, seen = np.savez, Trainer(*FILES, steps=200), []
 
-    def slowly(files, history, arrays):
+    def slowly(path, **entries):
         deadline = time.monotonic() + 60
-        while history.step == 100 and trainer.step < 110:
+        while len(entries["rows"]) == 100 and trainer.step < 110:
             assert time.monotonic() < deadline
             time.sleep(0.001)
         if fails:
-            raise CldarknetError("the disk is full")
-        save_state(files, history, arrays)
+            raise OSError(errno.ENOSPC, "the disk is full")
+        savez(path, **entries)
 
     def check(now):
         seen.append(now.step)
         if now.score is not None:
             assert len(Path("backup/metrics.csv").read_text().splitlines()) == 1 + now.step
 
-    monkeypatch.setattr(Checkpoints, "save_state", slowly)
+    monkeypatch.setattr(np, "savez", slowly)
     with pytest.raises(CldarknetError, match="full") if fails else nullcontext():
         trainer.run(check)
     assert seen == list(range(1, 100 if fails else 201))
@@ -124,12 +137,13 @@ def test_steps_go_on_beside_a_save_and_are_reported_after_it(monkeypatch, fails)
 
 
 def test_the_steps_before_a_divergence_are_reported(monkeypatch):
-    trainer, seen, wait = Trainer(*FILES, steps=200), [], AsyncRead.wait
-    monkeypatch.setattr(AsyncRead, "wait", lambda r: np.nan if trainer.step == 103 else wait(r))
+    """It comes while the save of step 100 still holds them back."""
+    write_cfg("max_batches=200 steps=102 scales=1e9 batch=4")
+    trainer, seen = Trainer(*FILES), []
     monkeypatch.setattr("os.fsync", lambda _: time.sleep(0.3))
-    with pytest.raises(CldarknetError, match="diverged at step 104"):
+    with pytest.raises(CldarknetError, match=r"diverged at step 10[3-9]") as raised:
         trainer.run(lambda now: seen.append(now.step))
-    assert seen == list(range(1, 104))
+    assert seen == list(range(1, int(re.search(r"step (\d+)", str(raised.value))[1])))
 
 
 KILL_IN_MID_SAVE = """
@@ -167,9 +181,11 @@ def test_a_run_killed_in_mid_save_resumes_to_the_same_weights(victim, net):
         assert Path("backup", name).read_bytes() == Path("unbroken", name).read_bytes()
 
 
-def test_ctrl_c_saves():
+# The first line comes with the score at step 100, or in the long run after half a minute.
+@pytest.mark.parametrize("steps", [2500, sweep(1_000_000)])
+def test_ctrl_c_saves(steps):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    write_cfg("max_batches=1000000")
+    write_cfg(f"max_batches={steps}")
     with subprocess.Popen(COMMAND, **pipes) as process:
         assert process.stdout.readline().startswith("Step")
         process.send_signal(signal.SIGINT)
@@ -250,9 +266,18 @@ def test_freezing_what_has_learned_nothing_is_reported(caplog):
 
 
 def test_the_host_runs_ahead_of_the_device(monkeypatch):
-    events, init, wait = [], AsyncRead.__init__, AsyncRead.wait
-    monkeypatch.setattr(AsyncRead, "__init__", lambda *a: events.append("queue") or init(*a))
-    monkeypatch.setattr(AsyncRead, "wait", lambda *a: events.append("wait") or wait(*a))
+    events, enqueue_copy = [], cl.enqueue_copy
+
+    def copy(queue, destination, source, **options):
+        event = enqueue_copy(queue, destination, source, **options)
+        if getattr(destination, "shape", None) != (1,) or options.get(
+            "is_blocking", True
+        ):  # not a loss
+            return event
+        events.append("queue")
+        return SimpleNamespace(wait=lambda: events.append("wait") or event.wait())
+
+    monkeypatch.setattr(cl, "enqueue_copy", copy)
     trained("a", steps=3)
     assert events == ["queue", "queue", "wait", "queue", "wait", "wait"]
 
