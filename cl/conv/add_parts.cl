@@ -1,4 +1,4 @@
-// The store step alone, for conv_pipelined.cl.
+// The epilogue alone, for conv_pipelined.cl.
 
 #include "conv/epilogue.cl"
 #include "conv/split_sum.cl"

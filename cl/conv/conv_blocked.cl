@@ -81,7 +81,7 @@ VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *
         for (int v = 0; v < ITEM_VECTORS; v++) {
             const int filter = first_filter + v * WIDTH;
             if (first_pixel + p < pixel_count(out) && panel * PANEL + v * WIDTH < filters)
-                store_step(output, first_pixel + p, filter,
-                           sums[p][v] + load_floats(biases + filter));
+                epilogue(output, first_pixel + p, filter,
+                         sums[p][v] + load_floats(biases + filter));
         }
 }

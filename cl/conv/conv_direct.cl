@@ -34,7 +34,7 @@ VECTOR_KERNEL void convolve_direct(CONVOLUTION_ARGUMENTS)
         #pragma unroll
         for (int p = 0; p < ITEM_PIXELS; p++)
             if (run.column + p < out.width)
-                store_step(output, run.pixel + p, run.channel, sums[p]);
+                epilogue(output, run.pixel + p, run.channel, sums[p]);
         run.column += ITEM_PIXELS;
         run.pixel += ITEM_PIXELS;
     } while (WHOLE_ROWS && run.column < out.width);

@@ -2,7 +2,7 @@
 // largest in a mobile network; here a run of it at a time stays in the nearest cache.
 //
 // One work-item computes every filter for one of sliding.cl's runs. The window's constants are the
-// depthwise layer's, and the store step is the 1x1 layer's.
+// depthwise layer's, and the epilogue is the 1x1 layer's.
 //
 // weights  [panel][padded channel][filter in the panel], as conv_blocked.cl's
 //
@@ -64,7 +64,7 @@ VECTOR_KERNEL void convolve_pair(CONVOLUTION_ARGUMENTS, global const stored *res
         for (int s = 0; s < ITEM_PIXELS * ITEM_VECTORS; s++) {
             const int p = s / ITEM_VECTORS, v = s % ITEM_VECTORS, filter = first_filter + v * WIDTH;
             if (column + p < out.width && filter < filters)
-                store_step(output, pixel + p, filter, sums[p][v] + load_floats(biases + filter));
+                epilogue(output, pixel + p, filter, sums[p][v] + load_floats(biases + filter));
         }
     }
 }

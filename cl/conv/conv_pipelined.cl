@@ -1,7 +1,7 @@
 // Convolution for FPGAs: one work-item, whose loops become pipelines that start a turn every cycle.
 //
 // Every kernel costs its own part of the chip, so this one engine serves all layers. Their geometry
-// is an argument, and it only sums: add_parts.cl takes the store step. With a 1x1 window it is a
+// is an argument, and it only sums: add_parts.cl takes the epilogue. With a 1x1 window it is a
 // plain GEMM. Three tiles lie in on-chip memory:
 //
 //                               TILE_FILTERS

@@ -102,7 +102,7 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
                 continue;
             measure(&mine[v], sums.at[p][v] + bias);
             if (part_count == 1)
-                store_step(output, pixel, filter, sums.at[p][v] + bias);
+                epilogue(output, pixel, filter, sums.at[p][v] + bias);
             else
                 store_part(parts, out, part, pixel, filter, sums.at[p][v]);
         }

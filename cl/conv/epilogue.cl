@@ -33,7 +33,7 @@ INLINE floatv activated(const Output to, const int pixel, const int filter, cons
     return SHORTCUT_ACTIVATION(value + load(to.shortcut, to.shortcut_layout, pixel, filter));
 }
 
-INLINE void store_step(const Output to, const int pixel, const int filter, const floatv biased_sum)
+INLINE void epilogue(const Output to, const int pixel, const int filter, const floatv biased_sum)
 {
     store(to.y, to.out, pixel, filter, activated(to, pixel, filter, biased_sum));
 }

@@ -1,4 +1,4 @@
-// Batch norm's statistics, gathered in a convolution's store step: that spares a pass over the map.
+// Batch norm's statistics, gathered in a convolution's epilogue: that spares a pass over the map.
 //
 // moments   channel_sums.cl's parts: [part][the sums, the sums of squares][padded filter]
 // MEASURES  1 to gather them; otherwise `moments` is a null pointer

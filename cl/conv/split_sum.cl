@@ -1,5 +1,5 @@
 // A small map has too few tiles to fill a large GPU. Then the sum is split: each part stores its
-// share, and `add_parts` adds the shares in a fixed order and takes the store step.
+// share, and `add_parts` adds the shares in a fixed order and takes the epilogue.
 //
 // parts  [part][pixel][padded filter]
 
@@ -24,5 +24,5 @@ VECTOR_KERNEL void add_parts(CONVOLUTION_ARGUMENTS, global const float *restrict
         sum += load_floats(parts + part * part_size);
 
     const Output output = OUTPUT_FROM_ARGUMENTS;
-    store_step(output, site.pixel, site.channel, sum);
+    epilogue(output, site.pixel, site.channel, sum);
 }

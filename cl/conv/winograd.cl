@@ -6,7 +6,7 @@
 //
 //     transform_weights  [9 taps][n]                  ->  [36 points][n], in any packing of n
 //     transform_input    x                            ->  [square][36 points][padded channel]
-//     transform_output   [square][36][padded filter]  ->  y, through the store step
+//     transform_output   [square][36][padded filter]  ->  y, through the epilogue
 //
 // All between x and y is float. The weights are transformed at every run: kept, they would take
 // four times the memory. A launch takes a slab of the squares, from `first_square`.
@@ -172,7 +172,7 @@ VECTOR_KERNEL void transform_output(CONVOLUTION_ARGUMENTS, global const float *r
         for (int column = 0; column < 4; column++)
             if (is_inside(out, corner.row + row, corner.column + column)) {
                 const floatv sum = values[6 * row + column] + bias;
-                store_step(output, corner.pixel + row * out.width + column, corner.channel, sum);
+                epilogue(output, corner.pixel + row * out.width + column, corner.channel, sum);
                 measure(&mine, sum);
             }
     }

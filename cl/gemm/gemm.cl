@@ -1,5 +1,5 @@
 // The core of the local-tiled GEMM, for GPUs: C = A B, with A as rows of pixels and B as columns
-// of filters. It knows nothing of where A and B come from; conv_tiled.cl supplies the addressing.
+// of filters. It knows nothing of where A and B come from; the files that include it say that.
 //
 // A work-group owns a TILE_PIXELS x TILE_FILTERS tile of C and walks the sum TILE_DEPTH terms at a
 // time. Each work-item keeps an ITEM_PIXELS x ITEM_FILTERS block of that tile in registers, so a

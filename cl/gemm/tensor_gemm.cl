@@ -1,6 +1,6 @@
 // The core of the GEMM on tensor cores: products of halves, with sums in float. It knows nothing of
 // where they come from; conv_tensor.cl and wgrad_tensor.cl supply a Feed and its two functions.
-// They include it after common/tensor.cl.
+// They include it after tensor.cl.
 //
 // A work-group owns a TILE_PIXELS x TILE_FILTERS tile and walks the sum TILE_DEPTH terms at a time.
 // Each of its warps keeps a WARP_PIXELS x WARP_FILTERS part of that tile in registers. Both sides

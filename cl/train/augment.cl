@@ -6,7 +6,8 @@
 #include "train/step.cl"
 #include "train/hash.cl"
 
-// One photo's place on the input, and its change of colour. kernels/train/augment.py holds the same.
+// One photo's place on the input, and its change of colour.
+// kernels/train/augment.py holds the same.
 typedef struct {
     uint start;  // bytes into `photos`, where its rows of RGB triples lie
     int width, height;

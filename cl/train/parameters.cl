@@ -50,11 +50,11 @@ typedef struct {
 
 typedef struct {
     float batch, momentum, b1, b2, eps, ema_alpha;
-} Optimiser;
+} OptimiserConfig;
 
 // It clears the gradients. `carried` is SGD's momentum.
 // launch  dimension 0: a chunk's values; dimension 1: chunks
-kernel void update(global const Chunk *chunks, global const Step *step, const Optimiser rule,
+kernel void update(global const Chunk *chunks, global const Step *step, const OptimiserConfig rule,
                    global const Scaling *scaling, global float *parameters, global float *gradients,
                    global float *carried, global float *means, global float *squares,
                    global float *averages)

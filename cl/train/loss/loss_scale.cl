@@ -1,5 +1,5 @@
 // Training in halves. Gradients are stored times a scale, since small ones would round to zero.
-// The losses work in floats, between `widen` and `narrow`. The update divides the scale out.
+// The losses work on fp32 tensors, between `widen` and `narrow`. The update unscales.
 //
 // The scale is found by trying, all on the device: after an overflow the update is skipped and the
 // scale halves, and after enough steps without one it doubles.
