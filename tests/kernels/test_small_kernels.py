@@ -4,7 +4,7 @@ import numpy as np
 
 from cldarknet.graph.operations import Head
 from cldarknet.kernels import ceilings
-from cldarknet.kernels.detect.box_rows import list_boxes
+from cldarknet.kernels.detect.boxes import list_boxes
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan
 from tests.reference.operations import forward
@@ -15,9 +15,8 @@ from tests.support.gradients import lesson_on
 def test_ceilings(tmp_path, monkeypatch, device):
     for name, value in {"_ROUNDS": 4, "_ITEMS_PER_UNIT": 128, "_COPY_BYTES": 2**16}.items():
         monkeypatch.setattr(ceilings, name, value)
-    found = ceilings.measure_ceilings(
-        Executor(random_graph(tmp_path, TINY_DETECTOR), device).target
-    )
+    executor = Executor(random_graph(tmp_path, TINY_DETECTOR), device)
+    found = ceilings.measure_ceilings(executor.target, executor.dtype)
     assert min(found.flops, found.bytes) > 0
 
 
