@@ -104,7 +104,6 @@ def _reach(x: Tensor, operations: Sequence[ops.Operation]) -> dict[Tensor, int] 
         if heights != [height * window.stride[0], *[height] * (len(heights) - 1)]:
             return None
         rows = max(window.padding[0], (window.size[0] - 1) * window.dilation - window.padding[0])
-        reach[op.output] = (
-            max(reach[one] for one in op.inputs) + rows * x.shape.height // heights[0]
-        )
+        inherited = max(reach[one] for one in op.inputs)
+        reach[op.output] = inherited + rows * x.shape.height // heights[0]
     return reach

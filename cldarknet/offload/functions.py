@@ -140,12 +140,12 @@ class Darknet(Function):
     def to_data(self) -> dict[str, Any]:
         """The cfg as JSON can hold it, so that a saved model needs no other file."""
         sections = [self.architecture.net, *(layer.section for layer in self.architecture.layers)]
-        listed = [[one.line, one.name, dict(one.values), dict(one.lines)] for one in sections]
+        listed = [section.to_data() for section in sections]
         return {"name": Path(self.architecture.cfg).name, "sections": listed}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Darknet":
-        return cls(data["name"], [Section(data["name"], *fields) for fields in data["sections"]])
+        return cls(data["name"], [Section.from_data(data["name"], s) for s in data["sections"]])
 
 
 def _alone(op: ops.Operation) -> ops.Graph:

@@ -62,13 +62,10 @@ class CascadeProgram:
     def _choices(self) -> Iterator[tuple[Planes, Program, int]]:
         """The best first."""
         if self.profile.is_serial:
+            lanes = self.profile.vector_width
             for size in _SERIAL_TILES:
                 planes = Planes.of(self.cascade, *size)
-                yield (
-                    planes,
-                    self._program("cascade/cascade_serial.cl", planes, self.profile.vector_width),
-                    1,
-                )
+                yield planes, self._program("cascade/cascade_serial.cl", planes, lanes), 1
             return
         fitting = [tile for tile in self.profile.cascade_tiles if self._fits(tile)]
         for is_local, tiles in ((True, fitting), (False, _SPILLED_TILES)):

@@ -118,7 +118,7 @@ class Scanner:
         sharers = code.profile.nms_group
         items = (_GROUPS_PER_UNIT * code.device.compute_units * sharers,)
         share = max(_PAIRS_PER_UNIT * code.device.compute_units // self._capacity, 1)
-        firsts = range(0, self._capacity * request.links, share)
+        firsts = range(0, self._capacity, share) if request.links else ()
         return [
             Launch(code.program, "make_grey", (pixels,), code.profile.group, grey),
             *code.launches(pyramid, source, found, self._scratch),

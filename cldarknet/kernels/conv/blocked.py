@@ -51,9 +51,8 @@ class Blocked(MatrixMethod):
 
     def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
         product, block = product_of(conv, target), self.block
-        zeros = target.constant(
-            ("zeros", product.channels), lambda: np.zeros(product.channels, "f4")
-        )
+        channels = product.channels
+        zeros = target.constant(("zeros", channels), lambda: np.zeros(channels, np.float32))
         program = convolution_program(
             "conv/conv_blocked.cl",
             conv,

@@ -104,9 +104,8 @@ def weight_matrices(conv: Convolution, product: Product) -> Floats:
     merged = conv.groups // product.groups
     filters, channels = weights.shape[0] // conv.groups, weights.shape[1]
     by_group = weights.reshape(product.groups, merged, filters, channels, product.taps)
-    matrices = np.zeros(
-        (product.groups, product.taps, product.channels, product.filters), weights.dtype
-    )
+    shape = product.groups, product.taps, product.channels, product.filters
+    matrices = np.zeros(shape, weights.dtype)
     for part in range(merged):
         rows = slice(part * channels, (part + 1) * channels)
         own = matrices[:, :, rows, part * filters : (part + 1) * filters]

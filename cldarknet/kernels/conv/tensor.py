@@ -51,10 +51,8 @@ class TensorCores(MatrixMethod):
         return moment_parts(conv, target, self.tile, self.parts)
 
     def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
-        terms, code = (
-            round_up(product_of(conv, target).terms, _DEEPEST_TILE),
-            self._code(conv, target),
-        )
+        terms = round_up(product_of(conv, target).terms, _DEEPEST_TILE)
+        code = self._code(conv, target)
         return tile_launches(conv, target, code, self.tile, self.parts, weights, terms)
 
     def program(

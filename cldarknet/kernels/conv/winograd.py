@@ -70,14 +70,13 @@ class Winograd(Method):
         source, ends = (*x.arguments, y.arguments[1]), convolution_arguments(conv, target, None)
         for slab in _slabs(conv, target, _POINTS * count):
             before, after, first = slab.before, slab.after, slab.first
-            last = *ends, *after.arguments, first, target.moments
+            inward = *source, *before.arguments, first
+            outward = *ends, *after.arguments, first, target.moments
             points.reserve(4 * (after.offset + after.batch * after.pixel_stride))
             launches += [
-                launch(
-                    "transform_input", before.values // _POINTS, *source, *before.arguments, first
-                ),
+                launch("transform_input", before.values // _POINTS, *inward),
                 *self.inner.multiply(slab.products, slab.target, points),
-                launch("transform_output", after.values // _POINTS, *last),
+                launch("transform_output", after.values // _POINTS, *outward),
             ]
         return launches
 

@@ -176,6 +176,14 @@ def head_launches(head: Head, target: Target) -> list[Launch]:
     return [Launch(head_program(head, x), "activate_head", items, group, arguments)]
 
 
+def list_boxes(head: Head, least_score: float, rows: Buffer, target: Target) -> Launch:
+    """Every box of a head, decoded into a table. cl/detect/box_rows.cl has its columns."""
+    x = target.views[head.inputs[0]]
+    program = head_program(head, x, "detect/box_rows.cl")
+    arguments = *x.arguments, head_record(head), head_anchors(head, target), least_score, rows
+    return Launch(program, "list_boxes", (x.batch * head.boxes,), target.profile.group, arguments)
+
+
 def head_anchors(head: Head, target: Target) -> Buffer:
     return target.constant(head, lambda: np.array(head.anchors, np.float32))
 

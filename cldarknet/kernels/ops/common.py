@@ -8,6 +8,8 @@ from cldarknet.kernels.target import Target, View
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Launch
 
+Code = Program | str  # or a file that needs no constants of its own
+
 
 def views_of(op: Operation, target: Target) -> list[View]:
     return [target.views[tensor] for tensor in (*op.inputs, op.output)]
@@ -18,14 +20,8 @@ def activation_constants(activation: str) -> dict[str, str]:
 
 
 def launch(
-    target: Target,
-    code: Program | str,
-    kernel: str,
-    items: int,
-    views: Sequence[View],
-    *extra: Argument,
+    target: Target, code: Code, kernel: str, items: int, views: Sequence[View], *extra: Argument
 ) -> Launch:
-    """`code` can be a file that needs no constants of its own."""
     program = views[-1].program(code, WIDTH=ALIGNMENT) if isinstance(code, str) else code
     arguments = (*(argument for view in views for argument in view.arguments), *extra)
     return Launch(program, kernel, (items,), target.profile.group, arguments)

@@ -74,15 +74,8 @@ class _Norm:
         return [*sums, self.finish_statistics(parts, is_pivoted=True)]
 
     def finish_statistics(self, parts: Parts | tuple[None, int], is_pivoted: bool) -> Launch:
-        target, x = self._target, self.x
-        arguments = (
-            *parts,
-            is_pivoted,
-            *x.arguments,
-            self.state,
-            target.parameters.values,
-            self.starts,
-        )
+        x, values = self.x, self._target.parameters.values
+        arguments = *parts, is_pivoted, *x.arguments, self.state, values, self.starts
         items = self._channel_items, x.shape.channels
         return Launch(self.program, "finish_statistics", items, self._channel_items, arguments)
 

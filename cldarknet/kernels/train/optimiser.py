@@ -25,7 +25,7 @@ SCALING = Program.of("train/loss/loss_scale.cl", WIDTH=ALIGNMENT, IS_HALF=True)
 
 @dataclass(frozen=True)
 class OptimiserConfig:
-    """Optimiser in cl/train/parameters.cl."""
+    """OptimiserConfig in cl/train/parameters.cl."""
 
     batch: float
     momentum: float
@@ -115,14 +115,8 @@ class Optimiser(ParameterBuffer):
             for done in range(0, span.count, _CHUNK)
         ]
         table = queue.constant(np.array(chunks, _CHUNK_RECORD))
-        arguments = (
-            table,
-            step,
-            struct.pack("6f", *astuple(rule)[:6]),
-            self.scaling,
-            self.values,
-            self.gradients,
-        )
+        record = struct.pack("6f", *astuple(rule)[:6])
+        arguments = table, step, record, self.scaling, self.values, self.gradients
         others = (self._state.get(name) for name in ("gradients", "means", "squares", "averages"))
         items = _CHUNK, len(chunks)
         update = Launch(self._program, "update", items, _GROUP, (*arguments, *others))

@@ -34,10 +34,8 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
     product, profile = product_of(conv, target, dy.pixels), target.profile
     arguments = *dy.arguments, *x.arguments, target.scratch
     depthwise = is_depthwise(conv)
-    channels = x.shape.padded_channels
-    size = (
-        product.taps * channels if depthwise else product.groups * product.terms * product.filters
-    )
+    channels, whole = x.shape.padded_channels, product.groups * product.terms * product.filters
+    size = product.taps * channels if depthwise else whole
 
     turned = Product(product.groups, product.terms, 1, product.pixels, product.filters)
     tiled = [] if depthwise else _tiled_launches(conv, turned, target, (dy, x))
