@@ -59,10 +59,8 @@ class Arguments:
         letterbox: bool | None = None,
         random: bool = False,
     ) -> Model:
-        files = {"cfg": self.cfg, "weights": self.weights, "names": self.names}
-        return models.load(
-            self.model, **files, task=task, size=size, letterbox=letterbox, random=random
-        )
+        files = self.model, self.cfg, self.weights, self.names
+        return models.load(*files, task=task, size=size, letterbox=letterbox, random=random)
 
     def check_sources(self) -> None:
         if not self.sources:

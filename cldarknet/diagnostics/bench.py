@@ -37,7 +37,6 @@ class Timing:
 
     median: float
     fastest: float
-    slowest: float
 
 
 def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
@@ -45,7 +44,7 @@ def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
     call()  # some drivers compile at the first launch
     _repeat(call, seconds / 4, 1)
     times = _repeat(call, seconds, 5)
-    return Timing(statistics.median(times), min(times), max(times))
+    return Timing(statistics.median(times), min(times))
 
 
 def time_batches(
@@ -88,10 +87,8 @@ def training_steps(
     """Yield a call that makes one whole step, from cached photos to the update."""
     architecture.net.values |= {"batch": str(batch), "subdivisions": "1", "burn_in": "0"}
     architecture.net.values["learning_rate"] = "1e-6"  # one photo must not make it diverge
-    config, arrays = (
-        TrainConfig(architecture, 10**6, ranks),
-        stored_or_random(architecture, weights),
-    )
+    config = TrainConfig(architecture, 10**6, ranks)
+    arrays = stored_or_random(architecture, weights)
     train_step = TrainStep(config, arrays, device, Options(precision=precision))
     size = architecture.input.width, architecture.input.height
     train_step.check_fit(size, can_divide=False)
@@ -99,9 +96,8 @@ def training_steps(
     boxes = np.column_stack((np.zeros(_TRUTHS), centres, centres[::-1] / 2)).astype(np.float32)
     height, width, _ = read_image(SAMPLE_PHOTO).shape
     example = Example(SAMPLE_PHOTO, boxes, boxes[:0], (width, height))
-    with Loader(
-        [example], Augmentation(architecture), train_step.target, train_step.depth
-    ) as loader:
+    augmentation = Augmentation(architecture)
+    with Loader([example], augmentation, train_step.target, train_step.depth) as loader:
         bound = train_step.bind(size, config.steps, loader.fill_input)
         batches = [loader.mini_batch([ranks.number], config.mini_batch, size)]
         yield lambda: train_step.learn(bound, config.steps, 0, batches)(), train_step

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -12,11 +12,15 @@ from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.graph.operations import Convolution, Graph
 from cldarknet.graph.tensors import Floats, Tensor
 from cldarknet.kernels.conv.choice import methods_for, shape_key
+from cldarknet.kernels.conv.common import Method
 from cldarknet.kernels.conv.winograd import Winograd
+from cldarknet.kernels.target import Target
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Plan, Queue
 
 log = logger(__name__)
+
+_Offer = Callable[[Convolution, Target], Iterable[Method]]  # the default first
 
 _CANDIDATES = 24  # the likeliest
 _ROUNDS, _ROUND_SECONDS = 5, 0.003
@@ -33,23 +37,25 @@ class Winner:
     default_seconds: float
 
 
-def shapes_of(network: Executor, batch: int) -> dict[str, list[Convolution]]:
-    target, shapes = network.place(batch), dict[str, list[Convolution]]()
-    for operation in network.schedule.operations:
+def shapes_of(executor: Executor, batch: int) -> dict[str, list[Convolution]]:
+    target, shapes = executor.place(batch), dict[str, list[Convolution]]()
+    for operation in executor.schedule.operations:
         if isinstance(operation, Convolution):
             shapes.setdefault(shape_key(operation, target), []).append(operation)
     return shapes
 
 
-def tune_shape(alike: Sequence[Convolution], network: Executor, batch: int) -> Winner:
+def tune_shape(
+    alike: Sequence[Convolution], executor: Executor, batch: int, offer: _Offer = methods_for
+) -> Winner:
     """The convolution runs alone, in a graph of its own, where its output can be checked."""
     x, y = Tensor(alike[0].inputs[0].shape), Tensor(alike[0].output.shape)
     conv = replace(alike[0], inputs=(x,), output=y)
     alone = Executor(
-        Graph(x, (conv,), (y,)), network.queue.device, replace(network.options, passes=())
+        Graph(x, (conv,), (y,)), executor.queue.device, replace(executor.options, passes=())
     )
     target = alone.place(batch)
-    methods, key = list(methods_for(conv, target)), shape_key(conv, target)
+    methods, key = list(offer(conv, target)), shape_key(conv, target)
     runnable = (method for method in methods if method.can_launch(conv, target))
     plans = {
         str(m): Plan(alone.queue, m.launches(conv, target)) for m in islice(runnable, _CANDIDATES)
@@ -64,10 +70,10 @@ def tune_shape(alike: Sequence[Convolution], network: Executor, batch: int) -> W
     seconds, default = _race(plans, alone.queue), next(iter(plans))
     for name in sorted(plans, key=lambda name: seconds[name] * (1 if name == default else _NOISE)):
         target.views[y].buffer.fill(0xFF)  # NaN, in case it writes nothing
-        if _agrees(alone.forward(pictures, plans[name])[0], expected, network.options.precision):
+        if _agrees(alone.forward(pictures, plans[name])[0], expected, executor.options.precision):
             return Winner(key, name, len(alike), seconds[name], seconds[default])
         log.warning(f"{name} gives a wrong result for {key}, and is left out.")
-    raise CldarknetError(f"{network.queue.device} gives no consistent result for {key}.")
+    raise CldarknetError(f"{executor.queue.device} gives no consistent result for {key}.")
 
 
 def _agrees(actual: Floats, expected: Floats, precision: str) -> bool:
@@ -89,7 +95,6 @@ def _race(plans: dict[str, Plan], queue: Queue) -> dict[str, float]:
         runs = math.ceil(_ROUND_SECONDS / timed(plan, 1))
         return (timed(plan, runs) for _ in range(_ROUNDS))
 
-    in_turns = zip(
-        *map(rounds, plans.values()), strict=True
-    )  # so that a busy spell hurts all alike
+    # They take turns, so that a busy spell hurts all alike.
+    in_turns = zip(*map(rounds, plans.values()), strict=True)
     return dict(zip(plans, map(min, zip(*in_turns, strict=True)), strict=True))

@@ -15,8 +15,7 @@ from cldarknet.kernels.detect.boxes import Candidates, picture_slices
 from cldarknet.media.images.reader import Picture, read_image
 from cldarknet.runtime.device import Device
 from cldarknet.stream.stages import Stages
-from cldarknet.tasks.class_predictor import ClassPredictor
-from cldarknet.tasks.classifier import Classifier
+from cldarknet.tasks.classifier import ClassPredictor
 from cldarknet.tasks.detector import Detector
 
 THRESH, NMS = 0.005, 0.45  # Darknet's, for mAP
@@ -37,24 +36,14 @@ def judge(
     detector: Detector, examples: Sequence[Example], decoded: Sequence[Picture] = ()
 ) -> list[Judged]:
     """Boxes are not clipped to the picture, since Darknet's are not."""
-    predictor = detector.predictor(THRESH, NMS)
-    found: list[Floats] = []
-
-    def take(group: Sequence[Picture], kept: Candidates) -> None:
-        rows = np.column_stack((kept["class_id"], kept["score"], kept["xywh"]))
-        found.extend(rows[own] for own in picture_slices(kept, len(group)))
-
     with Stages() as stages:
-        groups = predictor.groups(_pictures(examples, decoded, stages), lambda picture: picture)
-        predictor.pipeline.each(groups, predictor.settings, take)
+        found = detector.predictor(THRESH, NMS).each(_pictures(examples, decoded, stages), _rows)
     return [Judged(rows, e.boxes, e.difficult) for rows, e in zip(found, examples, strict=True)]
 
 
-def right_answers(
-    classifier: Classifier, examples: Sequence[Example], decoded: Sequence[Picture]
-) -> int:
-    """How many of a classifier's first answers are right."""
-    return sum(first for first, _ in verdicts(classifier.predictor(top=1), examples, decoded))
+def _rows(group: Sequence[Picture], kept: Candidates) -> list[Floats]:
+    rows = np.column_stack((kept["class_id"], kept["score"], kept["xywh"]))
+    return [rows[own] for own in picture_slices(kept, len(group))]
 
 
 def verdicts(

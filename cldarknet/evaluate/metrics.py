@@ -57,7 +57,7 @@ class Scores:
 
     def average_iou(self, thresh: float) -> float:
         """Darknet's: over all detections, with false ones as 0."""
-        shares = [(one.overlaps * one.hits)[one.scores > thresh] for one in self.classes]
+        shares = [np.where(one.hits, one.overlaps, 0)[one.scores > thresh] for one in self.classes]
         return float(sum(map(np.sum, shares)) / max(sum(map(len, shares)), 1))
 
     @property
@@ -166,7 +166,7 @@ def _as_coco(found: _Rows, truths: _Rows, on_hard: Array) -> Array:
         overlaps = iou(found.boxes[first:end][:_COCO_MOST], truths.boxes[slice(*own)])
         is_free = np.ones((len(_COCO_IOUS), overlaps.shape[1]), bool)
         for row in np.flatnonzero(overlaps.max(axis=1) >= _COCO_IOUS[0]):
-            offers = overlaps[row] * is_free
+            offers = np.where(is_free, overlaps[row], 0)
             levels = np.flatnonzero(offers.max(axis=1) >= _COCO_IOUS)
             verdicts[first + row, levels] = _HIT
             is_free[levels, offers.argmax(axis=1)[levels]] = False

@@ -46,10 +46,8 @@ def plot_precision_recall(drawing: Drawing, scores: Scores, names: Sequence[str]
 
 
 def plot_confusion(drawing: Drawing, table: Array, names: Sequence[str], thresh: float) -> None:
-    labels, side = (
-        [*(printable(name)[:30] for name in names), "background"],
-        min(4.5 + len(table) / 6, 20),
-    )
+    labels = [*(printable(name)[:30] for name in names), "background"]
+    side = min(4.5 + len(table) / 6, 20)
     with axes_of(drawing, (side, side)) as axes:
         shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

@@ -1,21 +1,15 @@
-"""A network as an ONNX model for any batch size. docs/migrating.md lists its inputs and outputs."""
+"""A network as an ONNX model for any batch size. docs/exporting.md lists its inputs and outputs."""
 
 import json
+from collections.abc import Sequence
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.export.onnx_heads import decoded
 from cldarknet.export.onnx_nodes import Nodes
 from cldarknet.export.onnx_operations import translate
 from cldarknet.graph.fusion import drop_unused, fold_batch_norm
-from cldarknet.graph.model import Model
-from cldarknet.graph.operations import Activate, Graph, Head, Operation
-
-
-class UnknownOperationError(CldarknetError):
-    def __init__(self, operation: Operation) -> None:
-        what = operation.activation if isinstance(operation, Activate) else type(operation).__name__
-        super().__init__(f"the operation '{what}' cannot be exported to ONNX.")
-        self.operation = operation
+from cldarknet.graph.model import LayerInfo, Model
+from cldarknet.graph.operations import Activate, Graph, Head
 
 
 def model_as_onnx(model: Model) -> bytes:
@@ -24,21 +18,22 @@ def model_as_onnx(model: Model) -> bytes:
     metadata = {"letterbox": json.dumps(model.preprocess.fit == "letterbox")}
     if model.names is not None:
         metadata["names"] = json.dumps(model.names)
-    try:
-        return graph_as_onnx(model.graph, metadata)
-    except UnknownOperationError as error:
-        layer = model.layers[model.graph.layer_of[error.operation.output]]
-        raise CldarknetError(f"{layer.place}: in [{layer.kind}], {error}") from None
+    return graph_as_onnx(model.graph, metadata, model.layers)
 
 
-def graph_as_onnx(graph: Graph, metadata: dict[str, str]) -> bytes:
+def graph_as_onnx(
+    graph: Graph, metadata: dict[str, str], layers: Sequence[LayerInfo] = ()
+) -> bytes:
     graph, nodes = fold_batch_norm(drop_unused(graph)), Nodes("images", graph.input.shape)
     values = {graph.input: nodes.input}
-    for operation in graph.operations:
-        value = translate(operation, [values[x] for x in operation.inputs], nodes)
+    for op in graph.operations:
+        value = translate(op, [values[x] for x in op.inputs], nodes)
         if value is None:
-            raise UnknownOperationError(operation)
-        values[operation.output] = value
+            layer = layers[graph.layer_of[op.output]] if layers else None
+            place = f"{layer.place}: in [{layer.kind}], " if layer else ""
+            what = op.activation if isinstance(op, Activate) else type(op).__name__
+            raise CldarknetError(f"{place}the operation '{what}' cannot be exported to ONNX.")
+        values[op.output] = value
 
     if heads := [operation for operation in graph.operations if isinstance(operation, Head)]:
         boxes, scores = zip(*(decoded(head, values[head.output]) for head in heads), strict=True)

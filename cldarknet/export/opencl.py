@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from cldarknet.export.opencl_source import join_programs
 from cldarknet.graph.model import Model
-from cldarknet.graph.operations import Convolution, Graph, Head
+from cldarknet.graph.operations import Convolution, Head
 from cldarknet.kernels.conv.engine import Engine, marker_of
 from cldarknet.kernels.conv.pipelined import Pipelined
 from cldarknet.kernels.detect.boxes import BoxFinder, list_boxes
@@ -14,7 +14,6 @@ from cldarknet.network.executor import Executor, Options
 from cldarknet.profiles.catalogue import load_profile
 from cldarknet.profiles.profile import Budget
 from cldarknet.runtime.program import SELF_TEST
-from cldarknet.runtime.queue import Launch
 from cldarknet.runtime.selection import devices, select_device
 
 _HEADER = """\
@@ -44,12 +43,14 @@ def model_as_opencl(model: Model, budget: Budget, precision: str) -> FpgaSource:
     executor = Executor(graph, device, options)
     target = executor.place(1)
     x, unused = target.views[graph.input], target.scratch
+    heads = [op for op in graph.operations if isinstance(op, Head)]
     launches = [
         *executor.binding(1).launches,
         resize_launch(unused, x, target),
         from_planes(unused, x, target),
         to_planes(x, unused, target),
-        *_box_launches(graph, executor),
+        *(BoxFinder(target, heads).launches(target, unused) if heads else ()),
+        *(list_boxes(head, 0, unused, target) for head in heads),  # for dnn and darknet
     ]
     kernels = [SELF_TEST, *((launch.program, launch.kernel) for launch in launches)]
     convolutions = (op for op in executor.schedule.operations if isinstance(op, Convolution))
@@ -57,9 +58,3 @@ def model_as_opencl(model: Model, budget: Budget, precision: str) -> FpgaSource:
     return FpgaSource(
         _HEADER.format(name=marker_of(budget)) + join_programs(kernels), engine, cycles
     )
-
-
-def _box_launches(graph: Graph, executor: Executor) -> list[Launch]:
-    heads, target = [op for op in graph.operations if isinstance(op, Head)], executor.place(1)
-    rows = [list_boxes(head, 0, target.scratch, target) for head in heads]  # for dnn and darknet
-    return [*BoxFinder(target, heads).launches(target, target.scratch), *rows] if heads else []

@@ -22,10 +22,10 @@ _READERS = {".cfg": "darknet"}
 
 def load(
     model: StrPath | None = None,
-    *,
     cfg: StrPath | None = None,
     weights: StrPath | None = None,
     names: Names = None,
+    *,
     task: Task | None = None,
     size: Size = None,
     letterbox: bool | None = None,
@@ -51,9 +51,8 @@ def load(
         file, name, names = entry.cfg, entry.name, entry.names if names is None else names
         fetch_weights = fetch_weights or (None if random else entry.fetch)
     folder = _READERS.get(_suffix(file), "darknet")  # editors add .txt to a cfg's name
-    loaded: Model = import_module(f"{__name__}.{folder}.reader").read(
-        file, fetch_weights, task, size
-    )
+    reader = import_module(f"{__name__}.{folder}.reader")
+    loaded: Model = reader.read(file, fetch_weights, task, size)
     if letterbox is not None:
         loaded = replace(loaded, preprocess=Preprocess("letterbox" if letterbox else "stretch"))
     if names is not None:

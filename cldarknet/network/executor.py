@@ -16,7 +16,7 @@ from cldarknet.graph.tensors import DType, Floats, Tensor
 from cldarknet.kernels.conv.pair import fuse_depthwise_pairs
 from cldarknet.kernels.ops.rearrange import from_planes, to_planes
 from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.target import Target
+from cldarknet.kernels.target import HalfOverflowError, Target
 from cldarknet.kernels.tuning import load_tuning
 from cldarknet.network.bind import Binding, bind, place
 from cldarknet.profiles.profile import Profile
@@ -109,6 +109,12 @@ class Executor:
                     step.run()
                 for (_, buffer), output in zip(self._readouts, outputs, strict=True):
                     buffer.read(output[part])
+        return outputs
+
+    def checked_forward(self, x: Floats) -> list[Floats]:
+        outputs = self.forward(x)
+        if self.dtype is DType.FP16 and not all(np.isfinite(y).all() for y in outputs):
+            raise HalfOverflowError("the network's values are")
         return outputs
 
     def _bind_transfers(self, batch: int) -> tuple[Plan, Plan]:

@@ -1,13 +1,11 @@
 """The bare network, for those who do their own preprocessing and decoding."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from cldarknet import models
 from cldarknet.base.arguments import Size, as_floats, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
-from cldarknet.graph.tensors import DType, Floats
-from cldarknet.kernels.target import HalfOverflowError
+from cldarknet.graph.tensors import Floats
 from cldarknet.network.executor import Executor, Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
@@ -47,7 +45,4 @@ class Network:
                 f"the input has shape {values.shape}, but this network takes NCHW: "
                 f"(N, {shape.channels}, {shape.height}, {shape.width})."
             )
-        outputs = self._executor.forward(values)
-        if self._executor.dtype is DType.FP16 and not all(np.isfinite(y).all() for y in outputs):
-            raise HalfOverflowError("the network's values are")
-        return outputs
+        return self._executor.checked_forward(values)

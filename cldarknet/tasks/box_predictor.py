@@ -37,13 +37,14 @@ class BoxPredictor(Predictor[Detections]):
     def run(self, pictures: Iterable[Picture]) -> list[Detections]:
         if self.tile:
             return [self._detections([picture], self._tiled(picture))[0] for picture in pictures]
-        return self._each(pictures, self._detections)
+        return self.each(pictures, self._detections)
 
-    def _each(
+    def each(
         self,
         pictures: Iterable[Picture],
         split: Callable[[Sequence[Picture], Candidates], list[_Item]],
     ) -> list[_Item]:
+        """`split` turns a batch's boxes into an item for each of its pictures."""
         results: list[_Item] = []
         groups = self.groups(pictures, lambda picture: picture)
         self.pipeline.each(groups, self.settings, lambda *batch: results.extend(split(*batch)))
@@ -55,7 +56,7 @@ class BoxPredictor(Predictor[Detections]):
             replace(picture, pixels=region.of(picture.pixels))
             for region in self.follow_tiles(regions)
         )
-        found = self._each(pieces, lambda group, kept: by_picture(kept, len(group)))
+        found = self.each(pieces, lambda group, kept: by_picture(kept, len(group)))
         return self.pipeline.merge(tiles.gather(regions, found), self.settings.overlap_threshold)
 
     def _detections(self, group: Sequence[Picture], kept: Candidates) -> list[Detections]:

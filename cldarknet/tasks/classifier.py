@@ -1,20 +1,43 @@
-"""The classifier that users call."""
+"""The classifier that users call, and its Predictor."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from cldarknet import models
 from cldarknet.base.arguments import Size, check_count, check_precision
 from cldarknet.base.errors import StrPath
 from cldarknet.graph.model import Model
+from cldarknet.graph.tensors import Floats
 from cldarknet.kernels.detect.pictures import Settings
-from cldarknet.media.images.reader import AnyImage
+from cldarknet.media.images.reader import AnyImage, Picture
 from cldarknet.network.executor import Options
 from cldarknet.results.classifications import Classifications
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
-from cldarknet.tasks.class_predictor import ClassPredictor
+from cldarknet.stream.predictor import Predictor
 from cldarknet.tasks.detector import as_picture, as_pictures
 from cldarknet.tasks.pipeline import ScorePipeline
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassPredictor(Predictor[Classifications]):
+    pipeline: ScorePipeline
+    settings: Settings
+    top: int
+
+    def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Classifications]]:
+        finish = self.pipeline.submit(group, self.settings, ahead)
+        return lambda: list(map(self._best, finish()))
+
+    def run(self, pictures: Iterable[Picture]) -> Iterator[Classifications]:
+        for group in self.groups(pictures, lambda picture: picture):
+            yield from self.submit(group, ahead=False)()
+
+    def _best(self, scores: Floats) -> Classifications:
+        ids = np.argsort(-scores, kind="stable")[: self.top].astype(np.int32)
+        return Classifications(ids, scores[ids], [self.names[k] for k in ids.tolist()])
 
 
 class Classifier:
@@ -36,9 +59,7 @@ class Classifier:
     ) -> None:
         check_precision(precision)
         if not isinstance(model, Model):
-            model = models.load(
-                model, cfg=cfg, weights=weights, names=names, task="classify", size=size
-            )
+            model = models.load(model, cfg, weights, names, task="classify", size=size)
         self._names, self._settings = model.labels, Settings(model.preprocess)
         chosen = select_device(device)
         self._pipeline = ScorePipeline(model.graph, chosen, Options(precision=precision))

@@ -45,13 +45,7 @@ class Detector:
         check_precision(precision)
         if not isinstance(model, Model):
             model = models.load(
-                model,
-                cfg=cfg,
-                weights=weights,
-                names=names,
-                task="detect",
-                size=size,
-                letterbox=letterbox,
+                model, cfg, weights, names, task="detect", size=size, letterbox=letterbox
             )
         self._names, self._preprocess = model.labels, model.preprocess
         chosen = select_device(device)  # before a long download that might be for nothing

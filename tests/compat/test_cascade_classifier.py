@@ -8,11 +8,8 @@ import pytest
 
 from cldarknet import CascadeClassifier, CldarknetError
 from cldarknet.base.resources import SAMPLE_PHOTO
-from cldarknet.tasks.faces import catalogue
-from cldarknet.tasks.faces import detector as faces
 from tests.support.cascades import blotches, write_cascade
 from tests.support.migration import assert_alike, run_both_ways, with_a_blank
-from tests.support.profiles import PROFILES
 
 FILE = "haarcascade_frontalface_default.xml"
 HEAD = cv2.imread(str(SAMPLE_PHOTO))[40:200, 150:300]
@@ -75,12 +72,11 @@ def test_script(tmp_path):
 
 
 @pytest.mark.usefixtures("both")
-@pytest.mark.parametrize("profile", ["cpu8", "gpu"])
+@pytest.mark.parametrize("profile", ["cpu", "gpu"])
 @pytest.mark.parametrize("kind", ["trees", "lbp"])
-def test_scores_from_both_kernels(tmp_path, monkeypatch, kind, profile):
-    monkeypatch.setattr(faces, "profile_for", lambda _: PROFILES[profile])
+def test_scores_from_both_kernels(tmp_path, device, kind, profile):
     path = str(write_cascade(tmp_path / "a.xml", kind))
-    pair = CascadeClassifier(path), cv2.CascadeClassifier(path)
+    pair = CascadeClassifier(path, device=device.with_profile(profile)), cv2.CascadeClassifier(path)
     for neighbors in (0, 1):
         arguments = blotches(93, 61), 1.3, neighbors
         assert len(compare(pair, "detectMultiScale3", *arguments, outputRejectLevels=True))
@@ -102,7 +98,7 @@ def test_a_missing_file_leaves_it_empty(tmp_path, caplog):
 def test_opencv_5s_empty_folder_stands_for_the_published_file(tmp_path, monkeypatch):
     (tmp_path / "models").mkdir()
     shutil.copy(cv2.data.haarcascades + FILE, tmp_path / "models")
-    monkeypatch.setattr(catalogue, "system_folders", lambda _: [tmp_path / "data"])
+    monkeypatch.setattr(cv2.__spec__, "submodule_search_locations", [str(tmp_path)])
     assert not CascadeClassifier(f"{tmp_path}/data/{FILE}").empty()
 
 

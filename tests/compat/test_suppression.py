@@ -41,10 +41,13 @@ def test_covering_keeps_what_every_pair_would(threshold):
     assert [number for number, _ in kept] == expected
 
 
-def test_distant_boxes_are_not_compared(monkeypatch):
-    pairs = []
-    monkeypatch.setattr(suppression, "iou", lambda a, b: pairs.append(len(b)) or iou(a, b))
+def test_distant_boxes_are_not_compared():
     boxes = np.array([(20 * (n % 50), 20 * (n // 50), 10, 10) for n in range(2500)], np.float32)
-    suppression.suppress(boxes, scores := np.ones(2500), 0.45)
-    assert scores.all()
+    pairs = []
+
+    def overlaps(one, rest):
+        pairs.append(len(rest))
+        return iou(boxes[None, one], boxes[rest])[0]
+
+    assert len(suppression.survivors(boxes, np.arange(2500), overlaps, 0.45)) == 2500
     assert sum(pairs) < 2500 * 50

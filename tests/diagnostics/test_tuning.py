@@ -81,22 +81,32 @@ def test_newer_file_is_kept(device):
     assert tuning_file(device).read_bytes() == content
 
 
-def test_a_quick_wrong_method_is_rejected(tmp_path, device, monkeypatch, caplog):
+class Idle(Winograd):
+    def launches(self, conv, target):
+        return []
+
+
+class Slow(Blocked):
+    def launches(self, conv, target):
+        return super().launches(conv, target) * 99
+
+
+def test_a_quick_wrong_method_is_rejected(tmp_path, device, caplog):
+    def offer(conv, target):
+        return [Idle(m.inner) if isinstance(m, Winograd) else m for m in methods_for(conv, target)]
+
     network = Executor(random_graph(tmp_path, LAYER), device, CPU)
-    monkeypatch.setattr(Winograd, "launches", lambda *_: [])
     (alike,) = tune.shapes_of(network, 2).values()
-    assert tune.tune_shape(alike, network, 2).method.startswith("blocked")
+    assert tune.tune_shape(alike, network, 2, offer).method.startswith("blocked")
     assert "gives a wrong result" in caplog.text
 
 
-def test_a_faster_method_beats_the_default(tmp_path, device, monkeypatch):
+def test_a_faster_method_beats_the_default(tmp_path, device):
     network = Executor(random_graph(tmp_path, LAYER), device, CPU)
     (conv,), target = network.schedule.operations, network.place(2)
-    default, launches = next(methods_for(conv, target)), Blocked.launches
-    monkeypatch.setattr(
-        Blocked, "launches", lambda self, *on: launches(self, *on) * (99 if self == default else 1)
-    )
-    winner = tune.tune_shape([conv], network, 2)
+    default, *others = methods_for(conv, target)
+    slow = Slow(default.block, default.width)
+    winner = tune.tune_shape([conv], network, 2, lambda *_: [slow, *others])
     in_fp16 = Executor(network.graph, device, replace(CPU, precision="fp16")).place(2)
     assert winner.key == shape_key(conv, target) != shape_key(conv, in_fp16)
     assert winner.method != str(default)

@@ -1,6 +1,7 @@
 """`cldarknet bench`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
@@ -21,6 +22,7 @@ from cldarknet.kernels.ceilings import Ceilings
 from cldarknet.models.catalogue import find_model
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.reader import model_of
+from cldarknet.models.darknet.start import stored_or_random
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import devices, select_device, self_test
 from cldarknet.tasks.detector import Detector
@@ -64,11 +66,12 @@ def bench(
     given = model_alone(positional)
     if train:
         architecture = Architecture(given.cfg or find_model(given.model).cfg, size)
-        model, net = model_of(architecture, None, dict, not given.weights), architecture.net
-        batch = batch or net.integer("batch", 1) // net.integer("subdivisions", 1, 1)
+        arrays = partial(stored_or_random, architecture, given.weights)
+        model, net = model_of(architecture, None, arrays, not given.weights), architecture.net
+        batch = batch or max(net.integer("batch", 1) // net.integer("subdivisions", 1, 1), 1)
     else:
         model = given.load("detect", size, random=True)
-    chosen, rows, tables, batch = _devices(specs), [], [], max(batch or 1, 1)
+    chosen, rows, tables, batch = _devices(specs), [], [], batch or 1
     with JsonLines(json_path, force) as json_lines, display.progress_bar() as bar:
         for device in bar.track(chosen, description="Timing"):
             if train:

@@ -39,9 +39,6 @@ from cldarknet.tasks.detector import Detector
 @options.force
 def map_command(
     positional: tuple[str, ...],
-    model: str | None,
-    weights: str | None,
-    names: str | None,
     size: tuple[int, int] | None,
     thresh: float,
     output: str,
@@ -50,18 +47,19 @@ def map_command(
     device: str | None,
     precision: str,
     force: bool,
+    **files: str | None,
 ) -> None:
     """Score a detector on DATA's valid pictures: Darknet's mAP@0.5 and COCO's mAP@0.5:0.95.
 
     Classes are matched by name where both DATA and the model have names, and otherwise by number.
     """
-    data, given = _sorted_arguments(positional, model, weights, names)
+    data, given = _sorted_arguments(positional, **files)
     if given.lacks_a_file:
         raise click.UsageError("name a model with --model, or a cfg and its weights.")
     if given.is_default:
         console.note("Scoring the built-in model, for PASCAL VOC. --model names another.", "dim")
-    loaded, described = given.load("detect", size), read_data(data).with_valid()
-    matched = _match(described, loaded, given)
+    model, described = given.load("detect", size), read_data(data).with_valid()
+    matched = _match(described, model, given)
     labels, classes = matched.names, len(matched.names)
     scan = Scan(described, classes)
     examples = scan.validation(decode=False)
@@ -69,7 +67,7 @@ def map_command(
     json_lines = JsonLines(json_path, force)
     plot_names = () if no_save else ("precision_recall.png", "confusion.png")
     drawings = [drawing_of_set(Path(output, name), data, force) for name in plot_names]
-    detector = Detector(loaded, device=device, precision=precision)
+    detector = Detector(model, device=device, precision=precision)
     console.note(f"Using {detector.device} on {console.count(len(examples), 'picture')}.", "dim")
     judged = matched.renumbered(judge(detector, examples))
     scores = metrics.score(judged, classes)

@@ -42,16 +42,16 @@ def tune(
     if given.weights:
         console.note(f"Tuning needs no weights, so {given.weights} is not read.", "dim")
     model, chosen = replace(given, weights=None).load(size=size, random=True), select_device(device)
-    network = Executor(model.graph, chosen, Options(precision=precision, tuning={}))
-    if not shapes_of(network, 1):
+    executor = Executor(model.graph, chosen, Options(precision=precision, tuning={}))
+    if not shapes_of(executor, 1):
         raise CldarknetError(f"{model.file} has no convolutions with a choice of kernels to tune.")
     save_tuning(chosen, {})  # fails now if it is going to
     console.note(f"Tuning on {chosen}. Other work on it makes the results worse.", "dim")
-    wanted = batches or (1, network.target.profile.batch)
-    for batch in sorted({min(batch, network.max_batch) for batch in wanted}):
-        shapes, before, after = shapes_of(network, batch), 0.0, 0.0
+    wanted = batches or (1, executor.target.profile.batch)
+    for batch in sorted({min(batch, executor.max_batch) for batch in wanted}):
+        shapes, before, after = shapes_of(executor, batch), 0.0, 0.0
         for alike in display.tracked(shapes.values(), f"Batch {batch}", len(shapes)):
-            winner = tune_shape(alike, network, batch)
+            winner = tune_shape(alike, executor, batch)
             save_tuning(chosen, {winner.key: winner.method})  # so that Ctrl-C loses one at most
             before += winner.layers * winner.default_seconds
             after += winner.layers * winner.seconds

@@ -8,8 +8,7 @@ from cldarknet.cli import console
 from cldarknet.formats.data import DataFile
 from cldarknet.media.window import Windows
 from cldarknet.tasks.box_predictor import BoxPredictor
-from cldarknet.tasks.class_predictor import ClassPredictor
-from cldarknet.tasks.classifier import Classifier
+from cldarknet.tasks.classifier import Classifier, ClassPredictor
 from cldarknet.tasks.detector import Detector
 
 
@@ -36,10 +35,6 @@ def load_detector(
     return detector
 
 
-def unclipped_predictor(detector: Detector, thresh: float, nms: float) -> BoxPredictor:
-    return replace(detector.predictor(thresh, nms), clips=False)
-
-
 def shown_predictor(
     detector: Detector, thresh: float, nms: float, skipped: Sequence[range]
 ) -> BoxPredictor:
@@ -49,7 +44,7 @@ def shown_predictor(
         for number, name in enumerate(detector.names)
         if not name.startswith("dont_show") and not any(number in span for span in skipped)
     ]
-    return replace(unclipped_predictor(detector, thresh, nms), classes=shown)
+    return replace(detector.predictor(thresh, nms), clips=False, classes=shown)
 
 
 def load_classifier(

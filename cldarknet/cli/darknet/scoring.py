@@ -106,7 +106,8 @@ def valid_detector(
     detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
     paths = [Path(f"{start}.json")] if kind == "coco" else results.voc_paths(start, detector.names)
     files = [results.results_file(path, force) for path in paths]
-    found = list(_found(pictures, loading.unclipped_predictor(detector, _VALID_THRESH, _VALID_NMS)))
+    predictor = replace(detector.predictor(_VALID_THRESH, _VALID_NMS), clips=False)
+    found = list(_found(pictures, predictor))
     if kind == "coco":
         places = _coco_places(detector.names)
         found = [replace(one, class_id=places[one.class_id]) for one in found]

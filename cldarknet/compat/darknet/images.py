@@ -11,6 +11,7 @@ from cldarknet.base.arguments import check_count
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.compat.darknet.buffers import check_room
 from cldarknet.graph.tensors import Floats
+from cldarknet.kernels.detect.pictures import letterboxed_size
 from cldarknet.media.images.reader import read_image
 
 Filename = bytes | StrPath
@@ -113,16 +114,9 @@ def resized(planes: Floats, width: int, height: int) -> Floats:
     return planes
 
 
-def fitted_size(picture: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
-    (width, height), (most_width, most_height) = picture, room
-    if most_width * height < most_height * width:
-        return most_width, max(height * most_width // width, 1)
-    return max(width * most_height // height, 1), most_height
-
-
 def letterboxed(planes: Floats, width: int, height: int) -> Floats:
     room = check_count("w", width), check_count("h", height)
-    columns, rows = fitted_size((planes.shape[2], planes.shape[1]), room)
+    columns, rows = letterboxed_size((planes.shape[2], planes.shape[1]), room)
     left, top = (width - columns) // 2, (height - rows) // 2
     canvas = np.full((len(planes), height, width), 0.5, np.float32)
     canvas[:, top : top + rows, left : left + columns] = resized(planes, columns, rows)

@@ -12,16 +12,18 @@ from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.compat.darknet import boxes, images
 from cldarknet.compat.darknet.images import IMAGE, Filename
 from cldarknet.compat.darknet.messages import describe_loading
-from cldarknet.compat.runner import Rows, Runner, Wanted
+from cldarknet.compat.runner import Rows, Wanted, executor_for
 from cldarknet.compat.suppression import suppress_by_class
 from cldarknet.formats.classes import numbered, one_for_each
 from cldarknet.formats.data import read_data
 from cldarknet.formats.names import read_names
 from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import Floats
+from cldarknet.kernels.detect.pictures import letterboxed_size
 from cldarknet.media.canvas import Colour
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.reader import check_task
+from cldarknet.network.executor import Executor
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import devices, select_device
 
@@ -48,18 +50,18 @@ class Handle:
         self._heads = [operation for operation in graph.operations if isinstance(operation, Head)]
         wanted: list[Wanted] = [*map(Rows, self._heads), graph.outputs[-1]]
         device = select_device(_chosen)
-        self._runner: Runner | None = Runner(graph, wanted, device)
+        self._executor: Executor | None = executor_for(graph, wanted, device)
         self.latest: list[Floats] = []  # each head's rows, then the last layer's output
         self.skipped: set[int] = set()  # classes that are never reported
         describe_loading(self.architecture, device)
 
     def free(self) -> None:
-        self._runner, self.latest = None, []
+        self._executor, self.latest = None, []
 
     def run(self, x: Floats) -> list[Floats]:
-        if self._runner is None:
+        if self._executor is None:
             raise CldarknetError("this network has been freed.")
-        self.latest = results = self._runner.run(x)
+        self.latest = results = self._executor.checked_forward(x)
         return results
 
     def run_image(self, image: IMAGE, letterbox: bool = False) -> list[Floats]:
@@ -95,7 +97,7 @@ class Handle:
         """Move the boxes from the network's input to a picture of w by h."""
         if letter:
             picture = check_count("w", w), check_count("h", h)
-            share = np.divide(images.fitted_size(picture, self.size), self.size)
+            share = np.divide(letterboxed_size(picture, self.size), self.size)
             rows[:, :2] -= (1 - share) / 2
             rows[:, :4] /= np.tile(share, 2)
         if not relative:
@@ -133,8 +135,8 @@ def load_network(
     """The network, its class names, and a colour for each name."""
     names, network = _class_names(data_file), Handle(config_file, weights, batch_size)
     source, cfg = os.fsdecode(data_file), network.architecture.cfg
-    last = network.architecture.layers[-1].output
-    if classes := network.classes or (last.size if last.pixels == 1 else None):
+    if network.classes or network.architecture.layers[-1].output.pixels == 1:
+        classes = network.architecture.classes
         if len(names) != classes and names == numbered(len(names)):
             raise CldarknetError(f"{source} has {len(names)} classes, but {cfg} has {classes}.")
         names = one_for_each(names, classes, source, cfg)

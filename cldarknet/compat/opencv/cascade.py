@@ -20,6 +20,7 @@ from cldarknet.tasks.detector import as_picture
 from cldarknet.tasks.faces.catalogue import find_cascade, is_system_folder
 from cldarknet.tasks.faces.detector import FaceDetector, cascade_predictor
 from cldarknet.tasks.faces.grouping import Groups, group_hits
+from cldarknet.tasks.faces.predictor import CascadePredictor
 
 log = logger(__name__)
 
@@ -77,7 +78,7 @@ class CascadeClassifier:
         maxSize: Sides = None,
     ) -> tuple[Result, Result]:
         """The boxes, and the hits that each stands for."""
-        groups = self._find(image, scaleFactor, minNeighbors, minSize, maxSize)
+        groups = _find(self._predictor(scaleFactor, minNeighbors, minSize, maxSize), image)
         order = _opencv_order(groups)
         if not order.size:
             return (), ()
@@ -94,8 +95,9 @@ class CascadeClassifier:
         outputRejectLevels: bool = False,
     ) -> tuple[Result, Result, Result]:
         """The boxes, the stages that they passed, and each one's best sum in the last stage."""
-        groups = self._find(image, scaleFactor, minNeighbors, minSize, maxSize)
-        order, stages = _opencv_order(groups), self._loaded()._code.cascade.stages
+        predictor = self._predictor(scaleFactor, minNeighbors, minSize, maxSize)
+        groups, stages = _find(predictor, image), predictor.code.cascade.stages
+        order = _opencv_order(groups)
         if not order.size:
             return (), (), ()
         scores = groups.largest(groups.hits["sum"] / fixed_point_unit(stages[-1]))
@@ -107,17 +109,20 @@ class CascadeClassifier:
             raise CldarknetError(f"this CascadeClassifier is empty: {self._why_empty}")
         return self._detector
 
-    def _find(
-        self, image: Pixels | None, factor: float, neighbors: int, least: Sides, most: Sides
-    ) -> Groups:
-        predictor = cascade_predictor(
-            self._loaded(), factor, neighbors, _sides("minSize", least), None
-        )
-        if image is None or (isinstance(image, np.ndarray) and not image.size):
-            return group_hits(np.zeros(0, HIT), 0)
+    def _predictor(
+        self, factor: float, neighbors: int, least: Sides, most: Sides
+    ) -> CascadePredictor:
+        detector = self._loaded()
+        predictor = cascade_predictor(detector, factor, neighbors, _sides("minSize", least), None)
         # OpenCV lets the largest size be below the smallest.
         scales = replace(predictor.scales, max_size=_sides("maxSize", most))
-        return replace(predictor, scales=scales).find(as_picture(image, bgr=True))
+        return replace(predictor, scales=scales)
+
+
+def _find(predictor: CascadePredictor, image: Pixels | None) -> Groups:
+    if image is None or (isinstance(image, np.ndarray) and not image.size):
+        return group_hits(np.zeros(0, HIT), 0)
+    return predictor.find(as_picture(image, bgr=True))
 
 
 def _existing_file(filename: StrPath) -> Path:

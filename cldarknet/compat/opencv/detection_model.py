@@ -99,7 +99,7 @@ class DetectionModel:
         params = Image2BlobParams()
         params.scalefactor, params.size, params.mean = self._scale, self._size, self._mean
         params.swapRB, params.paddingmode = self._swaps, int(self._crops)
-        return self._net._run(blobFromImageWithParams(frame, params), self._outputs, suppress=False)
+        return self._net.run(blobFromImageWithParams(frame, params), self._outputs, suppress=False)
 
     def detect(
         self, frame: NDArray[Any], confThreshold: float = 0.5, nmsThreshold: float = 0.0

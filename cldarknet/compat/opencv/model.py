@@ -11,20 +11,21 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.compat.opencv.layers import PERMUTE, REGION, HeadRules, Step, head_rules, steps_of
-from cldarknet.compat.runner import Runner
+from cldarknet.compat.runner import executor_for
 from cldarknet.compat.suppression import suppress_by_class
 from cldarknet.formats.darknet.cfg import read_cfg
 from cldarknet.formats.darknet.weights import ArraySpec, read_weights
 from cldarknet.graph.operations import BATCH_NORM_EPSILON
 from cldarknet.graph.tensors import Floats
 from cldarknet.models.darknet.architecture import Architecture
+from cldarknet.network.executor import Executor
 from cldarknet.runtime.device import Device
 
 Content = bytes | bytearray | memoryview | NDArray[np.uint8]
 _Read = TypeVar("_Read")
 
 _OPENCV_EPSILON = 1e-6
-_KEPT_RUNNERS = 4  # each holds the weights on the device
+_KEPT_EXECUTORS = 4  # each holds the weights on the device
 
 
 class OpenCvModel:
@@ -41,7 +42,9 @@ class OpenCvModel:
         self.channels, self.steps = architecture.input.channels, steps_of(architecture, arrays)[1]
         heads = [place for place, step in enumerate(self.steps) if step.type == REGION]
         self.ends = heads or [len(self.steps) - 1]  # places in `steps`
-        self._runner = lru_cache(_KEPT_RUNNERS)(partial(_runner, architecture, arrays, device))
+        self._executor = lru_cache(_KEPT_EXECUTORS)(
+            partial(_executor, architecture, arrays, device)
+        )
 
     def run(
         self, blob: Floats, places: Sequence[int], precision: str, suppress: bool = True
@@ -51,26 +54,26 @@ class OpenCvModel:
                 f"the blob has shape {blob.shape}, but this network takes (N, {self.channels}, "
                 "height, width), as blobFromImage gives it."
             )
-        every = tuple(sorted({*places, *self.ends}))  # so that any choice of heads is one runner
-        runner = self._runner((blob.shape[3], blob.shape[2]), every, precision)
-        results = dict(zip(every, runner.run(blob), strict=True))
+        every = tuple(sorted({*places, *self.ends}))  # so that any choice of heads is one executor
+        executor = self._executor((blob.shape[3], blob.shape[2]), every, precision)
+        results = dict(zip(every, executor.checked_forward(blob), strict=True))
         return [_as_opencv(results[place], self.steps[place], suppress) for place in places]
 
 
-def _runner(
+def _executor(
     architecture: Architecture,
     arrays: Mapping[ArraySpec, Floats],
     device: Device,
     size: tuple[int, int],
     places: tuple[int, ...],
     precision: str,
-) -> Runner:
+) -> Executor:
     resized, own = architecture.resized(size), architecture.input
     if resized.specs != architecture.specs:
         sizes = f"{own.width}x{own.height}, not {size[0]}x{size[1]}"
         raise CldarknetError(f"the weights of {architecture.cfg} fit only an input of {sizes}.")
     graph, steps = steps_of(resized, arrays)
-    return Runner(graph, [steps[place].value for place in places], device, precision)
+    return executor_for(graph, [steps[place].value for place in places], device, precision)
 
 
 def _as_opencv(y: Floats, step: Step, suppress: bool) -> Floats:

@@ -102,7 +102,7 @@ class Net:
         names = outputName if outBlobNames is None else outBlobNames
         if names is None or isinstance(names, str):
             return self.forward([names] if names else self.getLayerNames()[-1:])[0]
-        return self._run(self._blob, names, suppress=True)
+        return self.run(self._blob, names, suppress=True)
 
     def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
         """The last forward's ticks. Layers are not timed apart, so the last one has them all."""
@@ -112,7 +112,8 @@ class Net:
         ticks[-1] = round(self._seconds * TICKS_A_SECOND)
         return int(ticks[-1]), ticks
 
-    def _run(self, blob: Floats | None, names: Sequence[str], suppress: bool) -> tuple[Floats, ...]:
+    def run(self, blob: Floats | None, names: Sequence[str], suppress: bool) -> tuple[Floats, ...]:
+        """Not OpenCV's. It keeps no input, so the threads of a DetectionModel may share it."""
         model, known = self._loaded(), self.getLayerNames()
         if blob is None:
             raise CldarknetError("call setInput() before forward().")

@@ -61,6 +61,13 @@ def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
     return Launch(program, "resize", (items,), group, (*y.arguments, pictures))
 
 
+def letterboxed_size(picture: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
+    (width, height), (most_width, most_height) = picture, room
+    if most_width * height < most_height * width:
+        return most_width, max(height * most_width // width, 1)
+    return max(width * most_height // height, 1), most_height
+
+
 def _shrunk(picture: Picture, factor: int) -> Picture:
     height, width = (max(side // factor, 1) for side in picture.pixels.shape[:2])
     smaller = Image.fromarray(picture.pixels).resize((width, height), Image.Resampling.BOX)
@@ -75,9 +82,7 @@ def _fitted_size(width: int, height: int, shape: Shape, settings: Settings) -> t
         return width * side // short, height * side // short
     if settings.preprocess.fit == "stretch":
         return shape.width, shape.height
-    if shape.width * height < shape.height * width:
-        return shape.width, max(height * shape.width // width, 1)
-    return max(width * shape.height // height, 1), shape.height
+    return letterboxed_size((width, height), (shape.width, shape.height))
 
 
 def _record(start: int, picture: Picture, shape: Shape, settings: Settings) -> tuple[float, ...]:

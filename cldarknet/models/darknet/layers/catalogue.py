@@ -25,14 +25,7 @@ _CLASSES: tuple[type[Layer], ...] = (
 _BY_NAME = {name.lower(): layer for layer in _CLASSES for name in layer.names}
 
 _RECURRENT = ("rnn", "gru", "lstm", "crnn", "conv_lstm", "history")
-_OTHERS_OF_DARKNET = (
-    "contrastive",
-    "normalization",
-    "lrn",
-    "deconvolutional",
-    "logistic",
-    "l2norm",
-)
+_UNSUPPORTED = ("contrastive", "normalization", "lrn", "deconvolutional", "logistic", "l2norm")
 _FIRST = ("net", "network")
 
 
@@ -62,7 +55,7 @@ def _user_class(section: Section) -> type[user_layer.Layer]:
         return found
     if name in _RECURRENT:
         raise section.error(f"[{name}] is a recurrent layer, and those are not supported.")
-    if name in _OTHERS_OF_DARKNET:
+    if name in _UNSUPPORTED:
         raise section.error(f"[{name}] layers are not supported.")
     hint = did_you_mean(name, {*_BY_NAME, *plugins.names()})
     raise section.error(

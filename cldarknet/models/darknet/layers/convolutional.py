@@ -9,8 +9,7 @@ from cldarknet.graph.operations import Convolution, LocallyConnected, Window
 from cldarknet.graph.tensors import Parameter, Shape, Tensor
 from cldarknet.models.darknet.layers.activations import activate, read_activation
 from cldarknet.models.darknet.layers.batchnorm import batch_norm, batch_norm_arrays
-from cldarknet.models.darknet.layers.layer import Builder, Layer
-from cldarknet.models.darknet.layers.ranges import WINDOW_RANGES, Ranges
+from cldarknet.models.darknet.layers.layer import WINDOW_RANGES, Builder, Layer, Ranges
 from cldarknet.models.darknet.layers.windows import Antialiasing, describe, read_stride
 
 

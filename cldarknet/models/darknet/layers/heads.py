@@ -10,8 +10,7 @@ from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.graph.training import MEASURES, Loss, RegionLoss, RegionRules, YoloLoss, YoloRules
 from cldarknet.models.darknet.keys import AUGMENTATION_KEYS, refuse_misspellings
-from cldarknet.models.darknet.layers.layer import Builder, Layer
-from cldarknet.models.darknet.layers.ranges import Ranges
+from cldarknet.models.darknet.layers.layer import Builder, Layer, Ranges
 
 Anchors = list[tuple[float, float]]
 

@@ -8,19 +8,34 @@ from typing import ClassVar
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.base.limits import MOST_LAYER_INPUTS
+from cldarknet.base.limits import LARGEST_STRIDE, LARGEST_WINDOW, MOST_LAYER_INPUTS
 from cldarknet.formats.darknet.cfg import Section
 from cldarknet.formats.darknet.weights import ArraySpec
 from cldarknet.graph.operations import Operation
 from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
-from cldarknet.models.darknet.layers.ranges import Ranges, check_ranges
 
+Ranges = Mapping[str, tuple[float, float]]  # the least and the most, by option
+
+WINDOW_RANGES: Ranges = {
+    "size": (1, LARGEST_WINDOW),
+    "padding": (0, LARGEST_WINDOW),
+    **dict.fromkeys(("stride", "stride_x", "stride_y"), (1, LARGEST_STRIDE)),
+}
 KEYS_OF_ANY_LAYER = (
     *("learning_rate", "onlyforward", "stopbackward", "dont_update", "burnin_update"),
     *("train_only_bn", "clip"),
 )
 # These leave a layer with random weights, so no result could be Darknet's.
 REFUSED_KEYS = ("dontload", "dontloadscales", "numload")
+
+
+def check_ranges(options: Section, ranges: Ranges) -> None:
+    """Readers check a table of what a cfg's numbers may be, before they use any."""
+    for key, (least, most) in ranges.items():
+        if key in options and not least <= (value := options.real(key, 0)) <= most:
+            small, large = f"small; the least is {least}", f"large: the limit is {most}"
+            problem = small if value < least else large
+            raise options.error(f"{key}={value:.10g} is too {problem}.", key)
 
 
 class SizeError(CldarknetError):

@@ -5,8 +5,7 @@ from typing import ClassVar, Literal
 from cldarknet.formats.darknet.cfg import Section
 from cldarknet.graph.operations import DepthMax, Pool, Window
 from cldarknet.graph.tensors import Shape, Tensor
-from cldarknet.models.darknet.layers.layer import Builder, Layer
-from cldarknet.models.darknet.layers.ranges import WINDOW_RANGES
+from cldarknet.models.darknet.layers.layer import WINDOW_RANGES, Builder, Layer
 from cldarknet.models.darknet.layers.windows import Antialiasing, describe, read_stride
 
 
@@ -38,7 +37,8 @@ class Maxpool(LocalAvgpool):
     method = "max"
 
     def configure(self, options: Section, x: Shape) -> Shape:
-        options.refuse("maxpool_zero_nonmax")
+        if not options.is_saved:  # such a model was made without it
+            options.refuse("maxpool_zero_nonmax")
         pooled = super().configure(options, x)
         self.over_depth = options.flag("maxpool_depth")
         channels = options.integer("out_channels", 1, 1)

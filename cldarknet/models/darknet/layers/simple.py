@@ -7,8 +7,7 @@ from cldarknet.formats.darknet.cfg import Section
 from cldarknet.graph import operations as ops
 from cldarknet.graph import training as train
 from cldarknet.graph.tensors import Shape, Tensor
-from cldarknet.models.darknet.layers.layer import Builder, Layer
-from cldarknet.models.darknet.layers.ranges import Ranges
+from cldarknet.models.darknet.layers.layer import Builder, Layer, Ranges
 
 
 class Empty(Layer):
