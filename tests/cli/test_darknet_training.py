@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,9 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cldarknet.cli.darknet import training
-from cldarknet.formats.darknet.weights import pictures_seen
-from cldarknet.train.darknet_trainer import DarknetTrainer
+from cldarknet import Trainer
+from cldarknet.formats.darknet.weights import Weights, pictures_seen, read_weights, write_weights
+from cldarknet.models.darknet.architecture import Architecture
 from tests.support.builders import assert_same_boxes
 from tests.support.commands import names_in, run
 from tests.support.shapes import BODY, write_cfg, write_set
@@ -55,24 +56,36 @@ def test_the_last_weights_go_on_exactly(monkeypatch):
     iterations()
     unbroken = Path(LAST).read_bytes()
     shutil.rmtree("backup")
+    handle = signal.signal
     with monkeypatch.context() as patch:
-        patch.setattr(training, "announce", lambda trainer, _: trainer.stop())
+
+        def press_ctrl_c_once_it_saves(number, handler):
+            earlier = handle(number, handler)
+            if number == signal.SIGINT and Path("backup").exists():  # the run is about to begin
+                patch.undo()
+                signal.raise_signal(number)
+            return earlier
+
+        patch.setattr(signal, "signal", press_ctrl_c_once_it_saves)
         assert f"name {LAST} as the weights" in run(*TRAIN, status=1).stderr
     assert iterations(LAST)[:, 0].tolist() == [2, 3, 4, 5, 6]
     assert Path(LAST).read_bytes() == unbroken
     assert len(Path("backup/metrics.csv").read_text().splitlines()) == 7
 
 
-def test_the_counter_of_the_weights_and_earlier_checkpoints(monkeypatch):
+def test_the_counter_of_the_weights_and_earlier_checkpoints():
     iterations("-map")
     for arguments in ([], [LAST], [LAST, "-clear"], ["backup/shapes_3.weights"]):
         assert "This run would replace" in run(*TRAIN, *arguments, status=1).stderr
     assert iterations(LAST, "--force")[0, 0] == 1  # they have done max_batches
 
     Path("backup/shapes_resume.npz").unlink()  # as if Darknet had begun the run
+    write_cfg()
+    good = Trainer(DATA, "shapes.cfg", steps=150, output="good").run()
+    arrays = read_weights(good, Architecture("shapes.cfg").specs).arrays
+    write_weights("backup/shapes_best.weights", Weights(arrays, seen=5 * 16))
+    best = Path("backup/shapes_best.weights").read_bytes()
     write_cfg("max_batches=8 burn_in=0")
-    best, scores = Path("backup/shapes_best.weights").read_bytes(), iter([0.9, 0.5, 0.5])
-    monkeypatch.setattr(DarknetTrainer, "_score", lambda *_: next(scores))
     assert iterations("backup/shapes_final.weights", "-map")[:, 0].tolist() == [7, 8]
     assert pictures_seen(LAST) == 8 * 16
     assert Path("backup/shapes_best.weights").read_bytes() == best

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -168,17 +169,15 @@ def test_bench_compares_every_device():
 def test_a_warning_that_only_a_later_rank_has_is_shown_once():
     write_set(2, 1)
     write_cfg("batch=2 colour=1", layers=SMALL)
-    code = (
-        "import logging, os; from cldarknet.cli import main, train; make = train.Trainer.__init__\n"
-        "warn = logging.getLogger('cldarknet').warning\n"
-        "def init(*a, **k):\n"
-        "    make(*a, **k); int(os.environ['PMI_RANK']) and warn('own')\n"
-        "train.Trainer.__init__ = init; main()"
-    )
+    shutil.copytree("set", "elsewhere/set")
+    write_cfg("batch=2 colour=1 flavour=1", layers=SMALL, name="elsewhere/shapes.cfg")
     mpiexec = Path(sysconfig.get_path("scripts"), "mpiexec")
-    command = mpiexec, "-n", "2", sys.executable, "-c", code, "train", *FILES, "--steps", "1"
+    rank = "-n", "1", sys.executable, "-m", "cldarknet", "train", *FILES, "--steps", "1"
+    command = mpiexec, *rank, ":", "-wdir", Path("elsewhere").resolve(), *rank
     said = subprocess.run(command, capture_output=True, text=True, check=True, timeout=200).stderr
-    assert said.count("Warning: rank 1: own") == said.count("no option 'colour'") == 1
+    (own,) = (line for line in said.splitlines() if "no option 'flavour'" in line)
+    assert own.startswith("Warning: rank 1: ")
+    assert said.count("no option 'colour'") == 1
 
 
 def test_files_in_the_wrong_order_from_python():
