@@ -1,4 +1,4 @@
-"""Layers for Keras on TensorFlow that compute on any OpenCL device. See docs/extending.md."""
+"""Layers for Keras on TensorFlow that compute on any OpenCL device. See docs/frameworks.md."""
 
 import random
 from collections.abc import Sequence

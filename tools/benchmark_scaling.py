@@ -1,4 +1,4 @@
-"""Time a training step on the ranks that mpiexec starts. See docs/scaling.md."""
+"""Time a training step on the ranks that mpiexec starts. See docs/performance.md."""
 
 import statistics
 import time

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 from cldarknet import CldarknetError, Detector, Network
-from cldarknet.base.resources import SAMPLE_PHOTO, WEIGHTS
+from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.diagnostics.bench import sample_picture
 from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.models.catalogue import BUILT_IN
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.results.overlap import iou
+from tests.support.builders import ROOT
 from tests.support.commands import records, run
 
 PHOTO = str(SAMPLE_PHOTO)
@@ -94,12 +95,12 @@ def test_it_finds_darknets_examples(shared, photo, label, centre_and_size):
     assert iou(np.hstack(((low + high) / 2, high - low)), np.array([centre_and_size])).max() > 0.5
 
 
-def test_the_model_card_has_its_score(shared):
+def test_the_manual_has_its_score(shared):
     with tarfile.open(shared("data/voc/voc-valid.tar")) as archive:
         archive.extractall(filter="data")
     scores = json.loads(run("map", "voc/voc.data", "--no-save", "--json", "-").stdout)
-    card = re.search(r"mAP@0\.5 \| (\S+)", (WEIGHTS / "README.md").read_text("utf-8"))
-    assert scores["map50"] == pytest.approx(float(card[1]), abs=0.002)
+    stated = re.search(r"mAP@0\.5 \| (\S+)", (ROOT / "docs/performance.md").read_text("utf-8"))
+    assert scores["map50"] == pytest.approx(float(stated[1]), abs=0.002)
     assert scores["map50"] >= 0.6
 
 

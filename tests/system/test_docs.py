@@ -25,8 +25,10 @@ from tools.clips import write_clip
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/README.md")]
 PAGES = sorted(page for page in PAGES if not page.parent.name.startswith("."))
+MANUAL = [page for page in PAGES if page.name != "CHANGELOG.md"]  # which may name what has gone
 # These need a camera, a screen, a second device, an FPGA or a large model, so they are only parsed.
 ELSEWHERE = r" 0 |rtsp:|--device (gpu|1|0,1)|--binary|mpiexec|srun|_port|darknet19|voc\.data|<"
+TUTORIAL = ("extending.md", "frameworks.md")  # test_extending_page.py runs their code
 CLASSIFIER = "conv filters=2 | avgpool | softmax"
 
 
@@ -57,11 +59,13 @@ def files(tmp_path, monkeypatch):
     for name in ("my", "obj", "coco"):
         Path(f"{name}.data").write_text(data)
     shutil.copytree("set", "bccd")
-    Path("photos").mkdir()
+    for folder in ("photos", "monday", "tuesday"):
+        Path(folder).mkdir()
     with Image.open(SAMPLE_PHOTO) as whole:
         photo = whole.resize((160, 160))
-    for name in ("photo", "dog", "new", "photos/a"):
+    for name in ("photo", "dog", "new", "photos/a", "monday/IMG_0001"):
         photo.save(f"{name}.jpg")
+    photo.rotate(90).save("tuesday/IMG_0001.jpg")
     write_clip(Path("clip.mp4"), [np.asarray(photo)] * 3)
 
 
@@ -96,13 +100,14 @@ def test_commands(files, page):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page, "python") and page.name != "extending.md"],  # own test
+    [page for page in PAGES if blocks(page, "python") and page.name not in TUTORIAL],
     ids=name_of,
 )
 def test_python(files, monkeypatch, page):
     prepare(page)
-    if page.name == "migrating.md":
+    if page.name == "exporting.md":
         run("export", "--onnx", "my.cfg", "my.weights")
+    if page.name == "migrating.md":
         for name in ("dnn", "dnn_DetectionModel"):
             monkeypatch.setattr(cv2, name, getattr(cv2, name))  # so that it is put back
     names = {name: getattr(cldarknet, name) for name in cldarknet.__all__}
@@ -150,8 +155,14 @@ def test_every_cfg_key_is_listed():
     assert keys <= set(re.findall(r"`\[?(\w+)\]?`", (ROOT / "docs/cfg.md").read_text()))
 
 
-def test_every_promises_test_exists():
-    files = list(ROOT.glob("tests/**/test_*.py"))
-    known = {file.stem for file in files}
-    known.update(*(re.findall(r"^def (\w+)", file.read_text(), re.MULTILINE) for file in files))
-    assert set(re.findall(r"`(test_\w+)`", (ROOT / "docs/reliability.md").read_text())) <= known
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=name_of)
+def test_the_source_files_that_a_page_names_exist(page):
+    text = page.read_text()
+    paths = re.findall(r"[` ]((?:cl|cfg|tests|tools)/[\w/.-]*\w|cldarknet/[\w/]+(?:\.py|/`))", text)
+    paths += [f"tools/{name}.py" for name in re.findall(r"-m tools\.(\w+)", text)]
+    assert [path for path in paths if not (ROOT / path.rstrip("`")).exists()] == []

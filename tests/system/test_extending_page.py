@@ -1,4 +1,4 @@
-"""The code of docs/extending.md, as a reader would run it."""
+"""The code of docs/extending.md and docs/frameworks.md, as a reader would run it."""
 
 import importlib.util
 import re
@@ -17,7 +17,7 @@ EXAMPLE = ROOT / "examples" / "prelu"
 
 
 def blocks(language):
-    text = (ROOT / "docs" / "extending.md").read_text()
+    text = "".join((ROOT / "docs" / name).read_text() for name in ("extending.md", "frameworks.md"))
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
