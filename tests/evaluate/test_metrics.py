@@ -94,6 +94,7 @@ def test_difficult_objects_and_confusion():
     assert confusion([forgiving], 2, 0.25).tolist() == [[1, 0, 0], [1, 0, 1], [0, 1, 0]]
 
 
+@pytest.mark.sweep
 def test_yolov4_tiny_on_the_coco_sample(shared, device):
     data, weights = shared("data/coco-sample/coco.data"), shared("models/yolov4-tiny.weights")
     command = "map", str(data), "yolov4-tiny", str(weights), "--no-save", "--json", "-"

@@ -20,6 +20,7 @@ from PIL import Image
 from cldarknet import CldarknetError
 from cldarknet.base.addresses import without_secrets
 from tests.support.commands import MODEL, names_in, records, run, start
+from tests.support.sweeps import sweep
 from tools.clips import LiveServer, number_of, numbered, write_clip
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -118,7 +119,7 @@ def test_secrets_are_hidden(address, shown):
 
 
 @pytest.mark.parametrize(
-    ("stop", "status"), [(signal.SIGINT, 0), (signal.SIGHUP, 0), (signal.SIGKILL, -9)]
+    ("stop", "status"), [(signal.SIGINT, 0), sweep(signal.SIGHUP, 0), (signal.SIGKILL, -9)]
 )
 def test_a_recording_plays_however_it_ends(server, stop, status):
     with start(server.address, "--output", "out.mp4", "--thresh", "1") as process:

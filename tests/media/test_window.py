@@ -18,6 +18,7 @@ from cldarknet.media.drawing import class_colour
 from cldarknet.media.window import Windows
 from tests.support.builders import write_square_finder
 from tests.support.commands import start
+from tests.support.sweeps import sweep
 from tools.clips import repeat_clip, write_clip
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -60,7 +61,7 @@ def press(key):
 
 
 @pytest.mark.usefixtures("screen")
-@pytest.mark.parametrize("key", ["q", "Escape", "alt+F4"])
+@pytest.mark.parametrize("key", ["q", sweep("Escape"), "alt+F4"])
 def test_video_plays_until_a_key_closes_it(key):
     write_square_finder()
     picture = TEAL.copy()
@@ -88,7 +89,7 @@ def test_video_plays_until_a_key_closes_it(key):
 
 
 @pytest.mark.usefixtures("screen")
-@pytest.mark.parametrize("key", ["space", "Left"])
+@pytest.mark.parametrize("key", ["space", sweep("Left")])
 def test_stills_wait_for_a_key(key):
     Image.fromarray(TEAL).save("a.png")
     Image.fromarray(255 - TEAL).save("b.png")

@@ -76,6 +76,7 @@ def test_many_lost_steps_are_reported():
     assert "such steps are lost" in said
 
 
+@pytest.mark.sweep  # test_training.py has the same run in floats
 @pytest.mark.usefixtures("workplace")
 def test_a_small_network_learns():
     write_set(300, 40)

@@ -22,6 +22,7 @@ from cldarknet.train.config import TrainConfig
 from tests.support.commands import MODEL, names_in, records, run
 from tests.support.learning import flat
 from tests.support.shapes import BODY, HEAD, write_cfg, write_pictures, write_set
+from tests.support.sweeps import sweep
 
 FILES = "set/shapes.data", "shapes.cfg"
 MPIEXEC = Path(sysconfig.get_path("scripts"), "mpiexec")
@@ -62,7 +63,7 @@ def assert_same_run(folder, expected):
 
 
 @pytest.mark.parametrize(
-    ("net", "in_cfg", "alone"), [("mosaic=1", 1, 2), ("adam=1 learning_rate=.001", 3, 4)]
+    ("net", "in_cfg", "alone"), [("mosaic=1", 1, 2), sweep("adam=1 learning_rate=.001", 3, 4)]
 )
 def test_ranks_give_the_weights_of_subdivisions(net, in_cfg, alone):
     """With dropout, and a batch norm that is frozen at first."""
@@ -95,7 +96,7 @@ MPI.COMM_WORLD = Dying(MPI.COMM_WORLD)
 
 @pytest.mark.parametrize(
     ("rank", "death", "again"),
-    [(1, "os.kill(os.getpid(), 9)", 3), (0, "raise CldarknetError('device lost')", 1)],
+    [(1, "os.kill(os.getpid(), 9)", 3), sweep(0, "raise CldarknetError('device lost')", 1)],
 )
 def test_a_dead_rank_ends_the_job_and_other_ranks_resume(rank, death, again):
     write_cfg("batch=12 subdivisions=6")
@@ -266,7 +267,7 @@ Job._print = slowly if rank == {slow} else usual
 """
 
 
-@pytest.mark.parametrize("slow", [0, 1])
+@pytest.mark.parametrize("slow", [0, sweep(1)])
 def test_ctrl_c_after_one_rank_has_finished_loses_nothing(slow):
     write_pictures("photos", 4)
     program = with_first(ONE_IS_SLOW.format(slow=slow))

@@ -165,7 +165,7 @@ main()
 """
 
 
-@pytest.mark.parametrize(("victim", "net"), [("_last", "adam=1"), ("_resume", "ema_alpha=.9")])
+@pytest.mark.parametrize(("victim", "net"), [sweep("_last", "adam=1"), ("_resume", "ema_alpha=.9")])
 def test_a_run_killed_in_mid_save_resumes_to_the_same_weights(victim, net):
     """With sizes that change, dropout, and an average that is under way at the kill."""
     layers = f"{BODY} | dropout | {HEAD}"
