@@ -53,9 +53,8 @@ class Pipeline(ABC):
     def batch_size(self, wanted: int | None) -> int:
         """As many pictures as are wanted, or as suit the device, and no more than it holds."""
         usual = self.executor.target.profile.batch
-        return min(
-            usual if wanted is None else check_count("batch", wanted), self.executor.max_batch
-        )
+        batch = usual if wanted is None else check_count("batch", wanted)
+        return min(batch, self.executor.max_batch)
 
     def submit(
         self, pictures: Sequence[Picture], settings: Settings, ahead: bool = False

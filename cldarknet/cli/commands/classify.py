@@ -7,6 +7,7 @@ import click
 from cldarknet.cli import options
 from cldarknet.cli.arguments import sort_arguments
 from cldarknet.cli.job_options import frame_options, run_job
+from cldarknet.models import is_whole_model
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor
 from cldarknet.tasks.classifier import Classifier
@@ -41,7 +42,7 @@ def classify(
     A SOURCE is anything that `detect` takes, such as a picture, a video or a camera's number.
     """
     given = sort_arguments(positional, cfg=cfg, weights=weights, names=names)
-    if given.is_default or given.lacks_a_file:
+    if not (given.cfg and given.weights) and not is_whole_model(given.model or ""):
         raise click.UsageError(
             "give a classifier's cfg and its weights. A file with an unusual suffix needs --cfg or "
             "--weights."

@@ -62,9 +62,8 @@ def detect(
     _check_complete(given)
 
     def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
-        detector = Detector(
-            given.load("detect", size, letterbox), device=device, precision=precision
-        )
+        loaded = given.load("detect", size, letterbox)
+        detector = Detector(loaded, device=device, precision=precision)
         if given.is_default and given.names is None:
             _introduce(detector)
         predictor = detector.predictor(thresh, nms, batch, tile, track)
