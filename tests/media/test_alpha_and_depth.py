@@ -179,7 +179,7 @@ def test_a_large_cold_or_hot_part_leaves_a_thermal_scene_its_detail(far, spread)
     samples = WIDE_GREY * 4 + 29000
     samples[:16] = far + np.linspace(0, spread, samples.shape[1]).astype(np.uint16)
     pixels = read_image(write_deep("a.png", samples))[:, :, 0]
-    assert np.ptp(pixels[16:]) > 60
+    assert np.ptp(pixels[16:]) > 0.7 * np.ptp(GREY[16:])
     assert np.corrcoef(pixels[16:].ravel(), GREY[16:].ravel())[0, 1] > 0.99
     assert np.ptp(pixels[:16]) > 20
 

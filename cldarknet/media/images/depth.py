@@ -50,8 +50,15 @@ def without_gap(samples: Samples) -> Samples:
         return samples
     if spread - gap <= 10 * np.median(abs(some[:, 3:] - some[:, :-3])):  # there is only noise
         return samples
-    crossed = ((samples - start) / gap).clip(0, 1) - (1 if place < 49 else 0)  # the bulk stays
-    return np.asarray(samples - crossed * (gap - (spread - gap) / 4), samples.dtype)
+    # The larger part stays as it is. The other comes close, and gets a range to suit its area.
+    is_hot, share = place >= 49, min(place + 1, 99 - place) / 100
+    cold, hot = start - values[0], values[-1] - start - gap
+    bulk, rest = (cold, hot) if is_hot else (hot, cold)
+    beyond = (samples - start if is_hot else start + gap - samples).clip(0)
+    squeeze = min(bulk * share / (1 - share) / rest, 1) if bulk and rest else 1
+    kept = beyond.clip(0, gap) * (bulk or rest) / (16 * gap)
+    shift = beyond - kept - (beyond - gap).clip(0) * squeeze
+    return np.asarray(samples - shift if is_hot else samples + shift, samples.dtype)
 
 
 def black_and_white(samples: Samples) -> tuple[float, float]:
