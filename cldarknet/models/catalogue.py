@@ -1,19 +1,15 @@
 """Models by name: the built-in one, and published ones whose weights are downloaded once."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cldarknet.base.downloads import fetch, model_folder
 from cldarknet.base.errors import CldarknetError, StrPath, did_you_mean, file_errors
-from cldarknet.base.resources import CFGS, WEIGHTS
+from cldarknet.base.resources import CFGS, WEIGHTS, read_table
 
 COCO_NAMES = CFGS / "coco.names"
-
-_ALEXEYAB = "https://github.com/AlexeyAB/darknet/releases/download"
-_PJREDDIE = ("https://data.pjreddie.com/files", "https://pjreddie.com/media/files")
-_HANK_AI = "https://github.com/hank-ai/darknet/releases/download/v2.0"
-_DARKNET_ROS = "https://github.com/leggedrobotics/darknet_ros/releases/download/1.1.4"
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class CatalogueEntry:
 @dataclass(frozen=True)
 class Published(CatalogueEntry):
     sha256: str
-    folders: tuple[str, ...]  # addresses that hold NAME.weights, to be tried in order
+    folders: Sequence[str]
 
     @property
     def names(self) -> Path:
@@ -61,41 +57,8 @@ class Published(CatalogueEntry):
 
 
 BUILT_IN = CatalogueEntry("resnet18-voc")
-PUBLISHED = {
-    model.name: model
-    for model in (
-        Published(
-            "yolov2-tiny",
-            "16f4e870f1aed83f0089cb69bfda6b53cb7b2a4a01721be56eaf5c899dfac45f",
-            (*_PJREDDIE, _DARKNET_ROS),
-        ),
-        Published(
-            "yolov3",
-            "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
-            (*_PJREDDIE, _DARKNET_ROS),
-        ),
-        Published(
-            "yolov3-tiny",
-            "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
-            (*_PJREDDIE, _HANK_AI),
-        ),
-        Published(
-            "yolov4",
-            "e8a4f6c62188738d86dc6898d82724ec0964d0eb9d2ae0f0a9d53d65d108d562",
-            (f"{_ALEXEYAB}/yolov4", f"{_ALEXEYAB}/darknet_yolo_v3_optimal"),
-        ),
-        Published(
-            "yolov4-tiny",
-            "cf9fbfd0f6d4869b35762f56100f50ed05268084078805f0e7989efe5bb8ca87",
-            (f"{_ALEXEYAB}/yolov4", f"{_ALEXEYAB}/darknet_yolo_v4_pre"),
-        ),
-        Published(
-            "yolov7-tiny",
-            "06be302b1564f2e2c3e1db1f5ec02477ac05d0ae82405a8c1b2b8e4111101b66",
-            (f"{_ALEXEYAB}/yolov4",),
-        ),
-    )
-}
+_TABLE = read_table(Path(__file__).with_name("published.toml"))
+PUBLISHED = {name: Published(name, **row) for name, row in _TABLE.items()}
 MODELS: dict[str, CatalogueEntry] = {BUILT_IN.name: BUILT_IN, **PUBLISHED}
 
 
