@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 
 # On PyPI this brings gigabytes of CUDA. To spare them, give pip PyTorch's index of CPU builds.
 TORCH ?= torch==2.13.0
-FRAMEWORK_TESTS := $(addprefix tests/,test_torch.py test_keras.py test_custom.py system/test_extending_page.py)
+FRAMEWORK_TESTS := $(addprefix tests/,test_torch.py test_keras.py test_custom.py system/test_extending_page.py \
+	stored/test_models.py)
 # The emulator's compiler fails on processors that it does not know, unless it is told one.
 EMULATOR := OCL_ICD_FILENAMES=$(abspath $(VENV))/emulator/lib/libintelocl_emu.so \
 	CL_CONFIG_CPU_TARGET_ARCH=core-avx2 PYOPENCL_NO_CACHE=1

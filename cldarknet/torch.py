@@ -1,4 +1,4 @@
-"""Modules for PyTorch that compute on any OpenCL device. docs/extending.md describes them."""
+"""Modules for PyTorch that compute on any OpenCL device. docs/frameworks.md describes them."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from cldarknet import custom
 from cldarknet.base.arguments import check_count
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.graph.tensors import Floats, Shape
-from cldarknet.offload import functions
+from cldarknet.offload import functions, migration
 from cldarknet.offload.extras import needing
 from cldarknet.offload.operator import Operator, Placement, refuse_second_derivatives
 from cldarknet.runtime.selection import DeviceSpec
@@ -17,14 +17,39 @@ from cldarknet.runtime.selection import DeviceSpec
 with needing("torch"):
     import torch
 
-__all__ = ["Conv2d", "Custom", "Network", "offload_convolutions"]
+__all__ = ["Conv2d", "Custom", "Network", "load", "offload_convolutions"]
 
 log = logger(__name__)
 
 _Model = TypeVar("_Model", bound=torch.nn.Module)
 
+_FORMAT = 1  # of what our modules put in a saved model
 
-class Conv2d(torch.nn.Conv2d):
+
+class _OnOpenCL(torch.nn.Module):
+    """Is saved and copied as plain data, from which its operator is made anew."""
+
+    _operator: Operator
+
+    def __getstate__(self) -> dict[str, Any]:
+        state, placement = super().__getstate__(), self._operator.placement
+        saved = {"format": _FORMAT, "device": placement.spec, "precision": placement.precision}
+        others = {k: v for k, v in state.items() if k not in ("_operator", "_darknet", "_layer")}
+        return others | {"cldarknet": saved | self._describe()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state.pop("cldarknet", None) or migration.migrated(state)
+        if saved["format"] != _FORMAT:
+            raise CldarknetError("this model was saved by another version of cldarknet.")
+        super().__setstate__(state)
+        self._restore(saved, Placement(saved["device"], saved["precision"], is_saved=True))
+
+    def _describe(self) -> dict[str, Any]:
+        """What `_restore` needs beyond PyTorch's own attributes."""
+        return {}
+
+
+class Conv2d(_OnOpenCL, torch.nn.Conv2d):
     """torch.nn.Conv2d, with the same arguments, but `device` is an OpenCL one."""
 
     def __init__(
@@ -41,8 +66,11 @@ class Conv2d(torch.nn.Conv2d):
         arrays = [self.weight] if self.bias is None else [self.weight, self.bias]
         return _call(self._operator, x, arrays)[0]
 
+    def _restore(self, saved: dict[str, Any], placement: Placement) -> None:
+        self._operator = _convolution(self, placement)
 
-class Custom(torch.nn.Module):
+
+class Custom(_OnOpenCL):
     """A custom layer, with the parameters that it has for an input of (channels, height, width)."""
 
     def __init__(
@@ -56,10 +84,11 @@ class Custom(torch.nn.Module):
         super().__init__()
         if not (isinstance(input_shape, Sequence) and len(input_shape) == 3):
             raise CldarknetError(f"input_shape is (channels, height, width), not {input_shape!r}.")
-        shape = Shape(*(check_count("each of input_shape", side) for side in input_shape))
-        function = functions.CustomLayer(layer, shape)
+        shape = tuple(check_count("each of input_shape", side) for side in input_shape)
+        function = functions.CustomLayer(layer, Shape(*shape))
         self._operator = Operator(function, Placement(device, precision))
-        self._layer, self._names = layer, list(function.fitted.array_shapes)
+        self._layer, self._input_shape = layer, shape
+        self._names = list(function.fitted.array_shapes)
         for name, values in function.fitted.start(np.random.default_rng(_seed())).items():
             if hasattr(self, name):
                 raise CldarknetError(f"a torch.nn.Module cannot have a parameter named {name!r}.")
@@ -71,8 +100,16 @@ class Custom(torch.nn.Module):
     def extra_repr(self) -> str:
         return repr(self._layer)
 
+    def _describe(self) -> dict[str, Any]:
+        return {"layer": self._layer}  # its class is the user's, and need not be registered
 
-class Network(torch.nn.Module):
+    def _restore(self, saved: dict[str, Any], placement: Placement) -> None:
+        self._layer = saved["layer"]
+        function = functions.CustomLayer(self._layer, Shape(*self._input_shape))
+        self._operator = Operator(function, placement)
+
+
+class Network(_OnOpenCL):
     """A Darknet network. It returns a list: what each head reads, or else its last logits."""
 
     def __init__(
@@ -105,6 +142,18 @@ class Network(torch.nn.Module):
 
     def _arrays(self) -> list[torch.Tensor]:
         return [getattr(self, name) for name in self._darknet.names]
+
+    def _describe(self) -> dict[str, Any]:
+        return {"cfg": self._darknet.to_data()}
+
+    def _restore(self, saved: dict[str, Any], placement: Placement) -> None:
+        self._darknet = functions.Darknet.from_data(saved["cfg"])
+        self._operator = Operator(self._darknet, placement)
+
+
+def load(file: Any, map_location: Any = None) -> Any:
+    """torch.load with weights_only=False, which also opens what earlier releases saved."""
+    return torch.load(file, map_location, pickle_module=migration, weights_only=False)
 
 
 def offload_convolutions(

@@ -47,9 +47,9 @@ def saved_device(spec: DeviceSpec) -> DeviceSpec:
 class Placement:
     """Where, and in what precision. A copy or a saved one looks for its device when first used."""
 
-    def __init__(self, device: DeviceSpec, precision: str) -> None:
+    def __init__(self, device: DeviceSpec, precision: str, is_saved: bool = False) -> None:
         check_precision(precision)
-        self._device: Device | None = select_device(device)
+        self._device: Device | None = None if is_saved else select_device(device)
         self.spec = device.index if isinstance(device, Device) else device
         self.precision = precision
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 from cldarknet.base.errors import CldarknetError, StrPath, did_you_mean, logger
 from cldarknet.base.text import read_lines
@@ -32,8 +33,19 @@ class Section:
     blanks: dict[str, int] = field(default_factory=dict)  # the lines of keys without a value
     asked: set[str] = field(default_factory=set)
     is_checked: bool = False  # for keys that were not asked for
+    is_saved: bool = False  # in a model, where nobody can mend it; so it is read as Darknet would
     training_error: str = ""  # a mistake that changes nothing else
     _warned: set[str] = field(default_factory=set)
+
+    @classmethod
+    def from_data(cls, path: str, data: list[Any]) -> "Section":
+        line, name, values, lines = data
+        return cls(path, line, name, dict(values), dict(lines), is_checked=True, is_saved=True)
+
+    def to_data(self) -> list[Any]:
+        """As saved models hold it. This order is part of their format."""
+        values = {key: self._uncommented(value) for key, value in self.values.items()}
+        return [self.line, self.name, values, dict(self.lines)]
 
     def __contains__(self, key: str) -> bool:
         self.asked.add(key)
@@ -106,12 +118,17 @@ class Section:
         return self.values[key]
 
     def _items(self, key: str) -> list[str]:
-        return self._required(key).partition("//")[0].rstrip(",").split(",")
+        return self._uncommented(self._required(key)).rstrip(",").split(",")
+
+    def _uncommented(self, value: str) -> str:
+        return value if self.is_saved else value.partition("//")[0]
 
     def _number(self, key: str, text: str, whole: bool) -> float:
         match = _NUMBER.match(text)
         if not match or abs(float(match[0])) > _LARGEST:
             raise self.error(f"{key} needs a number of ordinary size, not '{text[:40]}'.", key)
+        if self.is_saved:
+            return float(match[0])
         # Darknet takes the number that the text starts with, so that 0,001 is 0.
         if not _HARMLESS_END.fullmatch(text, match.end()):
             hint = " Decimals take a point, and commas go between the items of a list."
@@ -137,7 +154,7 @@ def read_cfg(path: StrPath) -> list[Section]:
         if not line:
             continue
         if line.startswith("[") and line.endswith("]") and len(line) < _LONGEST_KEY:
-            sections.append(Section(str(path), number, line[1:-1]))
+            sections.append(Section(path=str(path), line=number, name=line[1:-1]))
         elif not sections:
             raise CldarknetError(f"{where}: a Darknet cfg starts with [net], not {raw[:40]!r}.")
         elif "=" not in line[:_LONGEST_KEY] or line.startswith("["):
