@@ -1,10 +1,12 @@
 """Whether labels are centres and sizes. One box seldom shows that, but a set of them does."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from cldarknet.formats.labels import FAR_OUTSIDE, ROUNDING, Boxes
+from cldarknet.formats.labels import FAR_OUTSIDE, NO_BOXES, ROUNDING, Boxes, Problem
 from cldarknet.results.overlap import Array
 
 _NEARLY_ALL = 0.95
@@ -19,7 +21,19 @@ _ORDERS: dict[str, Callable[..., tuple[Array, ...]]] = {
 }
 
 
-def other_coordinates(boxes: Boxes) -> str | None:
+def wrong_coordinates(images: Sequence[Path], boxes: list[Boxes], source: str) -> Problem | None:
+    """Over the whole set, and then by folder, as sets are merged from several tools."""
+    by_folder = defaultdict(list)
+    for image, own in zip(images, boxes, strict=True):
+        by_folder[str(image.parent)].append(own)
+    for place, some in ((source, boxes), *by_folder.items()):
+        if kind := _other_coordinates(np.concatenate([NO_BOXES, *some])):
+            advice = "Write each box as centre x, centre y, width, height, within its picture."
+            return Problem(f"the numbers in the labels of {place} look like {kind}. {advice}")
+    return None
+
+
+def _other_coordinates(boxes: Boxes) -> str | None:
     """What the four numbers look like, if that is not a centre and a size."""
     numbers = np.unique(boxes[:, 1:], axis=0).astype(float)
     if len(numbers) < _FEW:

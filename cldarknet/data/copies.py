@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
@@ -15,6 +15,8 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.formats.labels import Boxes
 from cldarknet.media.images.reader import read_image
 from cldarknet.results.overlap import Array
+
+_Keyed = tuple[int, Hashable]
 
 _ROBOFLOW = re.compile(r"(.+?)\.rf\.[0-9a-f]{32}")
 _MOST_COMPARED = 10  # more pictures than this with the same boxes were labelled by a rule
@@ -49,7 +51,7 @@ def originals(pictures: Sequence[Path], boxes: Sequence[Boxes]) -> list[int]:
     return list(map(first, range(len(pictures))))
 
 
-def _sharing(keys: Iterable[tuple[int, Hashable]]) -> list[list[int]]:
+def _sharing(keys: Iterable[_Keyed]) -> list[list[int]]:
     """The groups of indices that have one key, unless that is None."""
     groups = defaultdict(list)
     for index, key in keys:
@@ -58,18 +60,13 @@ def _sharing(keys: Iterable[tuple[int, Hashable]]) -> list[list[int]]:
 
 
 def _same_bytes(pictures: Sequence[Path]) -> Iterator[list[int]]:
-    def size(path: Path) -> int | None:
-        with suppress(OSError):
-            return path.stat().st_size or None
-        return None
+    def keyed(indices: Iterable[int], key: Callable[[Path], Hashable]) -> Iterator[_Keyed]:
+        for index in indices:
+            with suppress(OSError):
+                yield index, key(pictures[index])
 
-    def digest(path: Path) -> bytes | None:
-        with suppress(OSError):
-            return hashlib.sha256(path.read_bytes()).digest()
-        return None
-
-    for group in _sharing(enumerate(map(size, pictures))):
-        yield from _sharing((index, digest(pictures[index])) for index in group)
+    for group in _sharing(keyed(range(len(pictures)), lambda path: path.stat().st_size or None)):
+        yield from _sharing(keyed(group, lambda path: hashlib.sha256(path.read_bytes()).digest()))
 
 
 def _versions(pictures: Sequence[Path]) -> list[list[int]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.base.text import read_text
 from cldarknet.data.folders import contents
-from cldarknet.formats.data import DataFile, read_data
+from cldarknet.formats.data import DataFile, is_description, read_data
 from cldarknet.formats.lists import read_list
 from cldarknet.formats.names import read_names
 from cldarknet.formats.yaml import is_yaml
@@ -110,7 +110,7 @@ def parts_by_folder(
 
 def _describes_a_set(path: Path) -> bool:
     """`init`'s own .data file does not count: pictures may have been added since."""
-    if is_yaml(path) or path.suffix.lower() == ".data":
+    if is_description(path):
         with suppress(CldarknetError):
             text = read_text(path, "replace")
             is_own = f"{path.stem}.train.txt" in text and not is_yaml(path)

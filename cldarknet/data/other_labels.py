@@ -13,10 +13,12 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.base.limits import LARGEST_XML
 from cldarknet.base.text import read_text
 from cldarknet.formats.json_results import read_origin
+from cldarknet.formats.labels import IMAGE_FOLDERS, Problem
 from cldarknet.media.images.reader import SUFFIXES
 
 _TABLES = ".csv", ".tsv", ".txt"
 _KINDS = (*_TABLES, ".xml", ".json", ".jsonl", ".ndjson")
+_USUAL_BACKGROUND = 0.05  # COCO has 1% without labels, beside a JSON too large to look into
 _MOST_SET_FILES = 50  # a folder with more has one for each picture
 _FOLDER = re.compile(r"(?i)^ann|annot|label|xml|json|^(gt|voc|outputs|txts?|yolo)$")
 # How VOC, CVAT, LabelMe, VIA, CreateML, Label Studio, Supervisely and BDD begin a box.
@@ -28,6 +30,37 @@ _BOX_COLUMN = re.compile(r"(?i)box|x_?min|x_?cent|cent\w\w_?x|region|\b(x|x1|cx|
 _NUMBER = re.compile(r"(?<![\w.])(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?(?![\w.])")
 _SUFFIX = re.compile(rf"(?i)({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b")
 _BEFORE_NAME = re.compile(r"""["'<>/\\,;\t\n]""")
+
+
+def missing_labels(missing: Sequence[Path], total: int, source: str) -> Problem:
+    """What to say of these pictures, of `total` in a set, which have no label file."""
+    if problem := other_labels(missing):
+        return problem
+    first, some = missing[0], f"{len(missing):,} of {total:,} pictures in {source}"
+    if len(missing) == total:
+        places = f"{first.stem}.txt beside {first}, or in a `labels` folder"
+        other = _possible_labels(first)
+        advice = f" If {other} holds labels, export them as YOLO text." if other else ""
+        return Problem(f"no picture of {source} has labels, such as {places}.{advice}")
+    is_many = len(missing) > _USUAL_BACKGROUND * total
+    if is_many and (other := _possible_labels(first, LARGEST_XML + 1)):
+        advice = "Export them as YOLO text, or give each background picture an empty file."
+        return Problem(f"{some} may have labels only in {other}. {advice}")
+    text = f"{some} have no label file, and count as background. The first is {first}."
+    return Problem(text, is_error=False)
+
+
+def other_labels(unlabelled: Sequence[Path]) -> Problem | None:
+    """An error if any of these pictures has boxes that are not read."""
+    if not (unread := unread_labels(unlabelled)):
+        return None
+    image, file = next(iter(unread.items()))
+    more = f", and {len(unread) - 1:,} more pictures have such labels" if len(unread) > 1 else ""
+    kind = "" if file.suffix.lower() == ".txt" else f" {file.suffix[1:].upper()}"
+    return Problem(
+        f"{image} has{kind} labels in {file}, which is not read{more}. Export them as YOLO "
+        f"text, such as {image.stem}.txt beside the picture. An empty file means background."
+    )
 
 
 def unread_labels(pictures: Sequence[Path]) -> dict[Path, Path]:
@@ -52,7 +85,7 @@ def unread_labels(pictures: Sequence[Path]) -> dict[Path, Path]:
     return found
 
 
-def possible_labels(picture: Path, least_bytes: int = 0) -> Path | None:
+def _possible_labels(picture: Path, least_bytes: int = 0) -> Path | None:
     """Any file nearby whose kind may hold labels."""
     files = (path for place in _places(picture.parent, _listing) for path in _listing(place))
     tables = (path for path in files if path.suffix.lower() in (".xml", ".json", ".csv"))
@@ -68,10 +101,9 @@ def _listing(folder: Path) -> list[Path]:
 def _places(folder: Path, listing: Callable[[Path], list[Path]]) -> list[Path]:
     """The folder, those above it that belong to the set, and their folders of annotations."""
     whole = Path(os.path.abspath(folder))  # noqa: PTH100 (a link's target is not where its set is)
-    inner = [one for one in (whole, *whole.parents) if one.name.lower() in ("images", "jpegimages")]
-    depth = len(whole.relative_to(inner[0]).parts) + 1 if inner else 1
-    if inner and depth == 1:  # as in train/images
-        depth = 2
+    inner = [one for one in (whole, *whole.parents) if one.name.lower() in IMAGE_FOLDERS]
+    # At least two above `images`, as in set/train/images.
+    depth = max(len(whole.relative_to(inner[0]).parts) + 1, 2) if inner else 1
     roots = [whole, *whole.parents][: depth + 1]
     places = list(roots)
     for root in roots:

@@ -9,11 +9,12 @@ from cldarknet.base.errors import CldarknetError, file_errors, logger
 from cldarknet.data import layout
 from cldarknet.data.dataset import Example, Scan
 from cldarknet.data.folders import Contents, contents, left_out
+from cldarknet.data.other_labels import other_labels
 from cldarknet.data.split import ONE_IN, pictures_per_class, split
-from cldarknet.formats.data import DataFile, read_data
-from cldarknet.formats.labels import label_files, read_boxes
+from cldarknet.formats.classes import numbered
+from cldarknet.formats.data import DataFile, is_description, read_data
+from cldarknet.formats.labels import IMAGE_FOLDERS, label_files, read_boxes
 from cldarknet.formats.names import read_names
-from cldarknet.formats.yaml import is_yaml
 from cldarknet.media.discovery import is_picture
 
 log = logger(__name__)
@@ -44,7 +45,7 @@ def explore(folder: Path, names_file: str | None, decode: bool) -> Found:
             raise CldarknetError(f"there is no folder {folder}.")
         if folder.is_dir():
             return _explore_folder(folder, names, decode)
-        if not (is_yaml(folder) or folder.suffix.lower() == ".data"):
+        if not is_description(folder):
             raise CldarknetError(f"{folder} is not a folder. If it is an archive, unpack it first.")
     data = read_data(folder)
     return _as_described(_scan(data, names or data.names), decode)
@@ -62,20 +63,19 @@ def make_project(found: Found, folder: Path) -> Project:
     if len(train) + len(valid) < 2:
         raise CldarknetError("training needs more than one picture.")
     if not (names := scan.data.names):
-        names = [str(number) for number in range(max(ids) + 1)]
+        names = numbered(max(ids) + 1)
         log.warning("no class names were found, so classes are numbered. --names gives them.")
     _warn_of_unserved_classes(names, train, valid)
+    lists, how = None, "a fifth is held back" if valid else "each is needed to train a class"
     if found.valid:
-        lists = _own_lists(scan.data, [*train, *valid])
-        return Project(names, train, valid, lists, f"as in {found.source}")
-    how = "a fifth is held back" if valid else "each is needed to train a class"
-    return Project(names, train, valid, None, how)
+        lists, how = _own_lists(scan.data, [*train, *valid]), f"as in {found.source}"
+    return Project(names=names, train=train, valid=valid, lists=lists, split=how)
 
 
 def _explore_folder(folder: Path, names: list[str] | None, decode: bool) -> Found:
     below = contents(folder)
     files, roots = below.others, [folder, folder / "images"]
-    if folder.absolute().name.lower() in ("images", "jpegimages"):
+    if folder.absolute().name.lower() in IMAGE_FOLDERS:
         roots.append(outer := folder.absolute().parent)
         files = [*files, *filter(Path.is_file, outer.iterdir()), *outer.glob("*/classes.txt")]
     stated = layout.description(files, bool(names)) or DataFile(roots[-1] / "set.data")
@@ -106,10 +106,7 @@ def _as_described(scan: Scan, decode: bool) -> Found:
     data = scan.data
     train = scan.examples(data.train or data.valid, decode)
     valid = scan.examples(data.valid, decode) if data.train and data.valid else []
-    places = [*data.train, *data.valid]
-    return Found(
-        scan, train, valid, _listed([data.path] if any(map(is_picture, places)) else places)
-    )
+    return Found(scan, train, valid, source=_listed(scan.sources([*data.train, *data.valid])))
 
 
 def _by_folders(
@@ -121,7 +118,9 @@ def _by_folders(
     if kinds & {"train", "valid"}:
         # In a set with such folders, one without any labels is no part of it.
         bare = [p for key in parts if key not in labelled and key[0] != "test" for p in parts[key]]
-        if bare and not scan.check_for_other_labels(bare):
+        if problem := other_labels(bare):
+            scan.problems.append(problem)
+        elif bare:
             scan.warn(f"{left_out(bare, 'pictures without labels')} Background goes in `train`.")
         parts = labelled
     held = "valid" if "valid" in kinds else "test"
@@ -173,10 +172,8 @@ def _warn_of_unserved_classes(
 def _own_lists(data: DataFile, examples: Sequence[Example]) -> tuple[Path, Path] | None:
     """The new .data file will look in the working directory first, which must give the same."""
     lists = *data.train, *data.valid
-    if (
-        len(data.train) != 1
-        or len(data.valid) != 1
-        or any(p.is_dir() or is_picture(p) for p in lists)
+    if not len(data.train) == len(data.valid) == 1 or any(
+        p.is_dir() or is_picture(p) for p in lists
     ):
         return None
     again = Scan(DataFile(Path("new.data"), working_directory_first=True), None).pictures(lists)

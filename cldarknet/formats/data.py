@@ -57,6 +57,10 @@ class DataFile:
         return self
 
 
+def is_description(path: Path) -> bool:
+    return is_yaml(path) or path.suffix.lower() == ".data"
+
+
 def read_data(path: StrPath, needs_pictures: bool = True) -> DataFile:
     path = Path(path)
     data = _read_yaml(path) if is_yaml(path) else _read_darknet(path)
@@ -81,13 +85,13 @@ def _read_darknet(path: Path) -> DataFile:
     if names and classes and "labels" in values:
         names = one_for_each(names, classes, lists[0], path)
     return DataFile(
-        path,
-        names,
-        classes,
-        places("train"),
-        places(*_VALID_KEYS),
-        places("difficult"),
-        as_path(values.get("backup", "backup")),
+        path=path,
+        names=names,
+        classes=classes,
+        train=places("train"),
+        valid=places(*_VALID_KEYS),
+        difficult=places("difficult"),
+        backup=as_path(values.get("backup", "backup")),
         working_directory_first=True,
         is_for_classifier="labels" in values,
         values=values,
@@ -104,7 +108,7 @@ def _darknet_values(path: Path) -> dict[str, str]:
             continue
         key, sign, rest = (part.strip() for part in line.partition("="))
         if not sign:
-            advice = " A YAML file's name must end in .yaml." * (": " in line)
+            advice = " A YAML file's name must end in .yaml." if ": " in line else ""
             raise CldarknetError(f"{where}: expected key = value, not {line[:40]!r}.{advice}")
         key, value = key.lower(), _without_comment(rest, key.lower() in _NUMBER_KEYS)
         if key == "classes":
@@ -149,7 +153,7 @@ def _read_yaml(path: Path) -> DataFile:
 
     names = names_in_yaml(values["names"], path) if "names" in values else None
     classes = _count(one_line(values["nc"], "nc", path), "nc", path) if "nc" in values else None
-    return DataFile(path, names, classes, places("train"), places("val", *_VALID_KEYS))
+    return DataFile(path, names, classes, train=places("train"), valid=places("val", *_VALID_KEYS))
 
 
 def _refuse_misspelt(

@@ -15,6 +15,8 @@ from cldarknet.base.text import read_lines
 
 Boxes = NDArray[np.float32]  # [box][class, centre x, centre y, width, height]
 
+NO_BOXES: Boxes = np.zeros((0, 5), np.float32)
+IMAGE_FOLDERS = "images", "jpegimages"  # beside which a set keeps its labels
 ROUNDING = 0.01  # by which labelling tools overshoot the picture's edge
 FAR_OUTSIDE = 0.1
 
@@ -54,7 +56,7 @@ def _label_folders(own: Path, absolute: Path) -> tuple[str, ...]:
     parts, folders = absolute.parts, [own]
     for labels in ("labels", "Labels"):
         for depth in reversed(range(1, len(parts))):
-            if depth == len(parts) - 1 or parts[depth].lower() in ("images", "jpegimages"):
+            if depth == len(parts) - 1 or parts[depth].lower() in IMAGE_FOLDERS:
                 folders.append(Path(*parts[:depth], labels, *parts[depth + 1 :]))
         folders.append(own / labels)
     return tuple(os.path.join(folder, "") for folder in folders)  # noqa: PTH118 (text is faster)
@@ -101,6 +103,14 @@ def read_boxes(path: Path, classes: int | None) -> tuple[Boxes, list[Problem]]:
                 text = "the box is partly outside the picture. Are these its centre and size?"
                 problems.append(Problem(f"{where}: {text}", False))
     return np.array(list(rows), np.float32).reshape(-1, 5), problems
+
+
+def hold_the_same(label: Path, other: Path) -> bool:
+    """In any order, and to any number of decimals."""
+    (boxes, _), (others, problems) = read_boxes(label, None), read_boxes(other, None)
+    if len(boxes) != len(others) or any(problem.is_error for problem in problems):
+        return False
+    return all((np.abs(others - row) < 1e-3).all(axis=1).any() for row in boxes)
 
 
 def _fault(line: str, classes: int | None) -> str | None:

@@ -35,7 +35,8 @@ class Element:
         return CldarknetError(f"{self._path}, line {self._node.sourceline}: {problem}")
 
     def find(self, tag: str) -> "Element | None":
-        return next((Element(self._path, node) for node in self._node if node.tag == tag), None)
+        node = next(self._node.iterchildren(tag), None)
+        return None if node is None else Element(self._path, node)
 
     def child(self, tag: str) -> "Element":
         if child := self.find(tag):

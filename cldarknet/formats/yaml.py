@@ -21,15 +21,17 @@ def read_yaml(path: StrPath) -> dict[str, Value]:
     """The outermost keys are in lower case, and those without a value are left out."""
     from ruamel import yaml  # slow to import, and seldom needed
 
-    class Constructor(yaml.BaseConstructor):
-        def check_mapping_key(self, _: Any, node: Any, mapping: Any, key: Any, __: Any) -> bool:
+    class Constructor(yaml.constructor.BaseConstructor):
+        def check_mapping_key(
+            self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any
+        ) -> bool:
             """The library's own message spells out both values, which aliases can make vast."""
             if not isinstance(key, str):
                 raise yaml.error.MarkedYAMLError(
-                    None, None, "found unhashable key", node.start_mark
+                    None, None, "found unhashable key", key_node.start_mark
                 )
             if key in mapping:
-                where = f"{path}, line {node.start_mark.line + 1}"
+                where = f"{path}, line {key_node.start_mark.line + 1}"
                 raise CldarknetError(f"{where}: {key[:60]!r} is there twice.")
             return True
 
@@ -49,7 +51,7 @@ def read_yaml(path: StrPath) -> dict[str, Value]:
         raise CldarknetError(
             f"{path}, line {number + 1}: this is not valid YAML: {error.problem}.{advice}"
         ) from None
-    except (yaml.YAMLError, ValueError, OverflowError):  # the last two for a \U that is no letter
+    except (yaml.error.YAMLError, ValueError, OverflowError):  # also a \U that is no letter
         raise CldarknetError(f"{path} is not valid YAML: it has a control character.") from None
     if not isinstance(content, dict):
         raise CldarknetError(f"{path} must hold `train: ...`, `val: ...` and `names: ...`.")

@@ -71,7 +71,7 @@ def voc_paths(start: Path, names: Sequence[str]) -> list[Path]:
     """One for each class. Names that a disk would confuse also get their class's number."""
     safe = [re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name)[:_LONGEST_NAME] for name in names]
     folded = [name.casefold() for name in safe]
-    ends = (f"_{k}" * (folded.count(name) > 1) for k, name in enumerate(folded))
+    ends = (f"_{k}" if folded.count(name) > 1 else "" for k, name in enumerate(folded))
     return [Path(f"{start}{name}{end}.txt") for name, end in zip(safe, ends, strict=True)]
 
 

@@ -128,7 +128,7 @@ def _read_header(path: StrPath, file: BinaryIO) -> _Header:
     if len(start) < (size := _VERSION.size + counter.size):
         raise CldarknetError(f"{path} has {len(start)} bytes, too few for a .weights header.")
     (seen,) = counter.unpack_from(start, _VERSION.size)
-    return _Header(version, seen, size, os.fstat(file.fileno()).st_size)
+    return _Header(version, seen=seen, size=size, file_size=os.fstat(file.fileno()).st_size)
 
 
 def _seen_field(version: Version) -> struct.Struct:
