@@ -17,11 +17,11 @@ from tests.support.builders import (
     assert_close,
     assert_same_boxes,
     cfg_text,
-    listed_rows,
     random_pixels,
     write_model,
 )
 from tests.support.layers import HEADS
+from tests.support.published import listed_rows
 
 PIXELS = random_pixels(90, 70)
 

@@ -15,11 +15,11 @@ from tests.support.builders import (
     assert_close,
     assert_same_detections,
     cfg_text,
-    check_golden_detections,
     random_pixels,
     write_model,
 )
 from tests.support.commands import run
+from tests.support.published import check_golden_detections
 
 
 def build(device, source):

@@ -16,15 +16,8 @@ from cldarknet.media.images.reader import Picture, read_image
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.transfers import Upload
-from tests.support.builders import (
-    STRETCH,
-    assert_same_boxes,
-    box_rows,
-    check_golden_detections,
-    device_input,
-    listed_rows,
-)
-from tests.support.published import FASTEST, PHOTOS, SYNTHETIC
+from tests.support.builders import STRETCH, assert_same_boxes, box_rows, device_input
+from tests.support.published import FASTEST, PHOTOS, SYNTHETIC, check_golden_detections, listed_rows
 
 
 def check_network(device, architecture, weights, x, golden):

@@ -21,6 +21,7 @@ from tests.support.builders import (
     random_pixels,
     run_poisoned,
 )
+from tests.support.cards import device_with
 from tests.support.heads import HEADS, check_pipeline, head_graph
 from tests.support.profiles import PROFILES
 
@@ -70,8 +71,8 @@ def test_no_candidate_is_lost_when_buffers_overflow(tmp_path, device, profile):
 
 
 @pytest.mark.parametrize("max_group", [12, 256])
-def test_equal_scores_go_to_the_earlier_box(tmp_path, monkeypatch, device, max_group):
-    monkeypatch.setattr(device, "max_group", min(max_group, device.max_group))
+def test_equal_scores_go_to_the_earlier_box(tmp_path, device, max_group):
+    device = device_with(device, max_group=min(max_group, device.max_group))
     pipeline = BoxPipeline(head_graph(tmp_path, "yolo"), device, Options(PROFILES["gpu"]))
     candidates = np.zeros(300, CANDIDATE)
     candidates["box"] = np.random.default_rng(0).permutation(300)

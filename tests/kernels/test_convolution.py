@@ -24,6 +24,7 @@ from tests.support.builders import (
     random_graph,
     random_input,
 )
+from tests.support.cards import device_with
 from tests.support.profiles import PROFILES
 from tests.support.sweeps import combinations
 
@@ -202,14 +203,14 @@ def test_direct_family(tmp_path, device, profile, case):
     }
 
 
-def test_tiles_shrink_to_the_group_limit(tmp_path, monkeypatch, device):
-    monkeypatch.setattr(device, "max_group", 64)
+def test_tiles_shrink_to_the_group_limit(tmp_path, device):
+    device = device_with(device, max_group=64)
     assert "convolve_tiled" in check(tmp_path, device, AWKWARD["3x3"], GPU)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("max_group", 12), ("local_memory", 1024)])
-def test_blocks_stand_in_when_no_tile_fits(tmp_path, monkeypatch, device, limit, value):
-    monkeypatch.setattr(device, limit, value)
+def test_blocks_stand_in_when_no_tile_fits(tmp_path, device, limit, value):
+    device = device_with(device, **{limit: value})
     assert "convolve_blocked" in check(tmp_path, device, AWKWARD["3x3"], GPU)
 
 

@@ -15,6 +15,7 @@ from cldarknet.network.executor import Options
 from cldarknet.tasks.pipeline import BoxPipeline
 from tests.reference import detection
 from tests.support.builders import STRETCH, box_rows, random_pixels, write_square_finder
+from tests.support.cards import device_with
 from tests.support.commands import MODEL, run
 from tests.support.heads import check_pipeline, head_graph
 from tests.support.profiles import PROFILES
@@ -52,9 +53,9 @@ def test_nms_over_a_large_crowd(tmp_path, device, profile, count, overlap, case)
 
 
 @pytest.mark.parametrize("overlap", [0.1, math.inf])
-def test_a_crowded_batch_is_done_in_parts(tmp_path, device, monkeypatch, overlap):
+def test_a_crowded_batch_is_done_in_parts(tmp_path, device, overlap):
     """Each picture has 924 candidates of 32 bytes, so the lists of two fit."""
-    monkeypatch.setattr(device, "max_buffer", 70_000)
+    device = device_with(device, max_buffer=70_000)
     graph, pictures = (
         head_graph(tmp_path, "yolo", 28, 22),
         [random_pixels(9, 9, n) for n in range(5)],
@@ -65,8 +66,8 @@ def test_a_crowded_batch_is_done_in_parts(tmp_path, device, monkeypatch, overlap
     assert (counts == [924] * 5) == (overlap == math.inf)
 
 
-def test_a_picture_that_is_too_crowded_says_what_to_do(tmp_path, device, monkeypatch):
-    monkeypatch.setattr(device, "max_buffer", 20_000)
+def test_a_picture_that_is_too_crowded_says_what_to_do(tmp_path, device):
+    device = device_with(device, max_buffer=20_000)
     pipeline = BoxPipeline(head_graph(tmp_path, "yolo", 28, 22), device)
     pictures = [Picture(random_pixels(9, 9))]
     with pytest.raises(CldarknetError, match=r"924 boxes .* can list 624\. Raise the threshold"):

@@ -8,6 +8,7 @@ from PIL import Image
 
 from cldarknet import Trainer
 from tests.support.builders import write_square_finder
+from tests.support.cards import device_with
 from tests.support.cascades import blotches, write_cascade
 from tests.support.commands import MODEL, records, run
 from tests.support.shapes import write_cfg, write_set
@@ -37,7 +38,7 @@ def test_faces_names_the_photo_and_goes_on(device, monkeypatch):
     assert "c.bmp" in result.stdout
 
 
-def test_a_mini_batchs_photos_are_shrunk(device, monkeypatch):
+def test_a_mini_batchs_photos_are_shrunk(device):
     write_set(3, 1)
     write_cfg("batch=8 mosaic=1 max_batches=1")
     for path in Path("set/images").iterdir():  # just too small to be shrunk anyway
@@ -46,8 +47,8 @@ def test_a_mini_batchs_photos_are_shrunk(device, monkeypatch):
         wide.save(path, "BMP")
     losses = []
     for most in (device.max_buffer, 4_000_000):
-        monkeypatch.setattr(device, "max_buffer", most)
-        trainer = Trainer("set/shapes.data", "shapes.cfg", evaluate=False, force=True)
+        small = device_with(device, max_buffer=most)
+        trainer = Trainer("set/shapes.data", "shapes.cfg", device=small, evaluate=False, force=True)
         trainer.run(lambda progress: losses.append(progress.loss))
     assert losses[1] != losses[0]
     assert losses[1] == pytest.approx(losses[0], rel=0.005)

@@ -22,7 +22,6 @@ from tests.support.builders import (
     assert_close,
     assert_same_detections,
     cfg_text,
-    check_golden_detections,
     random_graph,
     random_input,
     random_pixels,
@@ -33,6 +32,7 @@ from tests.support.cards import device_with
 from tests.support.commands import run
 from tests.support.learning import Lesson
 from tests.support.profiles import PROFILES
+from tests.support.published import check_golden_detections
 
 LEAKY = "activation=leaky"
 

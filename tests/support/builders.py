@@ -1,6 +1,5 @@
-"""What several test files need."""
+"""Small networks and inputs, and the ways to compare what comes of them."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,11 @@ from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.kernels.detect.pictures import Settings, resize_launch, stage_pictures
 from cldarknet.kernels.ops.rearrange import to_planes
-from cldarknet.media.images.reader import Picture
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import random_weights
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan
 from cldarknet.runtime.transfers import Upload
-from cldarknet.tasks.pipeline import BoxPipeline
 
 ROOT = Path(__file__).resolve().parents[2]  # of the repository
 TOLERANCES = {"fp32": 2e-5, "fp16": 5e-3}  # for a few layers
@@ -131,21 +128,6 @@ def assert_same_boxes(actual, expected, tolerance):
         error = (np.abs(actual[near] - row) / limits).max(axis=1)
         assert error.min(initial=np.inf) <= 1, f"nothing matches {row}"
         free[near[error.argmin()]] = False
-
-
-def listed_rows(listed):
-    return np.array([[entry["class_id"], entry["prob"], *entry["box"]] for entry in listed])
-
-
-def check_golden_detections(shared, device, name="yolo-fastest-1.1", mode="stretch"):
-    golden = json.loads(shared(f"reference/forward/{name}.detections.json").read_text())
-    pixels = np.load(shared("reference/forward/dog_input.npz"))["image_u8"]
-    graph = Architecture(shared(f"models/{name}.cfg")).load(shared(f"models/{name}.weights"))
-    settings = Settings(
-        LETTERBOX if mode == "letterbox" else STRETCH, golden["thresh"], golden["nms"]
-    )
-    kept = BoxPipeline(graph, device).submit([Picture(pixels)], settings)()
-    assert_same_boxes(box_rows(kept), listed_rows(golden["images"]["dog.jpg"][mode]), 1e-4)
 
 
 def device_input(device, picture, shape, letterbox=False):

@@ -13,11 +13,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cldarknet import Network
-from cldarknet.cli import launching
+from cldarknet import CldarknetError, Network
+from cldarknet.cli.launching import joined
 from cldarknet.formats.darknet.weights import read_weights
 from cldarknet.models.darknet.architecture import Architecture
-from cldarknet.runtime import selection as devices
 from cldarknet.train.config import TrainConfig
 from tests.support.commands import MODEL, names_in, records, run
 from tests.support.learning import flat
@@ -161,7 +160,7 @@ def test_a_launcher_that_states_no_size_starts_one_job():
 @pytest.mark.parametrize(
     ("variables", "count"),
     [
-        ("SLURM_STEP_NUM_TASKS=4", 0),  # srun --mpi=none
+        ("SLURM_STEP_NUM_TASKS=4", None),  # srun --mpi=none
         ("SLURM_STEP_NUM_TASKS=4 PMI_SIZE=4", 4),  # pmi2
         ("SLURM_STEP_NUM_TASKS=4 PMIX_RANK=0", 4),  # pmix
         ("SLURM_STEP_NUM_TASKS=1 PMI_SIZE=1 PMIX_RANK=0 OMPI_COMM_WORLD_SIZE=2", 2),  # in its shell
@@ -169,10 +168,18 @@ def test_a_launcher_that_states_no_size_starts_one_job():
     ],
 )
 def test_each_launchers_variables(monkeypatch, variables, count):
-    monkeypatch.setattr(launching, "_world", lambda _: SimpleNamespace(size=7))
+    world = SimpleNamespace(size=count, rank=0)
+    mpi = SimpleNamespace(COMM_WORLD=world, get_vendor=lambda: ["a made-up MPI"])
+    monkeypatch.setitem(sys.modules, "mpi4py.MPI", mpi)
+    monkeypatch.setattr("mpi4py.MPI", mpi, raising=False)
     for setting in variables.split():
         monkeypatch.setenv(*setting.split("="))
-    assert launching._started() == count
+    with joined(None) as comm:
+        assert comm is (world if count else None)
+    if count in (2, 4):  # which the variables state
+        world.size -= 1
+        with pytest.raises(CldarknetError, match="cannot find each other"), joined(None):
+            pass
 
 
 def test_a_list_of_devices_for_one_rank_is_explained():
@@ -183,17 +190,19 @@ def test_open_mpi_is_told_not_to_bind_unless_the_user_says(monkeypatch):
     given = {}
     monkeypatch.setattr(os, "execve", lambda _, __, environment: given.update(environment))
     monkeypatch.setenv("OMPI_MCA_hwloc_base_binding_policy", "socket")
-    launching._start(2)
+    with joined("0,1"):
+        pass
     assert given["PRTE_MCA_hwloc_default_binding_policy"] == "none"
     assert given["OMPI_MCA_hwloc_base_binding_policy"] == "socket"
 
 
 def test_on_windows_the_command_waits_for_its_ranks(monkeypatch):
-    windows = SimpleNamespace(platform="win32", executable=sys.executable, argv=["", "no such"])
-    monkeypatch.setattr(launching, "sys", windows)
+    monkeypatch.setattr(sys, "argv", ["", "no such"])
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr("shutil.which", lambda *_, **__: str(MPIEXEC))  # it would ask Windows
     monkeypatch.delattr(os, "execve")
-    with pytest.raises(SystemExit, match="2"):  # the ranks' usage error
-        launching._start(2)
+    with pytest.raises(SystemExit, match="2"), joined("0,1"):  # the ranks' usage error
+        pass
 
 
 GATHERS_OVER_2_GIB = """
@@ -233,13 +242,23 @@ def test_detect_with_more_ranks_than_files():
     assert "one device" in on_ranks(2, "detect", *MODEL, photo, "--track", fails=True).stderr
 
 
-def test_ranks_take_turns_over_equal_devices(device, monkeypatch):
-    twins = [type(device)(index, device.handle) for index in range(3)]
-    twins[2].name, twins[2].compute_units = "a lesser one", 0
-    monkeypatch.setattr(devices, "_find_devices", lambda: twins)
-    ranks = [SimpleNamespace(count=4, number_on_machine=place) for place in range(4)]
-    assert [devices.select_for_rank("", rank).index for rank in ranks] == [0, 1, 0, 1]
-    assert [devices.select_for_rank("2, 0", rank).index for rank in ranks] == [2, 0, 2, 0]
+THREE_DEVICES = """
+from types import SimpleNamespace
+import pyopencl as cl
+from cldarknet import devices
+from cldarknet.runtime.selection import select_for_rank
+handle = [one for platform in cl.get_platforms() for one in platform.get_devices()][{index}]
+cl.get_platforms = lambda: [SimpleNamespace(get_devices=lambda: [handle] * 3)]
+devices()[2].name, devices()[2].compute_units = "a lesser one", 0
+ranks = [SimpleNamespace(count=4, number_on_machine=place) for place in range(4)]
+for spec in ("", "2, 0"):
+    print([select_for_rank(spec, rank).index for rank in ranks])
+"""
+
+
+def test_ranks_take_turns_over_equal_devices(device):
+    chosen = finished(sys.executable, "-c", THREE_DEVICES.format(index=device.index)).stdout
+    assert chosen.splitlines() == ["[0, 1, 0, 1]", "[2, 0, 2, 0]"]
 
 
 @pytest.mark.parametrize(
@@ -258,12 +277,12 @@ def test_the_batch_stays_near_the_cfgs(caplog, subdivisions, count, mini_batch, 
 
 ONE_IS_SLOW = """
 import time
-from cldarknet.cli.job import Job
-usual = Job._print
-def slowly(*arguments):
-    usual(*arguments)
+import builtins
+usual = print
+def slowly(*arguments, **options):
+    usual(*arguments, **options)
     time.sleep(100)
-Job._print = slowly if rank == {slow} else usual
+builtins.print = slowly if rank == {slow} else usual
 """
 
 
