@@ -119,12 +119,10 @@ class Scanner:
         items = (_GROUPS_PER_UNIT * code.device.compute_units * sharers,)
         share = max(_PAIRS_PER_UNIT * code.device.compute_units // self._capacity, 1)
         firsts = range(0, self._capacity, share) if request.links else ()
+        runs = [(*found, first, share) for first in firsts]
         return [
             Launch(code.program, "make_grey", (pixels,), code.profile.group, grey),
             *code.launches(pyramid, source, found, self._scratch),
             Launch(code.program, "drop_skipped", items, sharers, found),
-            *(
-                Launch(code.program, "link_hits", items, sharers, (*found, f, share))
-                for f in firsts
-            ),
+            *(Launch(code.program, "link_hits", items, sharers, run) for run in runs),
         ]

@@ -48,11 +48,8 @@ class BoxFinder:
 
     def launches(self, target: Target, pictures: Buffer) -> list[Launch]:
         batch = self._batch(target)
-        return [
-            self._clear(batch),
-            *self._decode(target, pictures),
-            self._suppress(batch, pictures),
-        ]
+        clear = self._clear(batch)
+        return [clear, *self._decode(target, pictures), self._suppress(batch, pictures)]
 
     def collect(self, target: Target, pictures: Buffer) -> Candidates:
         """Wait for them, and return what NMS keeps, in any order.
