@@ -31,7 +31,7 @@ from cldarknet.models.darknet.start import starting_weights
 from cldarknet.train.augment.augmentation import Augmentation
 from cldarknet.train.checkpoints import Checkpoints
 from cldarknet.train.config import TrainConfig
-from cldarknet.train.resume_state import History
+from cldarknet.train.resume_state import History, write_state
 from tests.support.builders import TINY_DETECTOR, cfg_text, write_model
 from tests.support.cascades import write_cascade
 from tests.support.networks import random_network
@@ -213,7 +213,7 @@ def resume_cases(dice):
     """Damage gives an error or the very same state. Odd values are saved with good checksums."""
     files, history = Checkpoints(Path(), "net"), History(3, 9, 0.5, [(1, 2.0, 0.1, 0.5)])
     arrays = {name: np.arange(6, dtype=np.float32) for name in ("values", "gradients", "means")}
-    files.save_state(history, arrays)
+    write_state(files.state, history, arrays)
     good = files.state.read_bytes()
     with np.load(files.state) as stored:
         entries = dict(stored)

@@ -14,7 +14,7 @@ from cldarknet.models.darknet.start import starting_weights, stored_arrays
 from cldarknet.train.augment.augmentation import Augmentation
 from cldarknet.train.checkpoints import Checkpoints
 from cldarknet.train.config import TrainConfig
-from cldarknet.train.resume_state import History
+from cldarknet.train.resume_state import History, write_state
 from tests.support.builders import cfg_text, write_model
 
 YOLO = "conv filters=6 | yolo classes=1"
@@ -112,7 +112,7 @@ def test_a_cut_header_gives_no_count_of_pictures(tiny_model):
 def files(tmp_path):
     files = Checkpoints(Path(tmp_path), "net")
     arrays = {name: np.ones(1000, np.float32) for name in ("values", "gradients")}
-    files.save_state(History(0, 9, rows=[(1, 2.0, 0.1, math.nan)]), arrays)
+    write_state(files.state, History(0, 9, rows=[(1, 2.0, 0.1, math.nan)]), arrays)
     return files
 
 

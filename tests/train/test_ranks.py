@@ -277,12 +277,12 @@ def test_the_batch_stays_near_the_cfgs(caplog, subdivisions, count, mini_batch, 
 
 ONE_IS_SLOW = """
 import time
-import builtins
-usual = print
-def slowly(*arguments, **options):
-    usual(*arguments, **options)
+from cldarknet.cli.report import Report
+usual = Report.write
+def slowly(*arguments):
+    usual(*arguments)
     time.sleep(100)
-builtins.print = slowly if rank == {slow} else usual
+Report.write = slowly if rank == {slow} else usual
 """
 
 
