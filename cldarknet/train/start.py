@@ -1,5 +1,6 @@
 """Where a run starts: anew, from its resume state, or where Darknet's counter says."""
 
+import filecmp
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -51,7 +52,7 @@ class Starter:
     def resumed(self, steps: int | None, seed: int | None, force: bool) -> Start:
         files, npz = self._files, self._files.state
         history, state = files.load_state(self._size)
-        own = [path for path in files.earlier() if path == npz or self._is_whole(path)]
+        own = [path for path in files.earlier() if path == npz or self._may_be_own(path)]
         files.claim(own, force, choose_another("--output"))
         if seed not in (None, history.seed):
             raise CldarknetError(f"{npz} was made with seed {history.seed}, not {seed}.")
@@ -96,6 +97,13 @@ class Starter:
         with suppress(CldarknetError):
             return stored_values(weights) == self._size
         return False
+
+    def _may_be_own(self, weights: Path) -> bool:
+        """A run's checkpoints of one step are equal."""
+        last = self._files.last
+        if not (self._is_whole(weights) and self._is_whole(last)):
+            return self._is_whole(weights)
+        return pictures_seen(weights) != pictures_seen(last) or filecmp.cmp(weights, last, False)
 
     def _from_weights(self, steps: int | None, seed: int | None) -> Start:
         config = TrainConfig(self._architecture, steps, self._ranks)

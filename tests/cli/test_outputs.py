@@ -250,6 +250,16 @@ def test_training_keeps_a_users_table_and_chart(name):
 
 
 @pytest.mark.usefixtures("data_set")
+def test_resuming_keeps_another_runs_weights():
+    for folder, seed in (("backup", "1"), ("other", "2")):
+        run("train", DATA, NET[0], "--output", folder, "--seed", seed)
+    shutil.copy("other/shapes_final.weights", "backup")
+    before = contents("backup")
+    resumed = run("train", DATA, NET[0], "--resume", "--steps", "3", status=1)
+    assert ("shapes_final.weights exists" in resumed.stderr, contents("backup")) == (True, before)
+
+
+@pytest.mark.usefixtures("data_set")
 def test_a_running_training_keeps_its_files():
     shutil.copy("shapes.cfg", "other.cfg")
 

@@ -147,7 +147,7 @@ def test_no_name_leads_out_of_the_output_folder():
     run("detect", CFG, WEIGHTS, "...mp4", "--save-labels", "--output", "results/new")
     assert names_in(".") == sorted([*before, "results"])
     assert len(names_in("results")) == len(NAMES) + 1
-    assert names_in("results/new/labels") == ["000000.txt"]
+    assert names_in("results/new/labels") == ["000000.jpg", "000000.txt"]
 
 
 def test_no_text_of_a_cfg_reaches_kernel_source():
@@ -222,6 +222,6 @@ def test_vocs_files_take_any_class_and_picture_name(tmp_path):
     paths = results.voc_paths(tmp_path / "comp4_", ["猫" * 300, "猫" * 301])
     found = results.Found("a\nb", (9, 9), np.array([0]), np.array([0.5]), np.zeros((1, 4)))
     for path in paths:
-        results.write_voc(path, [found], 0)
+        results.write_voc(results.results_file(path, force=False), [found], 0)
     assert len(set(paths)) == 2
     assert paths[0].read_text() == "a\\nb 0.500000 1.000000 1.000000 1.000000 1.000000\n"
