@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import reduce
+from typing import Any
 
 import click
 
@@ -11,9 +12,14 @@ from cldarknet.base.addresses import is_address
 from cldarknet.base.arguments import PRECISIONS
 from cldarknet.profiles.catalogue import profile_names
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Command = Callable[..., None]
+Decorator = Callable[[_Command], _Command]
 
 FRACTION = click.FloatRange(0, 1)
+
+
+def all_of(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, outer: outer(inner), decorators[::-1], command)
 
 
 def parse_size(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
@@ -41,7 +47,7 @@ def _set_variable(ctx: click.Context, param: click.Parameter, value: str | None)
         ctx.find_root().call_on_close(lambda: os.environ.update({name: before}))
 
 
-def device_options(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
+def device_options(*names: str, **settings: Any) -> Decorator:
     """--device, and the two that change how it is used."""
     chosen = click.option("--device", *names, metavar="SPEC", **settings)
     variable: dict[str, Any] = {"expose_value": False, "callback": _set_variable}
@@ -54,7 +60,7 @@ def device_options(*names: str, **settings: Any) -> Callable[[_Command], _Comman
     binary = click.option(
         "--binary", metavar="FILE", help="For an FPGA: see `cldarknet export`.", **variable
     )
-    return lambda command: chosen(profile(binary(command)))
+    return all_of(chosen, profile, binary)
 
 
 DEVICE_HELP = "A number from `cldarknet devices`, gpu, cpu, or part of a name."

@@ -15,7 +15,7 @@ from PIL import Image
 
 from cldarknet import CldarknetError, Detector
 from cldarknet.base.output import Kind
-from cldarknet.cli.outputs import hasher
+from cldarknet.cli.jobs.outputs import hasher
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.video import reader as video_reader
 from cldarknet.media.video import writer as video_writer

@@ -9,9 +9,10 @@ import click
 
 from cldarknet.base.output import choose_another, prepare_folder
 from cldarknet.cli import console, options
-from cldarknet.cli.darknet import flags, json_array, loading
+from cldarknet.cli.darknet import flags, loading
 from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
-from cldarknet.cli.outputs import (
+from cldarknet.cli.jobs.json_files import JsonArray
+from cldarknet.cli.jobs.outputs import (
     check_json_is_no_input,
     check_not_an_input,
     file_identity,
@@ -19,7 +20,7 @@ from cldarknet.cli.outputs import (
     kind_for,
     prepare_drawings,
 )
-from cldarknet.cli.progress import Failures
+from cldarknet.cli.jobs.progress import Failures
 from cldarknet.formats.data import read_data
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.discovery import VIDEO_CONTAINERS, expand, open_source
@@ -103,9 +104,7 @@ def demo(
         return Drawing(path, force, advice, *origin, has_boxes=not dontdraw_bbox)
 
     with ExitStack() as stack:
-        results = json_array.JsonArray(
-            json_file_output, "-json_file_output", force, source.is_fleeting
-        )
+        results = JsonArray(json_file_output, "-json_file_output", force, source.is_fleeting)
         stack.enter_context(results)
         json_server = _serve(stack, host, json_port, JSON_ARRAY, "JSON")
         frame_server = _serve(stack, host, mjpeg_port, MJPEG, "frames")

@@ -12,12 +12,9 @@ from cldarknet.base.errors import CldarknetError, did_you_mean, logger
 from cldarknet.cli import options
 from cldarknet.cli.arguments import check_kind
 from cldarknet.cli.darknet import command_first
-from cldarknet.cli.job_options import all_of
 from cldarknet.runtime.selection import devices, select_device
 
 log = logger(__name__)
-
-_Function = Callable[..., None]
 
 # All of Darknet's that take a value, so that it goes with a flag that a command has no use for.
 _WITH_A_VALUE = (
@@ -166,7 +163,7 @@ def among_equals(numbers: Sequence[int], device: str | None) -> str:
     return ",".join(str(equals[number].index) for number in numbers)
 
 
-def file_argument(kind: str, required: bool = True) -> Callable[[_Function], _Function]:
+def file_argument(kind: str, required: bool = True) -> options.Decorator:
     """Files with other suffixes go by their place, so one in the wrong place is named."""
 
     def check(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
@@ -184,7 +181,7 @@ def _class_ranges(ctx: click.Context, param: click.Parameter, value: str | None)
     return [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
 
 
-model_files = all_of(*map(file_argument, ("data", "cfg", "weights")))
+model_files = options.all_of(*map(file_argument, ("data", "cfg", "weights")))
 thresh = click.option(
     "-thresh", type=options.FRACTION, default=0.25, help="Keep scores above this."
 )

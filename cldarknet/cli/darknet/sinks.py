@@ -1,17 +1,20 @@
 """Where `detector test` and `detector demo` put what they find."""
 
 import itertools
+import json
 import time
 from collections import deque
 from collections.abc import Callable
 
 from cldarknet.base.errors import EndOfRun
 from cldarknet.cli import console
-from cldarknet.cli.darknet import json_array, lines
+from cldarknet.cli.darknet import lines
+from cldarknet.cli.jobs.json_files import JsonArray
+from cldarknet.cli.jobs.report import timestamp
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.writer import write_image
 from cldarknet.media.window import Windows
-from cldarknet.results.detections import Detections
+from cldarknet.results.detections import Detections, relative_boxes
 from cldarknet.serve.broadcast import Broadcast, jpeg_piece
 from cldarknet.stream.sinks import Found, Sink
 
@@ -19,17 +22,36 @@ from cldarknet.stream.sinks import Found, Sink
 class Entries(Sink[Detections]):
     """Darknet's JSON, for a file and a port."""
 
-    def __init__(self, file: json_array.JsonArray, port: Broadcast | None = None) -> None:
+    def __init__(self, file: JsonArray, port: Broadcast | None = None) -> None:
         self._file, self._port, self._numbers = file, port, itertools.count(1)
 
     def write(self, prediction: Found) -> None:
         if (frame := prediction.frame).time is None:  # an unreadable picture uses up its number
-            entry = json_array.entry(frame.index + 1, prediction, frame.source.name)
+            entry = _entry(frame.index + 1, prediction, frame.source.name)
         else:
-            entry = json_array.entry(next(self._numbers), prediction)
+            entry = _entry(next(self._numbers), prediction)
         self._file.write(entry)
         if self._port:
             self._port.publish(lambda: entry)
+
+
+def _entry(frame_id: int, prediction: Found, filename: str | None = None) -> bytes:
+    found = prediction.result
+    rows = (
+        found.class_id.tolist(),
+        found.labels,
+        relative_boxes(found, prediction.image).tolist(),
+        found.confidence.tolist(),
+    )
+    objects = ",".join(
+        f'\n  {{"class_id":{class_id}, "name":{json.dumps(name)}, "relative_coordinates":'
+        f'{{"center_x":{x:f}, "center_y":{y:f}, "width":{width:f}, "height":{height:f}}}, '
+        f'"confidence":{confidence:f}}}'
+        for class_id, name, (x, y, width, height), confidence in zip(*rows, strict=True)
+    )
+    named = "" if filename is None else f' "filename":{json.dumps(filename)}, \n'
+    timed = f' "timestamp":"{timestamp(prediction)}", \n' if prediction.frame.timestamp else ""
+    return f'{{\n "frame_id":{frame_id}, \n{timed}{named} "objects": [{objects}\n ]\n}}'.encode()
 
 
 class DrawnFrames(Sink[Detections]):

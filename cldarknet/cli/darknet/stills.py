@@ -14,11 +14,12 @@ from cldarknet.base.errors import CldarknetError, EndOfRun, file_errors
 from cldarknet.base.output import MOVE_IT, Output, prepare_folder, result_if
 from cldarknet.base.text import stream_lines
 from cldarknet.cli import console, options
-from cldarknet.cli.darknet import flags, json_array, lines, loading
+from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.cli.darknet.sinks import Entries
-from cldarknet.cli.outputs import check_json_is_no_input, hasher
-from cldarknet.cli.progress import Failures
-from cldarknet.cli.saved_labels import check_hides_no_labels
+from cldarknet.cli.jobs.json_files import JsonArray
+from cldarknet.cli.jobs.outputs import check_json_is_no_input, hasher
+from cldarknet.cli.jobs.progress import Failures
+from cldarknet.cli.jobs.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import darknet_label_path, find_label_file
 from cldarknet.formats.lists import entry_in
@@ -69,7 +70,7 @@ def test(
     """Detect in IMAGE, or in each path on stdin, and draw predictions.jpg."""
     described = read_data(data, needs_pictures=False)
     check_json_is_no_input(out, [Path(image) if image else None], "-out")
-    results = json_array.JsonArray(out, "-out", force)
+    results = JsonArray(out, "-out", force)
     # A window waits for a key, which must not hold up a script.
     is_watched = not dont_show and sys.stdin.isatty() and sys.stdout.isatty()
     windows = loading.windows_if_possible() if is_watched else None

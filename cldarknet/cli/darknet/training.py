@@ -11,12 +11,11 @@ from cldarknet.base.ranks import Ranks, SharedError
 from cldarknet.cli import console, options
 from cldarknet.cli.commands.train import announce, outcome
 from cldarknet.cli.darknet import flags, lines
-from cldarknet.cli.job_options import all_of
 from cldarknet.cli.launching import joined
 from cldarknet.train.config import DarknetOptions
 from cldarknet.train.trainer import Progress, Trainer
 
-_shared = all_of(
+_shared = options.all_of(
     flags.file_argument("data"),
     flags.file_argument("cfg"),
     flags.file_argument("weights", required=False),

@@ -1,4 +1,4 @@
-"""`--json`: one line for each result, written at once."""
+"""Results as JSON, each written at once: the lines of `--json`, and Darknet's array."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from typing import BinaryIO, TypeVar
 from cldarknet.base.errors import file_errors
 from cldarknet.base.output import Origin, Output, choose_another, is_stream, prepare_folder
 from cldarknet.cli import console
-from cldarknet.formats.json_results import LIVE_LINES, read_origin
+from cldarknet.formats.json_results import ARRAY_END, LIVE_ARRAY, LIVE_LINES, read_origin
 
 _Self = TypeVar("_Self", bound="JsonFile")
 
@@ -85,6 +85,28 @@ class JsonLines(JsonFile):
             console.result(json.dumps(record))
         else:
             self._put(f"{json.dumps(record)}\n".encode())
+
+
+class JsonArray(JsonFile):
+    """The file is a whole array after every entry, so a kill loses nothing."""
+
+    def __init__(self, name: str | None, flag: str, force: bool, is_live: bool = False) -> None:
+        super().__init__(name, flag, force, LIVE_ARRAY if is_live else None)
+        self._has_entries = self._goes_on
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            if self._has_entries and self._is_stream:
+                self._put(ARRAY_END)
+            elif not self._has_entries and not any(error):
+                self._put(b"[" + ARRAY_END)
+        finally:
+            super().__exit__()
+
+    def write(self, text: bytes) -> None:
+        end = b"" if self._is_stream else ARRAY_END
+        self._put((b", \n" if self._has_entries else b"[\n") + text + end, over=end)
+        self._has_entries = True
 
 
 def _append(file: BinaryIO, text: bytes, over: bytes) -> None:

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from uuid import uuid4
@@ -26,9 +27,19 @@ _PAGE_SUFFIXES = (".tif", ".tiff")
 _PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", *_PAGE_SUFFIXES)
 
 
-def plan_destinations(
-    sources: Sequence[Source], output: str | None, draw: bool, label: bool, blur: bool, force: bool
-) -> dict[Source, Destination]:
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    json_path: str | None
+    force: bool
+    no_save: bool = True
+    output: str | None = None
+    blur: bool = False
+    save_labels: bool = False
+    show: bool = False
+
+
+def plan_destinations(sources: Sequence[Source], outputs: Outputs) -> dict[Source, Destination]:
+    output, label, force = outputs.output, outputs.save_labels, outputs.force
     place = Path(output or DEFAULT_FOLDER)
     is_named = _is_one_file(place, output or "", sources)
     inputs = {file_identity(source.path): source for source in sources if source.path}
@@ -37,9 +48,10 @@ def plan_destinations(
     for source in sources:
         paths = iter([place]) if is_named else names.candidates(source)
         path, drawing, source_hash = next(paths), None, hasher(source)
-        if draw and (output is not None or not isinstance(source, Live)):
+        if not outputs.no_save and (output is not None or not isinstance(source, Live)):
             check_not_an_input(path, inputs.get(file_identity(path)), label, force)
-            kind = Kind.BLURRED if blur and not isinstance(source, Live) else kind_for(source)
+            is_blurred = outputs.blur and not isinstance(source, Live)
+            kind = Kind.BLURRED if is_blurred else kind_for(source)
             advice = choose_another("--output")
             drawing = Drawing(path, force, advice, source_hash, kind, is_named, paths)
             path = drawing.path

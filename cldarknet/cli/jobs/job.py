@@ -2,23 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
-from cldarknet.cli.json_lines import JsonLines
-from cldarknet.cli.outputs import (
+from cldarknet.cli.jobs.json_files import JsonLines
+from cldarknet.cli.jobs.outputs import (
     DEFAULT_FOLDER,
+    Outputs,
     check_json_is_no_input,
     plan_destinations,
     prepare_drawings,
 )
-from cldarknet.cli.progress import Failures, Progress
-from cldarknet.cli.report import Report
-from cldarknet.cli.saved_labels import prepare_labels
+from cldarknet.cli.jobs.progress import Failures, Progress
+from cldarknet.cli.jobs.report import Report
+from cldarknet.cli.jobs.saved_labels import prepare_labels
 from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.source import Source, VideoSource
 from cldarknet.media.video.live import Live
@@ -27,17 +27,6 @@ from cldarknet.stream.loop import Loop, Selection, by_kind
 from cldarknet.stream.predictor import Predictor
 from cldarknet.stream.recording import Recorder
 from cldarknet.stream.sinks import Player, Sink
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outputs:
-    json_path: str | None
-    force: bool
-    no_save: bool = True
-    output: str | None = None
-    blur: bool = False
-    save_labels: bool = False
-    show: bool = False
 
 
 class Job:
@@ -60,14 +49,7 @@ class Job:
             raise SystemExit(1)
         if ranks.count > 1:
             _check_divisible(self._sources, outputs.show, tracks)
-        self._destinations = plan_destinations(
-            self._sources,
-            outputs.output,
-            draw=not outputs.no_save,
-            label=outputs.save_labels,
-            blur=outputs.blur,
-            force=outputs.force,
-        )
+        self._destinations = plan_destinations(self._sources, outputs)
         check_json_is_no_input(outputs.json_path, (one.path for one in self._sources), "--json")
         is_live = any(source.is_fleeting for source in self._sources)
         self._json = JsonLines(outputs.json_path, outputs.force, is_live)

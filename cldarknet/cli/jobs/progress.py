@@ -66,11 +66,8 @@ class Progress(Sink[Any]):
     def close(self, error: BaseException | None) -> None:
         if error and not isinstance(error, EndOfRun | KeyboardInterrupt):
             return
-        sources, done, seconds = (
-            self._sources,
-            self._done.total(),
-            time.perf_counter() - self._began,
-        )
+        sources, done = self._sources, self._done.total()
+        seconds = time.perf_counter() - self._began
         has_video = any(isinstance(source, VideoSource) for source in sources)
         line = f"{console.count(done, 'frame' if has_video else 'picture')} in {seconds:.2f} s"
         dropped = sum(source.dropped for source in sources if isinstance(source, Live))

@@ -1,14 +1,14 @@
 """The options that `detect`, `faces` and `classify` share, and the run that they describe."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import click
 
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console, options
-from cldarknet.cli.job import Job, Outputs
+from cldarknet.cli.jobs.job import Job
+from cldarknet.cli.jobs.outputs import Outputs
 from cldarknet.cli.launching import joined
 from cldarknet.runtime.selection import DeviceSpec, select_for_rank
 from cldarknet.stream.loop import Selection
@@ -17,16 +17,10 @@ from cldarknet.stream.predictor import Predictor
 # Given a device and whether to track, it returns the predictor and a sentence about it.
 Prepare = Callable[[DeviceSpec, bool], tuple[Predictor[Any], str]]
 
-_Command = Callable[..., None]
-
 _COUNT = click.IntRange(1)
 
 
-def all_of(*decorators: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
-    return lambda command: reduce(lambda inner, outer: outer(inner), decorators[::-1], command)
-
-
-frame_options = all_of(
+frame_options = options.all_of(
     click.option("--stride", type=_COUNT, metavar="N", default=1, help="Take every Nth frame."),
     click.option("--max-frames", type=_COUNT, metavar="N", help="Stop each source after N frames."),
     click.option(
@@ -37,7 +31,7 @@ frame_options = all_of(
         help="How long a live source may be away.",
     ),
 )
-job_options = all_of(
+job_options = options.all_of(
     options.devices,
     click.option("--track", is_flag=True, help="Give objects ids that last from frame to frame."),
     frame_options,
