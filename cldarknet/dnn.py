@@ -1,41 +1,20 @@
 """In place of `cv2.dnn` for Darknet models, beside OpenCV 4 or 5. See docs/migrating.md."""
 
-from cldarknet.compat.opencv.detection_model import DetectionModel
-from cldarknet.compat.opencv.functions import (
-    NMSBoxes,
-    NMSBoxesBatched,
-    blobFromImage,
-    blobFromImages,
-    softNMSBoxes,
-)
-from cldarknet.compat.opencv.net import Net, readNet, readNetFromDarknet
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "DNN_BACKEND_CUDA",
-    "DNN_BACKEND_DEFAULT",
-    "DNN_BACKEND_HALIDE",
-    "DNN_BACKEND_INFERENCE_ENGINE",
-    "DNN_BACKEND_OPENCV",
-    "DNN_BACKEND_VKCOM",
-    "DNN_TARGET_CPU",
-    "DNN_TARGET_CPU_FP16",
-    "DNN_TARGET_CUDA",
-    "DNN_TARGET_CUDA_FP16",
-    "DNN_TARGET_FPGA",
-    "DNN_TARGET_MYRIAD",
-    "DNN_TARGET_OPENCL",
-    "DNN_TARGET_OPENCL_FP16",
-    "DNN_TARGET_VULKAN",
-    "DetectionModel",
-    "NMSBoxes",
-    "NMSBoxesBatched",
-    "Net",
-    "blobFromImage",
-    "blobFromImages",
-    "readNet",
-    "readNetFromDarknet",
-    "softNMSBoxes",
-]
+from cldarknet.compat.opencv.detection_model import DetectionModel as DetectionModel
+from cldarknet.compat.opencv.functions import (
+    NMSBoxes as NMSBoxes,
+    NMSBoxesBatched as NMSBoxesBatched,
+    blobFromImage as blobFromImage,
+    blobFromImages as blobFromImages,
+    softNMSBoxes as softNMSBoxes,
+)
+from cldarknet.compat.opencv.net import (
+    Net as Net,
+    readNet as readNet,
+    readNetFromDarknet as readNetFromDarknet,
+)
 
 DNN_BACKEND_DEFAULT = 0
 DNN_BACKEND_HALIDE = 1
@@ -53,3 +32,6 @@ DNN_TARGET_FPGA = 5
 DNN_TARGET_CUDA = 6
 DNN_TARGET_CUDA_FP16 = 7
 DNN_TARGET_CPU_FP16 = 10
+
+if not TYPE_CHECKING:  # for help(). Type checkers go by each import's `as`.
+    __all__ = [name for name in dir() if name[0] != "_" and name != "TYPE_CHECKING"]

@@ -12,8 +12,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from cldarknet.graph import operations as ops
-from cldarknet.graph import training as train
+from cldarknet.graph import operations as ops, training as train
 from cldarknet.graph.fusion import absorb, drop_unused, fuse_shortcuts
 from cldarknet.graph.operations import Graph, Operation, Window
 from cldarknet.graph.tensors import DType, Parameter, Shape, Tensor

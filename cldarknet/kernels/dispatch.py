@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from cldarknet.graph import operations as ops
-from cldarknet.graph import training as train
+from cldarknet.graph import operations as ops, training as train
 from cldarknet.graph.splitting import Rows
 from cldarknet.kernels.conv.choice import convolution_launches
 from cldarknet.kernels.conv.pair import pair_launches

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from cldarknet import CldarknetError, FaceDetector
-from cldarknet.kernels.cascade import program as cascades
-from cldarknet.kernels.cascade import scanner
+from cldarknet.kernels.cascade import program as cascades, scanner
 from cldarknet.tasks.faces import detector as faces
 from tests.support.cascades import blotches, opencv_boxes, write_cascade
 from tests.support.profiles import PROFILES

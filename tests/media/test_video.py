@@ -17,8 +17,7 @@ from cldarknet import CldarknetError, Detector
 from cldarknet.base.output import Kind
 from cldarknet.cli.jobs.outputs import hasher
 from cldarknet.formats.marks import Drawing
-from cldarknet.media.video import reader as video_reader
-from cldarknet.media.video import writer as video_writer
+from cldarknet.media.video import reader as video_reader, writer as video_writer
 from cldarknet.media.video.file import Video
 from cldarknet.models.catalogue import MODELS
 from cldarknet.stream.stages import Stages

@@ -5,8 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cldarknet.graph import operations as ops
-from cldarknet.graph import training
+from cldarknet.graph import operations as ops, training
 from cldarknet.graph.backward import losses_in_fp32, with_gradients
 from cldarknet.graph.memory import schedule
 from cldarknet.graph.tensors import DType, Parameter, Shape, Tensor

@@ -4,8 +4,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from cldarknet.graph import operations as ops
-from cldarknet.graph import training
+from cldarknet.graph import operations as ops, training
 
 
 def logistic(x):

@@ -8,8 +8,7 @@ from typing import TypeVar
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.graph.training import BiasGradient, WeightGradient
-from cldarknet.kernels.conv import tensor as conv_tensor
-from cldarknet.kernels.conv import tiled as conv_tiled
+from cldarknet.kernels.conv import tensor as conv_tensor, tiled as conv_tiled
 from cldarknet.kernels.conv.common import Product, convolution_program, product_of, weight_matrices
 from cldarknet.kernels.conv.direct import direct_weights, is_depthwise
 from cldarknet.kernels.conv.tensor import TensorCores, fitting_tensor_tiles

@@ -4,8 +4,7 @@ import math
 from typing import ClassVar
 
 from cldarknet.formats.darknet.cfg import Section
-from cldarknet.graph import operations as ops
-from cldarknet.graph import training as train
+from cldarknet.graph import operations as ops, training as train
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.models.darknet.layers.layer import Builder, Layer, Ranges
 
