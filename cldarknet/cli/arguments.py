@@ -26,6 +26,7 @@ log = logger(__name__)
 # Other frameworks' files count as weights, so that the reader can say what they really are.
 _WEIGHTS = re.compile(r".*\.(weights?|backup|bin|conv\.\d+|pth?|onnx|h5|safetensors)")
 _LIKE_A_MODEL = re.compile(r"(yolo|resnet)[\w-]*")
+_NO_SOURCE = "name a picture, a video, a camera or another SOURCE."
 _NOUNS = {
     "cfg": "a cfg",
     "weights": "weights",
@@ -35,9 +36,9 @@ _NOUNS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Arguments:
-    sources: list[str]
+    sources: Sequence[str] = ()
     model: str | None = None
     cfg: str | None = None
     weights: str | None = None
@@ -65,7 +66,7 @@ class Arguments:
     def check_sources(self) -> None:
         if not self.sources:
             hint = f" {self.names} is taken as class names." if self.names else ""
-            raise click.UsageError(f"name a picture, a video, a camera or another SOURCE.{hint}")
+            raise click.UsageError(_NO_SOURCE + hint)
 
 
 def sort_arguments(positional: Sequence[str], **options: str | None) -> Arguments:
@@ -93,7 +94,7 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
             console.note(f"Taking {text} as the class names.", "dim")
         else:
             log.warning(f"{text} lists no pictures, and is passed over. Names go after --names.")
-    return Arguments(sources, **files)
+    return Arguments(sources=sources, **files)
 
 
 def check_kind(argument: str, kind: str, place: str) -> None:
@@ -113,7 +114,7 @@ def cascade_and_sources(
     if len(cascades) > 1:
         raise click.UsageError(f"both {cascades[0]} and {cascades[1]} are given as the cascade.")
     if len(files) == len(arguments):
-        raise click.UsageError("name a picture, a video, a camera or another SOURCE.")
+        raise click.UsageError(_NO_SOURCE)
     return cascades[0] if cascades else None, [one for one in arguments if one not in files]
 
 
@@ -125,7 +126,7 @@ def model_alone(positional: Sequence[str]) -> Arguments:
         raise click.UsageError("give one cfg or model's name, and at most one .weights file.")
     is_name = not Path(others[0]).suffix and not os.path.isfile(others[0])  # noqa: PTH113
     model, cfg = (others[0], None) if is_name else (None, others[0])
-    return Arguments([], model, cfg, weights[0] if weights else None)
+    return Arguments(model=model, cfg=cfg, weights=weights[0] if weights else None)
 
 
 def data_and_model(
@@ -146,9 +147,9 @@ def data_and_model(
         raise click.UsageError(f"give {files_meant}. {advice}")
     if "cfg" in files and (model or "model" in files):
         raise click.UsageError("give a model's name or a cfg, but not both.")
-    return others[0], Arguments(
-        [], model or files.get("model"), files.get("cfg"), files.get("weights")
-    )
+    if model:
+        files["model"] = model
+    return others[0], Arguments(**files)
 
 
 def _without_labels(positional: Sequence[str]) -> list[str]:
@@ -160,9 +161,8 @@ def _without_labels(positional: Sequence[str]) -> list[str]:
 
 def _kind_by_name(argument: str) -> str | None:
     path = Path(argument.lower())
-    if is_address(argument):
-        return "source"
-    if os.path.isdir(argument):  # noqa: PTH112 (pathlib's raises for names that are too long)
+    # pathlib's is_dir raises for names that are too long.
+    if is_address(argument) or os.path.isdir(argument):  # noqa: PTH112
         return "source"
     if path.suffix in (".cfg", ".names", ".data"):
         return path.suffix[1:]

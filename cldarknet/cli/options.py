@@ -31,6 +31,11 @@ def parse_size(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     return int(match[1]), int(match[2] or match[1])
 
 
+def path(*names: str, **settings: Any) -> Decorator:
+    """An option that names where to write."""
+    return click.option(*names, callback=not_an_option, **settings)
+
+
 def not_an_option(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
     if text is not None and (not text or text.startswith("--")):
         raise click.BadParameter(f"it needs a file's name, not {text!r}.")
@@ -76,11 +81,7 @@ precision = click.option(
     default="fp32",
     help="fp16 saves memory, and uses NVIDIA's tensor cores.",
 )
-json_file = click.option(
-    "--json",
-    "json_path",
-    metavar="FILE|-",
-    callback=not_an_option,
-    help="Write the results as JSON lines; - is stdout.",
+json_file = path(
+    "--json", "json_path", metavar="FILE|-", help="Write the results as JSON lines; - is stdout."
 )
 force = click.option("--force", is_flag=True, help="Replace files that are not earlier results.")

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
@@ -44,7 +44,7 @@ def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
     call()  # some drivers compile at the first launch
     _repeat(call, seconds / 4, 1)
     times = _repeat(call, seconds, 5)
-    return Timing(statistics.median(times), min(times))
+    return Timing(median=statistics.median(times), fastest=min(times))
 
 
 def time_batches(
@@ -58,7 +58,7 @@ def time_batches(
     once = time_calls(lambda: detector.batch(pictures, thresh, batch=batch), 0).median
     count = min(math.ceil(seconds / 5 / once), _MOST_BATCHES)
     timing = time_calls(lambda: detector.batch(pictures * count, thresh, batch=batch), seconds)
-    return Timing(*(value / count for value in astuple(timing)))
+    return Timing(median=timing.median / count, fastest=timing.fastest / count)
 
 
 def _repeat(call: Callable[[], object], seconds: float, least: int) -> list[float]:

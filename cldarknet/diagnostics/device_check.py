@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from cldarknet.base.arguments import PRECISIONS
 from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.base.resources import SAMPLE_PHOTO
+from cldarknet.diagnostics.tune import TOLERANCES
 from cldarknet.formats import cascade
 from cldarknet.formats.darknet.cfg import Section
 from cldarknet.graph import operations as ops
@@ -35,7 +36,6 @@ from cldarknet.tasks.faces.predictor import CascadePredictor
 from cldarknet.train.config import TrainConfig
 from cldarknet.train.step import MiniBatch, TrainStep
 
-_TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}  # of the answer's largest value
 _BATCH, _HEIGHT, _WIDTH = 2, 9, 14
 # Channels, filters and groups.
 _CONVOLUTIONS = {"3x3": (24, 40, 1), "first-layer": (3, 16, 1), "depthwise": (16, 16, 16)}
@@ -78,7 +78,7 @@ def check_device(device: Device) -> Iterator[Result]:
         except CldarknetError as failure:
             yield Result(subject, precision, None, str(failure))
         else:
-            is_right = error <= (_PHOTO_TOLERANCE if subject == _PHOTO else _TOLERANCES[precision])
+            is_right = error <= (_PHOTO_TOLERANCE if subject == _PHOTO else TOLERANCES[precision])
             yield Result(subject, precision, error, None if is_right else "The result is wrong.")
 
 
@@ -204,9 +204,8 @@ def _learning(device: Device) -> Answers:
     bound = train_step.bind(
         (_WIDTH, _HEIGHT), 1, lambda view: [from_planes(x, view, train_step.target)]
     )
-    loss = train_step.learn(
-        bound, 1, 0, [MiniBatch(np.zeros(3, "i4"), np.zeros(0), lambda: None)]
-    )()
+    no_truths = MiniBatch(np.zeros(3, "i4"), np.zeros(0), lambda: None)
+    loss = train_step.learn(bound, 1, 0, [no_truths])()
     biases = train_step.arrays()[architecture.specs[0]]
     return [(loss, 0.25 * cells), (biases, [0, 0, 0, 0, -0.01 * 0.5 * cells, 0])]
 

@@ -25,7 +25,7 @@ _Offer = Callable[[Convolution, Target], Iterable[Method]]  # the default first
 _CANDIDATES = 24  # the likeliest
 _ROUNDS, _ROUND_SECONDS = 5, 0.003
 _NOISE = 1.03  # the default stays unless another is faster by more than this
-_TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}  # of the largest output
+TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}  # of the largest output
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def tune_shape(
 
 
 def _agrees(actual: Floats, expected: Floats, precision: str) -> bool:
-    return bool(np.abs(actual - expected).max() <= _TOLERANCES[precision] * np.abs(expected).max())
+    return bool(np.abs(actual - expected).max() <= TOLERANCES[precision] * np.abs(expected).max())
 
 
 def _race(plans: dict[str, Plan], queue: Queue) -> dict[str, float]:

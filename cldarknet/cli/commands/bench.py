@@ -131,7 +131,8 @@ def _print_layers(device: Device, times: Sequence[LayerTime], ceilings: Ceilings
     headings = [">#", "Method", ">Output", ">ms", ">Of all", ">TFLOP/s", ">GB/s", ">Of ceiling"]
     console.print_table(headings, rows)
     most = f"{ceilings.flops / 1e12:.3f} TFLOP/s and {ceilings.bytes / 1e9:,.1f} GB/s"
-    print(printable(f"The layers take {1e3 * total:.3f} ms. {device} can do {most}."), end="\n\n")
+    line = printable(f"The layers take {1e3 * total:.3f} ms. {device} can do {most}.")
+    console.result(line, end="\n\n")
 
 
 def _devices(specs: tuple[str, ...]) -> list[Device]:

@@ -43,9 +43,7 @@ _USUAL_MODEL = "yolov4-tiny"
 )
 @click.option("--cfg", metavar="FILE", help="Or a cfg of your own.")
 @click.option("--weights", metavar="FILE", help="Start from these, and download nothing.")
-@click.option(
-    "--name", default="my", callback=options.not_an_option, help="How the new files are called."
-)
+@options.path("--name", default="my", help="How the new files are called.")
 @click.option("--names", metavar="FILE", help="Class names, if the folder has none.")
 @options.size
 @click.option("--force", is_flag=True, help="Replace files of that name.")
@@ -83,6 +81,8 @@ def init(
         del paths["valid"]
     entries = {key: _seen_from(here, path) for key, path in paths.items()}
     data = {"classes": len(found.names), **entries, "backup": "backup"}
+    if found.renames:
+        data["rename"] = 1
     texts = {
         Path(f"{name}.cfg"): text,
         Path(f"{name}.data"): "".join(f"{key} = {value}\n" for key, value in data.items()),
@@ -112,13 +112,7 @@ def init(
 
 @click.command()
 @click.argument("positional", metavar="DATA [CFG]", nargs=-1, required=True)
-@click.option(
-    "--output",
-    metavar="FILE",
-    default="predictions/samples.jpg",
-    callback=options.not_an_option,
-    help="The sheet.",
-)
+@options.path("--output", metavar="FILE", default="predictions/samples.jpg", help="The sheet.")
 @click.option("--names", "names_file", metavar="FILE", help="Class names, for a folder.")
 @options.device
 @options.force

@@ -65,7 +65,8 @@ def detect(
         loaded = given.load("detect", size, letterbox)
         detector = Detector(loaded, device=device, precision=precision)
         if given.is_default and given.names is None:
-            _introduce(detector)
+            known = f"{len(detector.names)} classes: {', '.join(detector.names)}"
+            console.note(f"The built-in model knows {known}. --model yolov4-tiny knows 80.", "dim")
         predictor = detector.predictor(thresh, nms, batch, tile, track)
         predictor = replace(
             predictor, follow_tiles=lambda tiles: tracked(tiles, "Tiles", len(tiles))
@@ -99,18 +100,10 @@ def _class_ids(classes: str, names: Sequence[str]) -> list[int]:
         by_name = [number for number in by_name if names[number] == word] or by_name
         by_number = [number for number in range(len(names)) if str(number) == word]
         if not by_name and not by_number:
-            hint = (
-                " Give --names to use names."
-                if names[0] == "0"
-                else did_you_mean(word.lower(), names)
-            )
+            is_numbered, guess = names[0] == "0", did_you_mean(word.lower(), names)
+            hint = " Give --names to use names." if is_numbered else guess
             raise click.UsageError(f"the model has no class {word!r}.{hint}")
         ids += by_name or by_number
     if not ids:
         raise click.UsageError("--classes names no class.")
     return ids
-
-
-def _introduce(built_in: Detector) -> None:
-    known = f"{len(built_in.names)} classes: {', '.join(built_in.names)}"
-    console.note(f"The built-in model knows {known}. --model yolov4-tiny knows 80.", "dim")

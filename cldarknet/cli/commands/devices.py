@@ -6,8 +6,7 @@ from cldarknet import __version__
 from cldarknet.base.errors import CldarknetError, printable
 from cldarknet.cli import console, options
 from cldarknet.runtime.device import Device
-from cldarknet.runtime.selection import devices as all_devices
-from cldarknet.runtime.selection import select_device, self_test
+from cldarknet.runtime.selection import devices as all_devices, select_device, self_test
 
 
 @click.command()
@@ -47,10 +46,7 @@ def _state(device: Device) -> str:
 
 def _check(device: Device) -> None:
     """Line by line, so that a driver's crash leaves the report up to there."""
-    from cldarknet.diagnostics.device_check import (  # a list of devices is wanted quickly
-        check_device,
-        describe,
-    )
+    from cldarknet.diagnostics.device_check import check_device, describe  # slow to import
 
     for name, value in describe(device, __version__).items():
         console.result(printable(f"{name + ':':10}{value}"))
@@ -60,9 +56,10 @@ def _check(device: Device) -> None:
         error = "-" if result.error is None else f"{result.error:.0e}"
         verdict = "FAILED" if result.failure else "ok"
         console.result(f"{verdict:8}{error:>7}  {result.precision}  {result.subject}")
-        for line in (result.failure or "").splitlines():
-            console.result(f"{'':17}{printable(line)}")
-        failures += bool(result.failure)
+        if result.failure:
+            failures += 1
+            for line in result.failure.splitlines():
+                console.result(f"{'':17}{printable(line)}")
     if failures:
         raise CldarknetError(
             f"{console.count(failures, 'check')} failed. Please report this, with all that is "

@@ -30,11 +30,8 @@ _MOST = 10**6
 @click.option("--cfg", metavar="FILE", help="A Darknet cfg.")
 @click.option("--weights", metavar="FILE", help="Its weights.")
 @click.option("--names", metavar="FILE", help="Class names, to be kept with the model.")
-@click.option(
-    "--output",
-    metavar="PATH",
-    callback=options.not_an_option,
-    help="A file or a folder.  [default: named after the weights]",
+@options.path(
+    "--output", metavar="PATH", help="A file or a folder.  [default: named after the weights]"
 )
 @options.size
 @click.option(
@@ -87,7 +84,8 @@ def export(
     if onnx:
         _write_onnx(model, Path(arguments.weights or model.file).stem, output, force)
     else:
-        _write_opencl(model, output, force, Budget(multipliers, memory), precision)
+        budget = Budget(multipliers=multipliers, memory_kib=memory)
+        _write_opencl(model, output, force, budget, precision)
 
 
 def _free_file(output: str, stem: str, suffix: str, force: bool) -> Output:

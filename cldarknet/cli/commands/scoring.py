@@ -25,13 +25,7 @@ from cldarknet.tasks.detector import Detector
 @click.option("--names", metavar="FILE", help="The model's class names, to match with DATA's.")
 @options.size
 @click.option("--thresh", type=options.FRACTION, default=0.25, help="For precision and recall.")
-@click.option(
-    "--output",
-    metavar="DIR",
-    default="predictions",
-    callback=options.not_an_option,
-    help="For the plots.",
-)
+@options.path("--output", metavar="DIR", default="predictions", help="For the plots.")
 @click.option("--no-save", is_flag=True, help="Draw no plots.")
 @options.json_file
 @options.device

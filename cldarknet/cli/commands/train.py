@@ -21,12 +21,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 @click.command()
 @click.argument("positional", metavar="DATA CFG [WEIGHTS]", nargs=-1, required=True)
-@click.option(
-    "--output",
-    metavar="DIR",
-    callback=options.not_an_option,
-    help="[default: DATA's backup folder]",
-)
+@options.path("--output", metavar="DIR", help="[default: DATA's backup folder]")
 @click.option(
     "--steps",
     type=click.IntRange(1),

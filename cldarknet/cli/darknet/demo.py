@@ -1,9 +1,9 @@
 """`detector demo`: a video, a camera or a stream, to a window, files and two ports."""
 
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -30,14 +30,8 @@ from cldarknet.serve.broadcast import JSON_ARRAY, MJPEG, Broadcast, Framing
 from cldarknet.stream.loop import Loop, Selection
 from cldarknet.stream.recording import Destination, Recorder
 
-_Command = Callable[..., None]
-
 _PORT = click.IntRange(-1, 65535)  # in Darknet, 0 and -1 mean none
 _COUNT = click.IntRange(0)
-
-
-def _named(flag: str, metavar: str, text: str) -> Callable[[_Command], _Command]:
-    return click.option(flag, metavar=metavar, callback=options.not_an_option, help=text)
 
 
 @flags.command("demo")
@@ -53,25 +47,26 @@ def _named(flag: str, metavar: str, text: str) -> Callable[[_Command], _Command]
 @click.option("-dontdraw_bbox", is_flag=True, help="Leave the frames as they are.")
 @click.option("-s", "skip", type=_COUNT, metavar="N", default=0, help="Frames to skip after each.")
 @click.option("-time_limit_sec", type=click.FloatRange(0), metavar="S", help="Stop after this.")
-@_named("-out_filename", "VIDEO", "Save the drawn video.")
-@_named("-prefix", "P", "Save the drawn frames as P_00000001.jpg, and open no window.")
-@_named("-json_file_output", "FILE", "Write JSON.")
+@options.path("-out_filename", metavar="VIDEO", help="Save the drawn video.")
+@options.path(
+    "-prefix", metavar="P", help="Save the drawn frames as P_00000001.jpg, and open no window."
+)
+@options.path("-json_file_output", metavar="FILE", help="Write JSON.")
 @click.option("-json_port", type=_PORT, metavar="N", help="Serve the JSON over HTTP.")
 @click.option("-mjpeg_port", type=_PORT, metavar="N", help="Serve the drawn frames over HTTP.")
-@_named("--host", "ADDRESS", "Where the ports listen; 0.0.0.0 is everywhere.  [default: 127.0.0.1]")
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    callback=options.not_an_option,
+    help="Where the ports listen; 0.0.0.0 is everywhere.  [default: 127.0.0.1]",
+)
 @options.force
 @flags.on_a_device
 def demo(
     data: str,
-    cfg: str,
-    weights: str,
     video: str | None,
     camera: int,
-    thresh: float,
-    nms: float,
-    skipclasses: list[range],
     ext_output: bool,
-    letter_box: bool,
     dont_show: bool,
     dontdraw_bbox: bool,
     skip: int,
@@ -83,8 +78,7 @@ def demo(
     mjpeg_port: int | None,
     host: str | None,
     force: bool,
-    device: str | None,
-    precision: str,
+    **detection: Any,
 ) -> None:
     """Detect in a VIDEO file, a stream's address or a camera."""
     if out_filename and Path(out_filename).suffix.lower() not in VIDEO_CONTAINERS:
@@ -108,8 +102,7 @@ def demo(
         stack.enter_context(results)
         json_server = _serve(stack, host, json_port, JSON_ARRAY, "JSON")
         frame_server = _serve(stack, host, mjpeg_port, MJPEG, "frames")
-        detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
-        predictor = loading.shown_predictor(detector, thresh, nms, skipclasses)
+        predictor = loading.shown_predictor(described, **detection)
         predictor.warm_up(1 if isinstance(source, Live) else predictor.batch)
         failures, wants_pixels = Failures(), bool(windows or prefix or frame_server)
         sinks = (
@@ -130,7 +123,8 @@ def _destination(source: VideoSource, name: str | None, force: bool) -> Destinat
         return Destination(source_hash)
     is_input = source.path and file_identity(source.path) == file_identity(Path(name))
     check_not_an_input(Path(name), source if is_input else None, False, force, flag)
-    drawing = Drawing(name, force, choose_another(flag), source_hash, kind_for(source), True)
+    advice = choose_another(flag)
+    drawing = Drawing(name, force, advice, source_hash, kind_for(source), is_named=True)
     return Destination(source_hash, drawing)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from cldarknet.base.errors import CldarknetError, did_you_mean, logger
+from cldarknet.base.resources import read_table
 from cldarknet.cli import options
 from cldarknet.cli.arguments import check_kind
 from cldarknet.cli.darknet import command_first
@@ -16,44 +17,11 @@ from cldarknet.runtime.selection import devices, select_device
 
 log = logger(__name__)
 
-# All of Darknet's that take a value, so that it goes with a flag that a command has no use for.
-_WITH_A_VALUE = (
-    "-avgframes -c -chart -gpus -height -hier -http_post_host -i -iou_thresh -json_file_output "
-    "-json_port -log -mAP_epochs -mjpeg_port -nms -num_of_clusters -out -out_filename -points "
-    "-prefix -s -saveweights -skipclasses -t -thresh -time_limit_sec -width"
-).split()
-_WITHOUT_A_VALUE = (
-    "-benchmark -benchmark_layers -check_mistakes -clear -colour -dontdraw_bbox -dontfuse "
-    "-ext_output -fuse -heatmaps -letter_box -map -nocolour -random -save_labels -show -show_imgs "
-    "-topk -trace -verbose"
-).split()
-_OTHER_NAMES = {  # in hank-ai's Darknet
-    "-camera": "-c",
-    "-color": "-colour",
-    "-heatmap": "-heatmaps",
-    "-nms_thresh": "-nms",
-    "-nocolor": "-nocolour",
-    "-nofuse": "-dontfuse",
-    "-noshow": "-dont_show",
-    "-show_details": "-verbose",
-    "-threshold": "-thresh",
-}
+_FLAGS = read_table(Path(__file__).with_suffix(".toml"))
+_WITH_A_VALUE, _ADVICE = _FLAGS["with_a_value"], _FLAGS["advice"]
+_DARKNETS = *_WITH_A_VALUE, *_FLAGS["without_a_value"]
 _LIST = re.compile(r"[^,\s]+")
 _FILE_ORDER = {".data": 0, ".cfg": 1, ".weights": 2}
-_ADVICE = {
-    "-avgframes": "Each frame is detected on its own.",
-    "-benchmark": "`cldarknet bench` times a network.",
-    "-benchmark_layers": "`cldarknet bench --layers` times each layer.",
-    "-chart": "chart.png is drawn in the backup folder.",
-    "-hier": "Class trees are not supported.",
-    "-http_post_host": "Read the results of `detector demo` from -json_port.",
-    "-letter_box": "Set letter_box=1 in the cfg.",
-    "-log": "To keep the messages, end the command with: > FILE 2>&1",
-    "-saveweights": "Set saveweights in DATA.",
-    "-verbose": "`cldarknet info` prints the layers.",
-    "-show": "The clusters are not drawn.",
-    "-show_imgs": "`cldarknet check` draws augmented samples.",
-}
 
 
 class Command(click.Command):
@@ -65,8 +33,8 @@ class Command(click.Command):
             if isinstance(option, click.Option)
             for name in option.opts
         }
-        spellings = {_bare(flag): flag for flag in (*_WITH_A_VALUE, *_WITHOUT_A_VALUE, *known)}
-        spellings |= {_bare(other): flag for other, flag in _OTHER_NAMES.items()}
+        spellings = {_bare(flag): flag for flag in (*_DARKNETS, *known)}
+        spellings |= {_bare(other): flag for other, flag in _FLAGS["other_names"].items()}
         kept, files, rest = list[str](), list[str](), list(args)
         while rest and rest[0] != "--":
             word = rest.pop(0)
@@ -80,7 +48,7 @@ class Command(click.Command):
             elif sign:
                 flag, values = flag + sign + value, []
             else:
-                is_darknets = flag in known or flag in _WITHOUT_A_VALUE
+                is_darknets = flag in known or flag in _DARKNETS
                 has_number = not is_darknets and rest and re.fullmatch(r"-?\d*\.?\d+", rest[0])
                 values = _take_first(rest) if has_number else []
             if flag in known or flag.startswith("--"):
@@ -108,8 +76,7 @@ def _take_first(words: list[str]) -> list[str]:
 
 
 def _warn_of(flag: str, ctx: click.Context, known: Iterable[str]) -> None:
-    is_darknets = flag in _WITH_A_VALUE or flag in _WITHOUT_A_VALUE
-    advice = f" {_ADVICE.get(flag, '')}" if is_darknets else did_you_mean(flag, known)
+    advice = f" {_ADVICE.get(flag, '')}" if flag in _DARKNETS else did_you_mean(flag, known)
     log.warning(f"{flag} is not honoured by `{ctx.command_path}`.{advice}".rstrip())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.cli import console
@@ -13,12 +14,7 @@ from cldarknet.tasks.detector import Detector
 
 
 def load_detector(
-    data: DataFile,
-    cfg: str,
-    weights: str,
-    device: str | None,
-    precision: str,
-    letter_box: bool = False,
+    data: DataFile, cfg: str, weights: str, device: str | None, precision: str, letter_box: bool
 ) -> Detector:
     detector = Detector(
         cfg=cfg,
@@ -29,26 +25,31 @@ def load_detector(
         letterbox=letter_box or None,
     )
     mode = "letterboxed" if detector.letterbox else "stretched"
-    console.note(
-        "Using {}. Pictures are {} to {}x{}.".format(detector.device, mode, *detector.size), "dim"
-    )
+    width, height = detector.size
+    console.note(f"Using {detector.device}. Pictures are {mode} to {width}x{height}.", "dim")
     return detector
 
 
 def shown_predictor(
-    detector: Detector, thresh: float, nms: float, skipped: Sequence[range]
+    data: DataFile, thresh: float, nms: float, skipclasses: Sequence[range], **model: Any
 ) -> BoxPredictor:
     """Darknet also hides the classes whose names start with dont_show."""
+    detector = load_detector(data, **model)
     shown = [
         number
         for number, name in enumerate(detector.names)
-        if not name.startswith("dont_show") and not any(number in span for span in skipped)
+        if not name.startswith("dont_show") and not any(number in span for span in skipclasses)
     ]
     return replace(detector.predictor(thresh, nms), clips=False, classes=shown)
 
 
 def load_classifier(
-    data: DataFile, cfg: str, weights: str, device: str | None, precision: str, top: int = 0
+    data: DataFile,
+    cfg: str,
+    weights: str,
+    device: str | None,
+    precision: str,
+    top: int | None = None,
 ) -> ClassPredictor:
     names = data.place("names") or data.names
     classifier = Classifier(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -64,30 +65,19 @@ def map_command(
     scan.stop_at_errors()
     detector = Detector(model, device=device, precision=precision)
     console.note(f"Using {detector.device} on {console.count(len(examples), 'picture')}.", "dim")
-    judged = evaluation.judge(detector, examples)
-    scores = metrics.score(
-        matched.renumbered(judged), classes, with_coco=False, least_iou=iou_thresh
-    )
+    judged = matched.renumbered(evaluation.judge(detector, examples))
+    scores = metrics.score(judged, classes, with_coco=False, least_iou=iou_thresh)
     text = lines.mean_average_precision(scores, names, thresh, iou_thresh, points)
     console.result("\n".join(text))
 
 
 @flags.command("valid")
 @flags.model_files
-@click.option("-out", metavar="STEM", callback=options.not_an_option, help="Names the files.")
+@options.path("-out", metavar="STEM", help="Names the files.")
 @flags.letter_box
 @options.force
 @flags.on_a_device
-def valid_detector(
-    data: str,
-    cfg: str,
-    weights: str,
-    out: str | None,
-    letter_box: bool,
-    force: bool,
-    device: str | None,
-    precision: str,
-) -> None:
+def valid_detector(data: str, out: str | None, force: bool, **model: Any) -> None:
     """Write what is found in DATA's valid pictures, for the COCO or PASCAL VOC evaluation."""
     described = read_data(data).with_valid()
     kind = described.values.get("eval", "voc").lower()
@@ -103,7 +93,7 @@ def valid_detector(
     folder = as_path(described.values.get("results", "results"))
     start = Path(f"{folder}/{out or ('coco_results' if kind == 'coco' else 'comp4_det_test_')}")
     prepare_folder(start.parent)
-    detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
+    detector = loading.load_detector(described, **model)
     paths = [Path(f"{start}.json")] if kind == "coco" else results.voc_paths(start, detector.names)
     files = [results.results_file(path, force) for path in paths]
     predictor = replace(detector.predictor(_VALID_THRESH, _VALID_NMS), clips=False)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -47,25 +48,18 @@ _DRAWING = Path("predictions.jpg")
 @flags.letter_box
 @flags.dont_show
 @click.option("-save_labels", is_flag=True, help="Write each picture's label file.")
-@click.option("-out", metavar="FILE", callback=options.not_an_option, help="Write JSON.")
+@options.path("-out", metavar="FILE", help="Write JSON.")
 @options.force
 @flags.on_a_device
 def test(
     data: str,
-    cfg: str,
-    weights: str,
     image: str | None,
-    thresh: float,
-    nms: float,
-    skipclasses: list[range],
     ext_output: bool,
-    letter_box: bool,
     dont_show: bool,
     save_labels: bool,
     out: str | None,
     force: bool,
-    device: str | None,
-    precision: str,
+    **detection: Any,
 ) -> None:
     """Detect in IMAGE, or in each path on stdin, and draw predictions.jpg."""
     described = read_data(data, needs_pictures=False)
@@ -74,7 +68,7 @@ def test(
     # A window waits for a key, which must not hold up a script.
     is_watched = not dont_show and sys.stdin.isatty() and sys.stdout.isatty()
     windows = loading.windows_if_possible() if is_watched else None
-    detector = loading.load_detector(described, cfg, weights, device, precision, letter_box)
+    predictor = loading.shown_predictor(described, **detection)
 
     def report(found: Found) -> None:
         for line in lines.objects(found.result, ext_output):
@@ -88,7 +82,6 @@ def test(
             _show(windows, drawn)
 
     with results:
-        predictor = loading.shown_predictor(detector, thresh, nms, skipclasses)
         failures = _each_picture(image, predictor, report)
     failures.exit_if_any()
 
@@ -104,18 +97,9 @@ def test(
     help="Classes to print.  [default: DATA's top]",
 )
 @flags.on_a_device
-def predict(
-    data: str,
-    cfg: str,
-    weights: str,
-    image: str | None,
-    top: int | None,
-    device: str | None,
-    precision: str,
-) -> None:
+def predict(data: str, image: str | None, **classification: Any) -> None:
     """Print the likeliest classes of IMAGE, or of each path on stdin."""
-    described = read_data(data, needs_pictures=False)
-    predictor = loading.load_classifier(described, cfg, weights, device, precision, top or 0)
+    predictor = loading.load_classifier(read_data(data, needs_pictures=False), **classification)
 
     def report(best: Prediction[Classifications]) -> None:
         console.result("\n".join(lines.classes(best.result)))
@@ -130,9 +114,8 @@ def _each_picture(
     predictor.warm_up(1)
     failures = Failures()
     for index, name in enumerate(_asked_paths() if image is None else [image]):
-        frame = SourceFrame(
-            Source(name, "", Path(name)), index, None, LazyImage(partial(read_image, name))
-        )
+        source = Source(name, "", Path(name))
+        frame = SourceFrame(source, index, None, LazyImage(partial(read_image, name)))
         try:
             pixels, began = frame.image.decode(), time.perf_counter()
             (found,) = predictor.submit([Picture(pixels)], ahead=False)()
@@ -169,9 +152,8 @@ def _save_labels(found: Found, force: bool) -> None:
     if not path.exists():
         check_hides_no_labels({image: path}, "Leave out -save_labels.")
     is_the_same = result_if(lambda earlier: earlier.read_bytes().split() == text.encode().split())
-    output = Output(
-        path, force, "It holds other labels. To replace them, add --force.", is_the_same
-    )
+    advice = "It holds other labels. To replace them, add --force."
+    output = Output(path, force, advice, is_the_same)
     prepare_folder(path.parent)
     output.write(text)
 

@@ -35,12 +35,7 @@ job_options = options.all_of(
     options.devices,
     click.option("--track", is_flag=True, help="Give objects ids that last from frame to frame."),
     frame_options,
-    click.option(
-        "--output",
-        metavar="PATH",
-        callback=options.not_an_option,
-        help="A folder, or one file.  [default: predictions]",
-    ),
+    options.path("--output", metavar="PATH", help="A folder, or one file.  [default: predictions]"),
     click.option("--blur", is_flag=True, help="Hide what is found, instead of drawing boxes."),
     click.option("--no-save", is_flag=True, help="Save no drawn pictures or video."),
     options.json_file,
