@@ -16,7 +16,7 @@ import click
 
 from cldarknet import Detector
 from cldarknet.base.errors import CldarknetError
-from cldarknet.cli.jobs.outputs import hasher
+from cldarknet.cli.run.outputs import hasher
 from cldarknet.diagnostics.bench import sample_picture, time_calls
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.reader import Picture

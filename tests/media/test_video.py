@@ -15,7 +15,7 @@ from PIL import Image
 
 from cldarknet import CldarknetError, Detector
 from cldarknet.base.output import Kind
-from cldarknet.cli.jobs.outputs import hasher
+from cldarknet.cli.run.outputs import hasher
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.video import reader as video_reader, writer as video_writer
 from cldarknet.media.video.file import Video

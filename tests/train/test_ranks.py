@@ -277,7 +277,7 @@ def test_the_batch_stays_near_the_cfgs(caplog, subdivisions, count, mini_batch, 
 
 ONE_IS_SLOW = """
 import time
-from cldarknet.cli.jobs.report import Report
+from cldarknet.cli.run.report import Report
 usual = Report.write
 def slowly(*arguments):
     usual(*arguments)

@@ -9,7 +9,7 @@ from cldarknet.base import display
 from cldarknet.base.errors import megabytes, printable
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import model_alone
-from cldarknet.cli.jobs.json_files import JsonLines
+from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.diagnostics.bench import (
     busy_threshold,
     sample_picture,

@@ -6,7 +6,7 @@ import click
 
 from cldarknet.cli import options
 from cldarknet.cli.arguments import sort_arguments
-from cldarknet.cli.jobs.options import frame_options, run_job
+from cldarknet.cli.run.options import frame_options, run_job
 from cldarknet.models import is_whole_model
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor

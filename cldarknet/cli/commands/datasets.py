@@ -15,7 +15,7 @@ from cldarknet.base.errors import CldarknetError, StrPath, harmless, logger, pri
 from cldarknet.base.output import Output, choose_another, prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model
-from cldarknet.cli.jobs.outputs import drawing_of_set
+from cldarknet.cli.run.outputs import drawing_of_set
 from cldarknet.data.anchors import fit_anchors
 from cldarknet.data.dataset import Example, Scan, class_names
 from cldarknet.data.mirroring import keep_sides, mirrored_class

@@ -10,7 +10,7 @@ from cldarknet.base.display import tracked
 from cldarknet.base.errors import did_you_mean
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, sort_arguments
-from cldarknet.cli.jobs.options import job_options, run_job
+from cldarknet.cli.run.options import job_options, run_job
 from cldarknet.formats.classes import meaning
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor

@@ -6,7 +6,7 @@ import click
 
 from cldarknet.cli import options
 from cldarknet.cli.arguments import cascade_and_sources
-from cldarknet.cli.jobs.options import job_options, run_job
+from cldarknet.cli.run.options import job_options, run_job
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor
 from cldarknet.tasks.faces.detector import LEAST_SCALE_FACTOR, FaceDetector, cascade_predictor

@@ -7,8 +7,8 @@ import click
 
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model, sort_arguments
-from cldarknet.cli.jobs.json_files import JsonLines
-from cldarknet.cli.jobs.outputs import drawing_of_set
+from cldarknet.cli.run.json_files import JsonLines
+from cldarknet.cli.run.outputs import drawing_of_set
 from cldarknet.data.dataset import Scan
 from cldarknet.evaluate import matching, metrics, plots
 from cldarknet.evaluate.evaluation import judge

@@ -11,8 +11,8 @@ from cldarknet.base.output import choose_another, prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, loading
 from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
-from cldarknet.cli.jobs.json_files import JsonArray
-from cldarknet.cli.jobs.outputs import (
+from cldarknet.cli.run.json_files import JsonArray
+from cldarknet.cli.run.outputs import (
     check_json_is_no_input,
     check_not_an_input,
     file_identity,
@@ -20,7 +20,7 @@ from cldarknet.cli.jobs.outputs import (
     kind_for,
     prepare_drawings,
 )
-from cldarknet.cli.jobs.progress import Failures
+from cldarknet.cli.run.progress import Failures
 from cldarknet.formats.data import read_data
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.discovery import VIDEO_CONTAINERS, expand, open_source

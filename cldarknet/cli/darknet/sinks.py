@@ -9,8 +9,8 @@ from collections.abc import Callable
 from cldarknet.base.errors import EndOfRun
 from cldarknet.cli import console
 from cldarknet.cli.darknet import lines
-from cldarknet.cli.jobs.json_files import JsonArray
-from cldarknet.cli.jobs.report import timestamp
+from cldarknet.cli.run.json_files import JsonArray
+from cldarknet.cli.run.report import timestamp
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.writer import write_image
 from cldarknet.media.window import Windows

@@ -17,10 +17,10 @@ from cldarknet.base.text import stream_lines
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.cli.darknet.sinks import Entries
-from cldarknet.cli.jobs.json_files import JsonArray
-from cldarknet.cli.jobs.outputs import check_json_is_no_input, hasher
-from cldarknet.cli.jobs.progress import Failures
-from cldarknet.cli.jobs.saved_labels import check_hides_no_labels
+from cldarknet.cli.run.json_files import JsonArray
+from cldarknet.cli.run.outputs import check_json_is_no_input, hasher
+from cldarknet.cli.run.progress import Failures
+from cldarknet.cli.run.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import darknet_label_path, find_label_file
 from cldarknet.formats.lists import entry_in

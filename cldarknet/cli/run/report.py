@@ -9,7 +9,7 @@ from cldarknet.base.addresses import is_address
 from cldarknet.base.errors import clock_time, printable
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
-from cldarknet.cli.jobs.json_files import JsonLines
+from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.cli.signals import on_ending_signals
 from cldarknet.media.source import Source
 from cldarknet.results.classifications import Classifications

@@ -7,9 +7,9 @@ import click
 
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console, options
-from cldarknet.cli.jobs.job import Job
-from cldarknet.cli.jobs.outputs import Outputs
 from cldarknet.cli.launching import joined
+from cldarknet.cli.run.job import Job
+from cldarknet.cli.run.outputs import Outputs
 from cldarknet.runtime.selection import DeviceSpec, select_for_rank
 from cldarknet.stream.loop import Selection
 from cldarknet.stream.predictor import Predictor

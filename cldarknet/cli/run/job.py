@@ -8,17 +8,17 @@ from typing import Any
 from cldarknet.base.errors import CldarknetError
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
-from cldarknet.cli.jobs.json_files import JsonLines
-from cldarknet.cli.jobs.outputs import (
+from cldarknet.cli.run.json_files import JsonLines
+from cldarknet.cli.run.outputs import (
     DEFAULT_FOLDER,
     Outputs,
     check_json_is_no_input,
     plan_destinations,
     prepare_drawings,
 )
-from cldarknet.cli.jobs.progress import Failures, Progress
-from cldarknet.cli.jobs.report import Report
-from cldarknet.cli.jobs.saved_labels import prepare_labels
+from cldarknet.cli.run.progress import Failures, Progress
+from cldarknet.cli.run.report import Report
+from cldarknet.cli.run.saved_labels import prepare_labels
 from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.source import Source, VideoSource
 from cldarknet.media.video.live import Live
