@@ -12,9 +12,10 @@ from cldarknet.base.workers import Workers
 from cldarknet.data.coordinates import wrong_coordinates
 from cldarknet.data.copies import originals
 from cldarknet.data.folders import contents
+from cldarknet.data.layout import export_of, names_files
 from cldarknet.data.other_labels import missing_labels
 from cldarknet.data.path_classes import classes_in
-from cldarknet.formats.classes import numbered
+from cldarknet.formats.classes import are_numbers, first_difference, numbered
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.labels import (
     NO_BOXES,
@@ -27,6 +28,7 @@ from cldarknet.formats.labels import (
 )
 from cldarknet.formats.lists import locate, read_list
 from cldarknet.formats.marks import has_drawn_boxes
+from cldarknet.formats.names import read_names
 from cldarknet.media.discovery import is_picture
 from cldarknet.media.images.reader import read_image
 
@@ -53,6 +55,8 @@ class Scan:
     classes: int | None
     classifier_names: Sequence[str] | None = None
     problems: list[Problem] = field(default_factory=list)
+    has_renamed: bool = False  # the set's names have overruled a names file
+    _lists: dict[tuple[str, ...], Path] = field(default_factory=dict)  # the folders' names so far
 
     def examples(self, places: Sequence[Path], decode: bool) -> list[Example]:
         source = ", ".join(map(str, self.sources(places)))
@@ -113,6 +117,8 @@ class Scan:
         else:
             labels = list(map(self._label_file, pictures))
             self._check_shared(pictures, labels)
+            for file in names_files([*pictures, *filter(None, labels)]):
+                self._check_names(file)
             missing = [image for image, label in zip(pictures, labels, strict=True) if not label]
             if missing:
                 self.problems.append(missing_labels(missing, len(pictures), source))
@@ -177,6 +183,34 @@ class Scan:
         for image, label in zip(pictures, labels, strict=True):
             if label and (owner := owners.setdefault(label, image)) != image:
                 self.warn(f"{owner} and {image} both take their boxes from {label}.")
+                return
+
+    def _check_names(self, file: Path) -> None:
+        """Labels that were made with another list of classes would be taken for other classes."""
+        try:
+            names = read_names(file)
+        except CldarknetError as error:
+            self.warn(f"{file} is not compared with the set's class names: {error}")
+            return
+        if are_numbers(names):
+            return
+        data, home = self.data, export_of(file.absolute().parent)
+        rivals = [
+            (other, path)
+            for other, path in self._lists.items()
+            if export_of(path.absolute().parent) != home
+        ]
+        if data.names and not are_numbers(data.names):
+            if data.renames:
+                self.has_renamed |= first_difference(names, data.names) is not None
+            else:
+                rivals.insert(0, (tuple(data.names), data.names_file or data.path))
+        self._lists.setdefault(tuple(names), file)
+        for other, path in rivals:
+            if (k := first_difference(names, other)) is not None:
+                clash = f"class {k} is {names[k]!r} in {file}, but {other[k]!r} in {path}"
+                advice = "Renumber the labels that follow the wrong list, and correct or remove it."
+                self.problems.append(Problem(f"{clash}. {advice}"))
                 return
 
     def _boxes(self, label: Path | None) -> Boxes:

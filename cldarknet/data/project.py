@@ -35,6 +35,7 @@ class Project:
     valid: list[Example]
     lists: tuple[Path, Path] | None  # the set's own, if it has them
     split: str  # how it came about
+    renames: bool  # the names overrule those beside the labels
 
 
 def explore(folder: Path, names_file: str | None, decode: bool) -> Found:
@@ -48,7 +49,7 @@ def explore(folder: Path, names_file: str | None, decode: bool) -> Found:
         if not is_description(folder):
             raise CldarknetError(f"{folder} is not a folder. If it is an archive, unpack it first.")
     data = read_data(folder)
-    return _as_described(_scan(data, names or data.names), decode)
+    return _as_described(_scan(replace(data, names=names, renames=True) if names else data), decode)
 
 
 def make_project(found: Found, folder: Path) -> Project:
@@ -69,7 +70,9 @@ def make_project(found: Found, folder: Path) -> Project:
     lists, how = None, "a fifth is held back" if valid else "each is needed to train a class"
     if found.valid:
         lists, how = _own_lists(scan.data, [*train, *valid]), f"as in {found.source}"
-    return Project(names=names, train=train, valid=valid, lists=lists, split=how)
+    return Project(
+        names=names, train=train, valid=valid, lists=lists, split=how, renames=scan.has_renamed
+    )
 
 
 def _explore_folder(folder: Path, names: list[str] | None, decode: bool) -> Found:
@@ -79,17 +82,19 @@ def _explore_folder(folder: Path, names: list[str] | None, decode: bool) -> Foun
         roots.append(outer := folder.absolute().parent)
         files = [*files, *filter(Path.is_file, outer.iterdir()), *outer.glob("*/classes.txt")]
     stated = layout.description(files, bool(names)) or DataFile(roots[-1] / "set.data")
-    names = names or layout.names_among(files, stated.names)
-    below = contents(folder, names or ())  # a class may be called "backup"
+    stated = (
+        replace(stated, names=names, renames=True) if names else layout.with_names(stated, files)
+    )
+    below = contents(folder, stated.names or ())  # a class may be called "backup"
     data = layout.with_usable_paths(stated)
     # Lists count down to the folder that holds every picture, as that of a nested export does.
     common = Path(os.path.commonpath(below.pictures or [folder]))
     lists = layout.lists_among([p for p in files if p.parent in (*roots, common, *common.parents)])
     if not data.train and lists["train"]:
         data = replace(data, train=lists["train"], valid=lists["valid"] or lists["test"])
-    scan = _scan(data, names)
+    scan = _scan(data)
     scan.problems += below.problems
-    parts = layout.parts_by_folder(folder, below.pictures, names or ())
+    parts = layout.parts_by_folder(folder, below.pictures, data.names or ())
     found = _as_described(scan, decode) if data.train else _by_folders(scan, folder, parts, decode)
     if stated.train and stated.valid and not data.train and not found.valid:
         scan.warn(f"the paths in {stated.path} lead nowhere, so its split is not kept.")
@@ -98,8 +103,8 @@ def _explore_folder(folder: Path, names: list[str] | None, decode: bool) -> Foun
     return found
 
 
-def _scan(data: DataFile, names: list[str] | None) -> Scan:
-    return Scan(replace(data, names=names), len(names) if names else None)
+def _scan(data: DataFile) -> Scan:
+    return Scan(data, len(data.names) if data.names else None)
 
 
 def _as_described(scan: Scan, decode: bool) -> Found:

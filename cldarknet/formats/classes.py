@@ -50,9 +50,19 @@ def partners(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:
     return pairs
 
 
+def first_difference(names: Sequence[str], others: Sequence[str]) -> int | None:
+    """The first class that both lists have, and that they do not call the same in any spelling."""
+    pairs = partners(names, others)
+    return next((k for k in range(min(len(names), len(others))) if pairs.get(k) != k), None)
+
+
 def numbered(classes: int) -> list[str]:
     """The labels of classes that have no names."""
     return [str(number) for number in range(classes)]
+
+
+def are_numbers(names: Sequence[str]) -> bool:
+    return "".join(names).isdecimal()
 
 
 def one_for_each(names: Sequence[str], classes: int, source: object, owner: object) -> list[str]:

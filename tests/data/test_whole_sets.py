@@ -82,6 +82,10 @@ def test_folders_named_after_classes_are_all_used(counts):
     [
         ({"train": 10, "train2": 13}, {"valid": 4}),
         ({"Train": 2, "night": 3, "train_extra": 1}, {"val": 2, "val2": 1}),
+        ({"train2017": 2, "rome": 3, "val_gardena": 2}, {"val_2020": 2}),
+        ({"training_set": 2, "rome": 3}, {"Validation Images (2)": 2}),
+        ({"train_day": 2, "rome": 3}, {"val_day": 2}),
+        ({"train": 2}, {"val_night": 2}),
         ({"a/train": 2, "b/c/train": 3}, {"a/valid": 1, "b/c/val": 2}),
         ({"train/train": 2, "train/bus": 3}, {"test/train": 1, "test/bus": 2}),
         ({"train/train": 2, "bus/train": 3}, {"train/valid": 1, "bus/valid": 2}),
@@ -134,6 +138,64 @@ def test_exports_with_different_names_are_not_pooled():
         fill({f"{name}/train": 2})
         write(f"set/{name}/data.yaml", f"train: train\nnames: {names}")
     assert "different class names" in run("init", "set", "--cfg", CFG, status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["init set", "check set", "check", "train", "map"])
+@pytest.mark.parametrize("file", ["classes.txt", "images/_darknet.labels", "labels/obj.names"])
+def test_a_folder_with_other_names_is_refused(command, file):
+    for seed, part in enumerate(("train", "train2")):
+        write_pictures(f"set/{part}/images", 3, seed, f"set/{part}/labels")
+    folders = "[train/images, train2/images]"
+    write("set/data.yaml", f"train: {folders}\nval: {folders}\nnames: [cat, dog]")
+    write(f"set/train2/{file}", "dog\ncat")
+    write_model(Path(), Path(CFG).read_text(), "shapes")
+    rest = {
+        "init set": f"--cfg {CFG}",
+        "check set": CFG,
+        "map": f"set/data.yaml {CFG} shapes.weights",
+    }
+    said = run(*f"{command} {rest.get(command, f'set/data.yaml {CFG}')}".split(), status=1).output
+    assert said.count("class 0 is 'dog' in ") == 1
+    assert f"set/train2/{file}, but 'cat' in set/data.yaml" in said
+
+
+@pytest.mark.parametrize("other", ["sofa", "0\n1", "Couch\nteddy_bear"])
+@pytest.mark.parametrize("file", ["data.yaml", "a/classes.txt"])
+def test_lists_of_names_that_do_not_conflict(other, file):
+    fill({"a": 3, "b": 3})
+    is_yaml = file == "data.yaml"
+    write(
+        f"set/{file}", "train: [a, b]\nnames: [sofa, teddy bear]" if is_yaml else "sofa\nteddy bear"
+    )
+    write("set/b/classes.txt", other)
+    init()
+    assert read_data("my.data").names == ["sofa", "teddy bear"]
+    assert "0 errors" in run("check", "my.data", CFG).stdout
+
+
+def test_given_names_settle_it_only_if_the_folders_agree():
+    fill({"train": 3, "valid": 3})
+    write("given.names", "Katze\nHund")
+    for part in ("train", "valid"):
+        write(f"set/{part}/classes.txt", "cat\ndog")
+    command = "init", "set", "--cfg", CFG, "--names", "given.names", "--force"
+    run(*command)
+    assert "0 errors, 0 warnings" in run("check", "my.data", CFG).stdout
+    write("set/valid/classes.txt", "dog\ncat")
+    clash = "'dog' in set/valid/classes.txt, but 'cat' in set/train/classes.txt"
+    assert clash in run(*command, status=1).stderr
+    assert clash in run("train", "my.data", CFG, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "folders",
+    ["beaker flask test_tubes train_cars", "rome paris val_gardena", "test_tubes train_cars"],
+)
+def test_ordinary_folders_are_no_split(folders):
+    fill(counts := dict.fromkeys(folders.split(), 5))
+    assert "a fifth is held back" in run("init", "set", "--cfg", CFG).stdout
+    _, train, valid = init()
+    assert (folders_of(train + valid), len(valid)) == (counts, len(counts))
 
 
 def test_a_yaml_may_list_pictures():
