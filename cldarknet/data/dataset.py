@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cldarknet.base.display import tracked
-from cldarknet.base.errors import CldarknetError, file_errors, logger
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors, logger
 from cldarknet.base.workers import Workers
 from cldarknet.data.coordinates import wrong_coordinates
 from cldarknet.data.copies import originals
@@ -55,6 +55,7 @@ class Scan:
     classes: int | None
     classifier_names: Sequence[str] | None = None
     problems: list[Problem] = field(default_factory=list)
+    model_names: StrPath | None = None  # a file that lists a model's classes, wherever it lies
     has_renamed: bool = False  # the set's names have overruled a names file
     _lists: dict[tuple[str, ...], Path] = field(default_factory=dict)  # the folders' names so far
 
@@ -187,6 +188,8 @@ class Scan:
 
     def _check_names(self, file: Path) -> None:
         """Labels that were made with another list of classes would be taken for other classes."""
+        if self.model_names and file.resolve() == Path(self.model_names).resolve():
+            return
         try:
             names = read_names(file)
         except CldarknetError as error:

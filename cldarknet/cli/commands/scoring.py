@@ -55,7 +55,7 @@ def map_command(
     model, described = given.load("detect", size), read_data(data).with_valid()
     matched = _match(described, model, given)
     labels, classes = matched.names, len(matched.names)
-    scan = Scan(described, classes)
+    scan = Scan(described, classes, model_names=given.names)
     examples = scan.validation(decode=False)
     scan.stop_at_errors()
     json_lines = JsonLines(json_path, force)
