@@ -45,10 +45,6 @@ class _Motion:
         # [place, speed, variance of place, covariance, variance of speed][track][coordinate]
         self.state: Doubles = np.zeros((5, 0, 4))
 
-    @property
-    def boxes(self) -> Doubles:
-        return np.asarray(self.state[0])
-
     def add(self, boxes: Doubles) -> None:
         zero, place, speed = np.zeros_like(boxes), 2 * _PLACE_NOISE, 10 * _SPEED_NOISE
         new = boxes, zero, _variance(place, boxes), zero, _variance(speed, boxes)
@@ -134,7 +130,8 @@ class Tracker:
         """From a detection's row to its track's place."""
         is_confirmed = np.array([track.is_confirmed for track in self._tracks], bool)
         classes = np.array([track.class_id for track in self._tracks], int)
-        rows, places, overlaps = close_pairs(boxes, self._motion.boxes, _STRONG_IOU)  # the lowest
+        predicted = self._motion.state[0]
+        rows, places, overlaps = close_pairs(boxes, predicted, _STRONG_IOU)  # the lowest
         is_same_class = found.class_id[rows] == classes[places]
         is_row_free, is_track_free = np.ones_like(is_strong), np.ones_like(is_lost)
         matches: dict[int, int] = {}

@@ -10,7 +10,7 @@ import platformdirs
 from rich import progress
 
 from cldarknet.base.display import stderr
-from cldarknet.base.errors import CldarknetError, file_errors
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.base.output import prepare_folder
 
 _PASSWORD = re.compile(r"//[^/\s]*@")
@@ -22,13 +22,18 @@ def model_folder() -> Path:
     return Path(os.environ.get("CLDARKNET_MODELS") or default).expanduser()
 
 
+def checksum(path: StrPath) -> str:
+    with file_errors("read", path):
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
 def fetch(name: str, sha256: str, folders: Sequence[str], option: str) -> Path:
     """`folders` are addresses that hold the file, to be tried in order."""
     path = model_folder() / name
     with file_errors("read", path):
         if not path.exists():
             _download(name, sha256, folders)
-        elif hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
+        elif checksum(path) != sha256:
             raise CldarknetError(
                 f"{path} is not the published file: its checksum differs. Remove it to download it "
                 f"again, or name it with {option}."

@@ -1,16 +1,18 @@
 """Text files as editors save them. Every reader of a text format starts here."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import webencodings
 
-from cldarknet.base.errors import CldarknetError, StrPath
-from cldarknet.base.files import read_bytes
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors, megabytes
 from cldarknet.base.limits import LARGEST_TEXT
 
+_PIECE = 2**20
 # Joining files leaves byte-order marks and Ctrl-Z at the seams, and pasting leaves the others.
 _INVISIBLE = "\ufeff\x1a\u200b\u200e\u200f\u202a\u202c\u2060"
 _IMPOSTORS = {
@@ -18,6 +20,19 @@ _IMPOSTORS = {
     r"(?i)\s*<(!doctype html|html)": "a web page. Download the raw file instead",
     r"\{\\rtf": "rich text (RTF). Save it as plain text",
 }
+
+
+def read_bytes(path: StrPath, largest: int) -> bytes:
+    """In pieces, because a pipe or a device states no size."""
+    if "\0" in os.fspath(path):
+        raise CldarknetError(f"cannot read {os.fspath(path)!r}: a path cannot hold a NUL.")
+    content = bytearray()
+    with file_errors("read", path), Path(path).open("rb") as file:
+        while piece := file.read(_PIECE):
+            content += piece
+            if len(content) > largest:
+                raise CldarknetError(f"{path} is too large: the limit is {megabytes(largest)}.")
+    return bytes(content)
 
 
 def decode(content: bytes, errors: str = "strict") -> str:

@@ -2,32 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from cldarknet.base.errors import logger
+from cldarknet.base.resources import read_table
 from cldarknet.formats.darknet.cfg import Section
 
 log = logger(__name__)
-
-# Two names are a pair if they differ only in these. Short ones count only as whole words.
-_PARTS = (
-    "left right|east west|clockwise counterclockwise|clockwise anticlockwise|port starboard"
-    "|link recht|gauche droite|gauche droit|izquierd derech|esquerd direit|sinistr destr"
-    "|lewo prawo|лев прав|左 右|왼 오른|좌 우|← →|⬅ ➡|↰ ↱|slash backslash"
-)
-_WORDS = "l r|lh rh|lt rt|cw ccw|sol sağ|b d|p q|< >|( )|[ ]|{ }|/ \\"
-_WAYS = frozenset("turn keep go arrow curve bend lane only ahead hand".split())
 
 
 def mirrored_class(names: Sequence[str]) -> str | None:
     """A name that would be wrong for its picture's mirror image."""
     spelt = {_words(name): name for name in names}
     joined = {"".join(words) for words in spelt}
-    parts, pairs = ([pair.split() for pair in text.split("|")] for text in (_PARTS, _WORDS))
+    table = read_table(Path(__file__).with_suffix(".toml"))
+    parts, pairs, ways = table["parts"], table["words"], set(table["ways"])
     for words, name in spelt.items():
         whole = "".join(words)
         if (
             "left" in words
-            or ("right" in words and not _WAYS.isdisjoint(words))  # but not a right whale
+            or ("right" in words and not ways.isdisjoint(words))  # but not a right whale
             or any(a in whole and whole.replace(a, b) in joined for a, b in parts)
             or any(
                 a in words and tuple(b if w == a else w for w in words) in spelt for a, b in pairs

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.data.dataset import class_names
 from cldarknet.evaluate.metrics import Judged
-from cldarknet.formats.classes import numbered, partners
+from cldarknet.formats.classes import first_difference, numbered, partners
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.names import read_names
 from cldarknet.models.catalogue import CatalogueEntry, model_with_weights
@@ -20,10 +20,6 @@ _MOST_LISTED = 20
 class Matching:
     names: list[str]  # the data set's
     pairs: Mapping[int, int]  # from the model's class to the set's
-
-    @property
-    def keeps_numbers(self) -> bool:
-        return all(ours == theirs for ours, theirs in self.pairs.items())
 
     def renumbered(self, pictures: Sequence[Judged]) -> list[Judged]:
         """Detections get the set's classes. Those of classes that it lacks are left out."""
@@ -61,7 +57,7 @@ def for_weights(data: DataFile, classes: int, cfg: StrPath, weights: StrPath) ->
     known = model_with_weights(weights)
     if known and data.names and len(names := read_names(known.names)) == classes:
         # Names that stand in their places, or match nothing, may be a translation.
-        in_place = Matching(data.names, partners(names, data.names)).keeps_numbers
+        in_place = all(ours == theirs for ours, theirs in partners(names, data.names).items())
         if len(data.names) != classes or not in_place:
             return by_name(data, names, known.name)
     return _by_number(data, classes, cfg)
@@ -71,14 +67,13 @@ def for_other_weights(data: DataFile, model: CatalogueEntry, weights: StrPath) -
     """Other `weights` in a named model's cfg may have learnt its classes, or the set's."""
     names, own = read_names(model.names), data.names or []
     could_be_the_sets = len(own) == len(names) and own != numbered(len(own))
-    if could_be_the_sets and model_with_weights(weights) != model:
-        same = Matching(own, partners(names, own))
-        if len(same.pairs) < len(own) or not same.keeps_numbers:
-            raise CldarknetError(
-                f"{data.path} and {model.name} list other classes, or in another order, and "
-                f"{weights} could have learnt either. Say which with --names: the set's names "
-                f"file, or {model.names}."
-            )
+    differs = could_be_the_sets and first_difference(names, own) is not None
+    if differs and model_with_weights(weights) != model:
+        raise CldarknetError(
+            f"{data.path} and {model.name} list other classes, or in another order, and "
+            f"{weights} could have learnt either. Say which with --names: the set's names "
+            f"file, or {model.names}."
+        )
     return by_name(data, names, model.name)
 
 

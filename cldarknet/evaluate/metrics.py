@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cldarknet.formats.labels import Boxes
-from cldarknet.results.overlap import iou, paired_iou
-
-Array = NDArray[Any]
+from cldarknet.results.overlap import Array, iou, paired_iou
 
 _COCO_IOUS = np.linspace(0.5, 0.95, 10)
 _COCO_MOST = 100  # detections of one class in one picture

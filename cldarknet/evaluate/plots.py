@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from cldarknet.base.errors import printable
-from cldarknet.evaluate.metrics import Array, Scores
+from cldarknet.evaluate.metrics import Scores
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.drawing import class_colour
 from cldarknet.media.images.writer import encoding
+from cldarknet.results.overlap import Array
 
 _MOST_NAMED = 25  # classes in a legend, or with numbers in their cells
 

@@ -46,10 +46,6 @@ def reads_labels_from(image: Path, label: Path) -> bool:
     return label.stem == image.stem and any(Path(one).resolve() == place for one in folders)
 
 
-def find_label_file(image: Path) -> Path | None:
-    return next(iter(label_files(image)), None)
-
-
 @lru_cache(maxsize=1024)
 def _label_folders(own: Path, absolute: Path) -> tuple[str, ...]:
     """The picture's own, and those where `labels` takes the place of a folder on its path."""
@@ -63,9 +59,10 @@ def _label_folders(own: Path, absolute: Path) -> tuple[str, ...]:
 
 
 def darknet_label_path(image: Path) -> Path:
-    """Where Darknet would put a new one."""
+    """The picture's label file, or else where Darknet would put a new one."""
     folders = r"/(JPEGImages|images(?=/(train|val)201[47]/))/"
-    return Path(re.sub(folders, "/labels/", image.as_posix())).with_suffix(".txt")
+    new = Path(re.sub(folders, "/labels/", image.as_posix())).with_suffix(".txt")
+    return next(iter(label_files(image)), new)
 
 
 def find_difficult_file(label: Path) -> Path | None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cldarknet.base.errors import CldarknetError, StrPath
-from cldarknet.base.files import read_bytes
 from cldarknet.base.limits import LARGEST_XML
-from cldarknet.base.text import decode
+from cldarknet.base.text import decode, read_bytes
 
 _WEB_PAGE = re.compile(r"(?i)\s*<(!doctype\s+)?html")
 _COMMENT = re.compile(r"(?s)<!--.*?(-->|\Z)")

@@ -1,11 +1,10 @@
 """Models by name: the built-in one, and published ones whose weights are downloaded once."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cldarknet.base.downloads import fetch, model_folder
+from cldarknet.base.downloads import checksum, fetch, model_folder
 from cldarknet.base.errors import CldarknetError, StrPath, did_you_mean, file_errors
 from cldarknet.base.resources import CFGS, WEIGHTS, read_table
 
@@ -64,15 +63,10 @@ MODELS: dict[str, CatalogueEntry] = {BUILT_IN.name: BUILT_IN, **PUBLISHED}
 
 def model_with_weights(path: StrPath) -> CatalogueEntry | None:
     """The model whose own weights this file holds, whatever it is called."""
-    digest = _sha256(path)
-    if digest == _sha256(BUILT_IN.weights):
+    digest = checksum(path)
+    if digest == checksum(BUILT_IN.weights):
         return BUILT_IN
     return next((model for model in PUBLISHED.values() if model.sha256 == digest), None)
-
-
-def _sha256(path: StrPath) -> str:
-    with file_errors("read", path):
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
 def find_model(name: object) -> CatalogueEntry:

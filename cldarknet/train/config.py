@@ -11,7 +11,7 @@ from cldarknet.formats.darknet.cfg import Section
 from cldarknet.kernels.train.optimiser import OptimiserConfig, Span
 from cldarknet.kernels.train.target import ADOPT, FOLLOW, LEAVE, START
 from cldarknet.models.darknet.architecture import Architecture
-from cldarknet.models.darknet.keys import NET_UNTRAINABLE_KEYS
+from cldarknet.models.darknet.keys import NET_KEYS
 from cldarknet.models.darknet.layers.layer import check_ranges
 
 _POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random")
@@ -122,7 +122,7 @@ class TrainConfig:
     ) -> None:
         self.architecture, self.ranks = architecture, ranks
         net, layers = architecture.net, architecture.layers
-        net.refuse_in_training(*NET_UNTRAINABLE_KEYS)
+        net.refuse_in_training(*NET_KEYS["untrainable"])
         for layer in layers:
             layer.check_trainable()
         check_ranges(net, _RANGES)

@@ -11,10 +11,10 @@ from cldarknet.base.text import read_text
 from cldarknet.data.anchors import fit_anchors
 from cldarknet.data.dataset import Example
 from cldarknet.data.mirroring import mirrored_class
-from cldarknet.evaluate.metrics import Array
 from cldarknet.formats.darknet.cfg import Section
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.heads import Region, Yolo
+from cldarknet.results.overlap import Array
 from cldarknet.train.diagnosis import MOST_BOXES
 
 _BATCH, _EPOCHS, _LEAST_STEPS, _STEPS_PER_CLASS = 64, 100, 1500, 100

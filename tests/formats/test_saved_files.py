@@ -10,7 +10,7 @@ from cldarknet.cli.arguments import sort_arguments
 from cldarknet.data.dataset import Scan
 from cldarknet.data.folders import contents
 from cldarknet.formats.data import read_data
-from cldarknet.formats.labels import find_label_file, read_boxes
+from cldarknet.formats.labels import label_files, read_boxes
 from cldarknet.formats.names import read_names
 from cldarknet.formats.xml import read_xml
 from cldarknet.media.discovery import expand
@@ -242,7 +242,7 @@ def test_a_key_that_has_no_effect_draws_a_warning(name, old, new, message, caplo
 def test_label_files_in_other_letter_case(label):
     Path(label).parent.mkdir(parents=True)
     Path(label).touch()
-    assert find_label_file(Path("images/a.JPG")).samefile(label)
+    assert label_files(Path("images/a.JPG"))[0].samefile(label)
 
 
 def test_linked_folders_are_followed_once():

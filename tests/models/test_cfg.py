@@ -7,7 +7,7 @@ from cldarknet.formats.darknet.cfg import read_cfg
 from cldarknet.formats.names import read_names
 from cldarknet.models.catalogue import MODELS, PUBLISHED
 from cldarknet.models.darknet.architecture import Architecture
-from cldarknet.models.darknet.keys import NET_UNTRAINABLE_KEYS
+from cldarknet.models.darknet.keys import NET_KEYS
 from cldarknet.train.augment.augmentation import Augmentation
 from cldarknet.train.config import TrainConfig
 from tests.support.builders import TINY_DETECTOR, cfg_text
@@ -162,7 +162,7 @@ def test_what_would_change_detections_is_refused(tmp_path, section, line, messag
         ("net", "learning_rate=0,001", "is not a number"),
         ("net", "mosaic=.5", "needs a whole number"),
         ("net", "time_steps=2", "time_steps=2 is too large"),
-        *(("net", f"{key}=1", f"{key} in .* cannot be trained") for key in NET_UNTRAINABLE_KEYS),
+        *(("net", f"{key}=1", f"{key} in .* cannot be trained") for key in NET_KEYS["untrainable"]),
     ],
 )
 def test_what_would_change_only_training_is_refused_there(tmp_path, section, line, message):

@@ -22,7 +22,7 @@ from cldarknet.cli.run.outputs import check_json_is_no_input, hasher
 from cldarknet.cli.run.progress import Failures
 from cldarknet.cli.run.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data
-from cldarknet.formats.labels import darknet_label_path, find_label_file
+from cldarknet.formats.labels import darknet_label_path
 from cldarknet.formats.lists import entry_in
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.reader import Picture, Pixels, read_image
@@ -148,7 +148,7 @@ def _save_drawing(pixels: Pixels, source: Source, force: bool) -> None:
 
 def _save_labels(found: Found, force: bool) -> None:
     image = Path(found.frame.source.name)
-    path, text = find_label_file(image) or darknet_label_path(image), label_text(found, 4)
+    path, text = darknet_label_path(image), label_text(found, 4)
     if not path.exists():
         check_hides_no_labels({image: path}, "Leave out -save_labels.")
     is_the_same = result_if(lambda earlier: earlier.read_bytes().split() == text.encode().split())

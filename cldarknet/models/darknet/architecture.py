@@ -10,12 +10,7 @@ from cldarknet.formats.darknet.cfg import Section, read_cfg
 from cldarknet.formats.darknet.weights import ArraySpec, read_weights
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Floats, Parameter, Shape, Tensor
-from cldarknet.models.darknet.keys import (
-    NET_IDLE_KEYS,
-    NET_TRAINING_KEYS,
-    NET_UNTRAINABLE_KEYS,
-    check_keys,
-)
+from cldarknet.models.darknet.keys import NET_KEYS, check_keys
 from cldarknet.models.darknet.layers.catalogue import check_supported, make_layer
 from cldarknet.models.darknet.layers.heads import HeadLayer
 from cldarknet.models.darknet.layers.layer import Builder, Layer, SizeError, Training
@@ -44,7 +39,9 @@ class Architecture:
             raise self._with_nearest_sizes(error) from None
         self.heads = [layer for layer in self.layers if isinstance(layer, HeadLayer)]
         sizing = () if self.heads else ("random",)  # a classifier has no head to hold it
-        check_keys(net, (*NET_TRAINING_KEYS, *NET_UNTRAINABLE_KEYS, *sizing), NET_IDLE_KEYS)
+        check_keys(
+            net, (*NET_KEYS["training"], *NET_KEYS["untrainable"], *sizing), NET_KEYS["idle"]
+        )
         self.specs = [
             ArraySpec(layer.index, layer.kind, name, shape, layer.flipped and name == "weights")
             for layer in self.layers

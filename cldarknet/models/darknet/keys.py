@@ -5,47 +5,20 @@ Darknet ignores them all. Here one is an error wherever what it was meant to be 
 
 from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
+from pathlib import Path
 
 from cldarknet.base.errors import CldarknetError
+from cldarknet.base.resources import read_table
 from cldarknet.formats.darknet.cfg import Section
 
-NET_TRAINING_KEYS = (
-    *("batch", "subdivisions", "learning_rate", "momentum", "decay", "max_batches"),
-    *("adam", "b1", "b2", "eps", "ema_alpha", "policy", "burn_in", "power", "steps", "scales"),
-    *("step", "scale", "gamma", "learning_rate_min", "sgdr_cycle", "sgdr_mult", "flip", "hue"),
-    *("saturation", "exposure", "mosaic", "mixup", "cutmix", "blur", "gaussian_noise"),
-    *("resize_step", "angle", "aspect", "min_crop", "max_crop", "min_ratio", "max_ratio"),
-    *("label_smooth_eps", "time_steps"),
-)
-NET_UNTRAINABLE_KEYS = (
-    *("adversarial_lr", "attention", "dynamic_minibatch", "center", "track", "contrastive"),
-    *("unsupervised", "equidistant_point", "weights_reject_freq"),
-    *("badlabels_rejection_percentage", "num_sigmas_reject_badlabels"),
-)
-NET_IDLE_KEYS = (
-    *("max_epochs", "seen", "loss_scale", "mosaic_bound", "inputs", "max_chart_loss", "cudnn_half"),
-    *("use_cuda_graph", "optimized_memory", "workspace_size_limit_mb"),
-)
-AUGMENTATION_KEYS = ("max", "jitter", "resize", "random")  # of the last head
+_TABLE = read_table(Path(__file__).with_suffix(".toml"))
+NET_KEYS: dict[str, list[str]] = _TABLE["net"]
+AUGMENTATION_KEYS: list[str] = _TABLE["training_homes"]["the last head"]
 
-_HEAD = "a head, such as [yolo]"
-# Where a key belongs, if it turns up in a section that has no use for it.
-_HOMES = {
-    **dict.fromkeys(("width", "height", "letter_box"), "[net]"),
-    **dict.fromkeys(("anchors", "mask", "scale_x_y", "new_coords", "nms_kind", "beta_nms"), _HEAD),
-    **dict.fromkeys(("activation", "batch_normalize", "filters"), "[convolutional]"),
-    "layers": "[route]",
-    "from": "[shortcut]",
-}
-_TRAINING_HOMES = {
-    **dict.fromkeys(NET_TRAINING_KEYS, "[net]"),
-    **dict.fromkeys(AUGMENTATION_KEYS, "the last head"),
-    **dict.fromkeys(("ignore_thresh", "truth_thresh", "iou_thresh", "iou_loss"), _HEAD),
-    **dict.fromkeys(("iou_normalizer", "obj_normalizer", "cls_normalizer", "max_delta"), _HEAD),
-    **dict.fromkeys(("focal_loss", "objectness_smooth", "counters_per_class"), _HEAD),
-    **dict.fromkeys(("stopbackward", "onlyforward", "dont_update", "train_only_bn"), "a layer"),
-    "probability": "[dropout]",
-}
+_HOMES, _TRAINING_HOMES = (
+    {key: home for home, keys in table.items() for key in keys}
+    for table in (_TABLE["homes"], {"[net]": NET_KEYS["training"], **_TABLE["training_homes"]})
+)
 _DOING_NOTHING = {"activation": "linear", "batch_normalize": "0"}
 _NEARNESS = 0.8
 _MOST_CHECKED = 1000  # keys of one section

@@ -10,7 +10,7 @@ from cldarknet.graph.tensors import Parameter, Shape, Tensor
 from cldarknet.models.darknet.layers.activations import activate, read_activation
 from cldarknet.models.darknet.layers.batchnorm import batch_norm, batch_norm_arrays
 from cldarknet.models.darknet.layers.layer import WINDOW_RANGES, Builder, Layer, Ranges
-from cldarknet.models.darknet.layers.windows import Antialiasing, describe, read_stride
+from cldarknet.models.darknet.layers.windows import Antialiasing, describe
 
 
 class Convolutional(Layer):
@@ -36,7 +36,7 @@ class Convolutional(Layer):
         padding = size // 2 if options.flag("pad") else padding
         dilation = options.integer("dilation", 1, 1)
         dilation = 1 if size == 1 else dilation
-        self.blur = Antialiasing(options, read_stride(options))
+        self.blur = Antialiasing(options)
         stride = self.blur.layer_stride
         self.window = Window((size, size), stride, (padding * dilation,) * 2, dilation)
         # Darknet's formula, in which dilation has no part.

@@ -6,7 +6,7 @@ from cldarknet.formats.darknet.cfg import Section
 from cldarknet.graph.operations import DepthMax, Pool, Window
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.models.darknet.layers.layer import WINDOW_RANGES, Builder, Layer
-from cldarknet.models.darknet.layers.windows import Antialiasing, describe, read_stride
+from cldarknet.models.darknet.layers.windows import Antialiasing, describe
 
 
 class LocalAvgpool(Layer):
@@ -19,7 +19,7 @@ class LocalAvgpool(Layer):
         padding = options.integer("padding", size - 1, 0)  # the total over both sides
         if padding - padding // 2 >= size:
             raise options.error(f"padding={padding} leaves whole windows empty.", "padding")
-        self.blur = Antialiasing(options, read_stride(options))
+        self.blur = Antialiasing(options)
         stride = self.blur.layer_stride
         self.window = Window((size, size), stride, (padding // 2, padding // 2))
         rows = (x.height + padding - size) // stride[0] + 1

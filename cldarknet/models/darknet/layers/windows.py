@@ -8,11 +8,6 @@ from cldarknet.graph.tensors import Parameter, Shape, Tensor
 from cldarknet.models.darknet.layers.layer import Builder
 
 
-def read_stride(options: Section) -> tuple[int, int]:
-    stride = options.integer("stride", 1, 1)
-    return options.integer("stride_y", stride, 1), options.integer("stride_x", stride, 1)
-
-
 def describe(window: Window) -> str:
     down, across = window.stride
     stride = str(down) if down == across else f"{across}x{down}"
@@ -21,9 +16,11 @@ def describe(window: Window) -> str:
 
 
 class Antialiasing:
-    """With `antialiasing`, a layer runs at stride 1 and a fixed blur then takes its stride."""
+    """Reads the stride. With `antialiasing`, the layer runs at 1 and a fixed blur then strides."""
 
-    def __init__(self, options: Section, stride: tuple[int, int]) -> None:
+    def __init__(self, options: Section) -> None:
+        both = options.integer("stride", 1, 1)
+        stride = options.integer("stride_y", both, 1), options.integer("stride_x", both, 1)
         mode = options.integer("antialiasing", 0, 0)
         self._taps = np.array([1, 1] if mode == 2 else [1, 2, 1], np.float32)
         size, padding = len(self._taps), (len(self._taps) - 1) // 2
