@@ -41,6 +41,7 @@ IN_ROUTES = (
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
+    """What a test registers is forgotten after it."""
     monkeypatch.setattr(plugins, "_registered", dict(plugins._registered))
 
 
@@ -173,14 +174,16 @@ def test_bad_options(options):
 
 
 def test_entry_points(tmp_path, monkeypatch):
-    points = "prelu = cldarknet_prelu:PReLU\nbroken = absent:Layer\n"
+    points = "offered = offered_layer:Offered\nbroken = absent:Layer\n"
     points += "other = tests.support.custom_layers:Blend"
     (tmp_path / "mine-1.dist-info").mkdir()
     (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1")
     (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(f"[cldarknet.layers]\n{points}")
+    (tmp_path / "offered_layer.py").write_text(
+        "from cldarknet_prelu import PReLU\nclass Offered(PReLU): section = 'offered'"
+    )
     monkeypatch.syspath_prepend(tmp_path)
-    plugins._registered.clear()
-    assert architecture_of(tmp_path, "prelu").specs[0].shape == (8,)
+    assert architecture_of(tmp_path, "offered").specs[0].shape == (8,)
     with pytest.raises(CldarknetError, match=r"cannot load absent:Layer.*No module named"):
         architecture_of(tmp_path, "broken")
     with pytest.raises(CldarknetError, match='section = "other"'):

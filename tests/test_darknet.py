@@ -273,7 +273,7 @@ def test_helpers(capsys):
 
 def test_mistakes_are_errors_and_not_crashes(loaded, monkeypatch):
     network, names, _ = loaded
-    monkeypatch.setattr(darknet_network, "_chosen", None)
+    monkeypatch.setattr(darknet_network, "_chosen", None)  # to undo set_gpu afterwards
     Path("two.data").write_text("classes=2")
     for words, call, *arguments in [
         ("before a prediction", darknet.get_network_boxes, network, 1, 1, 0, 0, None, 0, None),
@@ -294,7 +294,8 @@ def test_mistakes_are_errors_and_not_crashes(loaded, monkeypatch):
         with pytest.raises(CldarknetError, match=words):
             call(*arguments)
     darknet.set_gpu(0)
-    assert darknet_network._chosen is not None
+    monkeypatch.setenv("CLDARKNET_DEVICE", "no such device")  # which that choice overrules
+    assert darknet.load_network("net.cfg", "net.data", "net.weights")
     darknet.free_network_ptr(network)
     with pytest.raises(CldarknetError, match="has been freed"):
         darknet.predict_image(network, image_of(PIXELS))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from cldarknet.profiles.tiles import Block, CascadeTile, TensorTile, Tile
 
+_PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, *(round(16 * 1.2**n) for n in range(22)))
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -53,4 +55,9 @@ class Profile:
     tensor_tiles: tuple[TensorTile, ...] = ()  # for those instructions
     cascade_tiles: tuple[CascadeTile, ...] = ()  # the first that fits in local memory is used
     engine_budget: Budget | None = None  # with one, the pipelined engine takes every convolution
+    gradient_parts: tuple[int, ...] = _PART_COUNTS  # into which a tile's sum may be cut
+    launch_windows: int = 2**20  # like `launch_flops`: of a cascade's search
+    launch_pairs: int = 2**23  # and of its hits
+    first_hits: int = 2048  # the room for them, which grows when a picture has more
+    most_hits: int = 2**18  # linking them compares every pair
     emulates_tensor_cores: bool = False  # with their portable twins; for tests

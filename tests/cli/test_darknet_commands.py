@@ -15,10 +15,13 @@ from pycocotools.cocoeval import COCOeval
 
 from cldarknet import Detector
 from cldarknet.cli import main
-from cldarknet.evaluate import evaluation
+from cldarknet.cli.darknet.lines import mean_average_precision
+from cldarknet.data.dataset import Scan
+from cldarknet.evaluate import evaluation, metrics
 from cldarknet.evaluate.metrics import Judged
 from cldarknet.formats.darknet.results import image_id
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
+from cldarknet.formats.data import read_data
 from cldarknet.media.images.reader import read_image
 from cldarknet.models.catalogue import MODELS
 from cldarknet.models.darknet.architecture import Architecture
@@ -150,6 +153,7 @@ def test_nothing_is_lost():
 @pytest.fixture
 def labelled_photos(shared):
     golden = np.load(shared("reference/forward/map_example.npz"))
+    Path("net.names").unlink()  # beside the labels, it would contradict COCO's
     Path("valid.txt").write_text("\n".join(golden["images"]))
     for number, name in enumerate(golden["images"]):
         Path(name).write_bytes(shared(f"images/{name}").read_bytes())
@@ -159,20 +163,22 @@ def labelled_photos(shared):
 
 
 @pytest.mark.parametrize("points", [0, 11, 101])
-def test_map_prints_darknets_figures_for_darknets_detections(
-    fastest, labelled_photos, monkeypatch, points
-):
-    golden = labelled_photos
+def test_map_prints_darknets_figures_for_darknets_detections(fastest, labelled_photos, points):
+    def report(judged):
+        scores = metrics.score(judged, 80, with_coco=False, least_iou=0.5)
+        text = mean_average_precision(scores, described.names, 0.25, 0.5, points)
+        return "\n".join(text).splitlines()
+
+    golden, described = labelled_photos, read_data(fastest[0]).with_valid()
+    examples = Scan(described, 80).validation(decode=False)
+    ours = evaluation.judge(Detector(cfg=fastest[1], weights=fastest[2]), examples)
+    printed = run("detector", "map", *fastest, "-points", str(points)).stdout
+    assert printed.splitlines() == report(ours)
+
     found = golden["detections"][np.argsort(-golden["detections"][:, 2], kind="stable")]
-
-    def judge(detector, examples):
-        return [
-            Judged(found[found[:, 0] == n, 1:], e.boxes, e.difficult)
-            for n, e in enumerate(examples)
-        ]
-
-    monkeypatch.setattr(evaluation, "judge", judge)
-    lines = run("detector", "map", *fastest, "-points", str(points)).stdout.splitlines()
+    lines = report(
+        [Judged(found[found[:, 0] == n, 1:], e.boxes, e.difficult) for n, e in enumerate(examples)]
+    )
     counts, *classes, rates, tallies, method, mean = filter(None, lines)
     assert counts == " detections_count = 359, unique_truth_count = 13"
     form = r"class_id = (\d+), name = .+, ap = (\d+\.\d\d)%   \t \(TP = (\d+), FP = (\d+)\)"

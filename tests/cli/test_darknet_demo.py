@@ -53,6 +53,7 @@ def when_serving(monkeypatch):
                 meet(super().__enter__())
                 return self
 
+        # No flag sets the patience or the socket's buffer, and no client can count the audience.
         monkeypatch.setattr(demo, "Broadcast", Met)
 
     return arrange

@@ -18,6 +18,7 @@ from tests.support.builders import (
     random_pixels,
     write_model,
 )
+from tests.support.cards import device_with
 from tests.support.commands import run
 from tests.support.published import check_golden_detections
 
@@ -48,7 +49,7 @@ def test_export_build_and_detect(workplace, device, detector, monkeypatch):
     assert "(calculated)" in exported
     assert "#include" not in Path("net.cl").read_text()
     board, picture = device.with_profile("fpga", build(device, "net.cl")), random_pixels(70, 50)
-    monkeypatch.setattr(board, "can_compile", False)
+    board = device_with(board, can_compile=False)
     files = {"cfg": "net.cfg", "weights": "net.weights"}
     assert_same_detections(Detector(**files, device=board)(picture), detector(picture))
     assert len(Detector(**files, device=board, size=96).batch([picture] * 2)[1])

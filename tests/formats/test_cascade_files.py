@@ -90,13 +90,12 @@ def test_a_file_is_never_swapped_for_a_namesake(tmp_path):
 
 
 def test_downloaded_with_a_checksum_when_the_system_has_none(tmp_path, monkeypatch, file_server):
-    served = write_cascade(tmp_path / "haarcascade_frontalface_default.xml")
-    monkeypatch.setattr(catalogue, "system_folders", lambda kind: [])
+    served = write_cascade(tmp_path / "haarcascade_rare.xml")
+    rare = replace(PUBLISHED[catalogue.DEFAULT], stem=served.stem)
+    monkeypatch.setitem(PUBLISHED, catalogue.DEFAULT, rare)
     monkeypatch.setenv("CLDARKNET_MIRROR", file_server)
     with pytest.raises(CldarknetError, match=r"(?s)could not download.*SHA256"):
         find_cascade(None)
     sha256 = hashlib.sha256(served.read_bytes()).hexdigest()
-    monkeypatch.setitem(
-        PUBLISHED, catalogue.DEFAULT, replace(PUBLISHED[catalogue.DEFAULT], sha256=sha256)
-    )
+    monkeypatch.setitem(PUBLISHED, catalogue.DEFAULT, replace(rare, sha256=sha256))
     assert find_cascade(None) == (tmp_path / "models" / served.name, "face")

@@ -2,19 +2,23 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from PIL import Image
 
 from cldarknet import CldarknetError
-from cldarknet.kernels.detect.boxes import CANDIDATE, BoxFinder
+from cldarknet.formats.darknet.weights import Weights, write_weights
+from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import Picture
+from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Options
 from cldarknet.tasks.pipeline import BoxPipeline
 from tests.reference import detection
-from tests.support.builders import STRETCH, box_rows, random_pixels, write_square_finder
+from tests.support.builders import STRETCH, box_rows, cfg_text, random_pixels
 from tests.support.cards import device_with
 from tests.support.commands import MODEL, run
 from tests.support.heads import check_pipeline, head_graph
@@ -75,16 +79,21 @@ def test_a_picture_that_is_too_crowded_says_what_to_do(tmp_path, device):
     assert len(pipeline.submit(pictures, Settings(STRETCH, 0.3, 0.45))())
 
 
-def test_a_crowded_picture_does_not_cost_its_batch_their_results(tmp_path, device, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cldarknet.kernels.detect.boxes._SHARE_OF_MEMORY", device.memory // 64_000)
-    write_square_finder()
-    for name, side in (("a", 16), ("b", 256), ("c", 16)):
-        pixels = np.zeros((128, 256), np.uint8)
-        pixels[:side, :side] = 255
-        Image.fromarray(pixels).save(f"{name}.png")
+def test_a_crowded_picture_does_not_cost_its_batch_their_results(workplace):
+    """A red cell gives one box, and a white one 150. The profile has room for a million."""
+    layers = "conv filters=155 size=1 activation=linear | yolo classes=150 anchors=24,24"
+    Path("net.cfg").write_text(cfg_text(layers, 128, 64, 3))
+    biases, weights = Architecture("net.cfg").specs
+    arrays = {spec: np.zeros(spec.shape, np.float32) for spec in (biases, weights)}
+    arrays[biases][4:], arrays[weights][4:6, 0], arrays[weights][6:, 1] = -9, 18, 18
+    write_weights("net.weights", Weights(arrays))
+    dot = Image.new("RGB", (128, 64))
+    dot.putpixel((30, 30), (255, 0, 0))
+    for name, picture in (("a", dot), ("b", Image.new("RGB", dot.size, "white")), ("c", dot)):
+        picture.save(f"{name}.png")
     pictures = "a.png", "b.png", "c.png"
-    result = run("detect", *MODEL, *pictures, "--batch", "3", "--json", "-", status=1)
+    options = "--profile", "embedded", "--batch", "3", "--json", "-"
+    result = run("detect", *MODEL, *pictures, *options, status=1)
     lines = map(json.loads, result.stdout.splitlines())
     assert [(one["source"], len(one["detections"])) for one in lines] == [
         ("a.png", 1),
@@ -94,13 +103,21 @@ def test_a_crowded_picture_does_not_cost_its_batch_their_results(tmp_path, devic
 
 
 def test_an_interrupt_among_the_launches_waits_for_the_device(tmp_path, device, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    class Interrupted(cl.CommandQueue):
+        def flush(self):
+            if interrupts:
+                raise interrupts.pop()
+            super().flush()
 
-    pipeline, waits = BoxPipeline(head_graph(tmp_path, "yolo"), device), []
-    finish = pipeline.executor.queue.finish
-    monkeypatch.setattr(BoxFinder, "start", interrupt)
-    monkeypatch.setattr(pipeline.executor.queue, "finish", lambda: waits.append(finish()))
+        def finish(self):
+            waits.append(super().finish())
+
+    interrupts, waits = [], []
+    monkeypatch.setattr(cl, "CommandQueue", Interrupted)
+    pipeline = BoxPipeline(head_graph(tmp_path, "yolo"), device)
+    results = pipeline.submit([Picture(random_pixels(9, 9))], Settings(STRETCH, 0.3, 0.45))
+    interrupts.append(KeyboardInterrupt)
+    waits.clear()
     with pytest.raises(KeyboardInterrupt):
-        pipeline.submit([Picture(random_pixels(9, 9))], Settings(STRETCH, 0.3, 0.45))()
+        results()
     assert len(waits) == 1

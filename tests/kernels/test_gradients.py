@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cldarknet.kernels.train import weight_gradient
 from cldarknet.models.darknet.layers.activations import ELEMENTWISE
 from tests.support.builders import assert_close, cfg_text, write_model
 from tests.support.gradients import BATCH, LAYERS, check_gradients, lesson_on
@@ -22,12 +21,14 @@ def test_layer(tmp_path, device, layers, profile):
 
 
 @combinations(tile=PROFILES["gpu"].tiles + PROFILES["apu"].tiles, parts=[1, 3])
-def test_every_tile(tmp_path, monkeypatch, device, tile, parts):
+def test_every_tile(tmp_path, device, tile, parts):
     if tile.local_bytes > device.local_memory or tile.items > device.max_group:
         pytest.skip("the device is too small for this tile")
-    monkeypatch.setattr(weight_gradient, "_PART_COUNTS", [parts])
     assert "weight_gradient_tiled" in check_gradients(
-        tmp_path, device, LAYERS[0], replace(PROFILES["gpu"], tiles=(tile,))
+        tmp_path,
+        device,
+        LAYERS[0],
+        replace(PROFILES["gpu"], tiles=(tile,), gradient_parts=(parts,)),
     )
 
 

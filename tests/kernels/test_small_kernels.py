@@ -9,14 +9,15 @@ from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan
 from tests.reference.operations import forward
 from tests.support.builders import TINY_DETECTOR, assert_close, random_graph, random_input
+from tests.support.cards import device_with
 from tests.support.gradients import lesson_on
 
 
-def test_ceilings(tmp_path, monkeypatch, device):
-    for name, value in {"_ROUNDS": 4, "_ITEMS_PER_UNIT": 128, "_COPY_BYTES": 2**16}.items():
-        monkeypatch.setattr(ceilings, name, value)
-    executor = Executor(random_graph(tmp_path, TINY_DETECTOR), device)
-    found = ceilings.measure_ceilings(executor.target, executor.dtype)
+def test_ceilings(tmp_path, device):
+    executor = Executor(
+        random_graph(tmp_path, TINY_DETECTOR), device_with(device, max_buffer=2**16)
+    )
+    found = ceilings.measure_ceilings(executor.target, executor.dtype, rounds=4, items_per_unit=128)
     assert min(found.flops, found.bytes) > 0
 
 

@@ -7,12 +7,22 @@ from PIL import ExifTags, Image, ImageOps
 
 from cldarknet import CldarknetError, Detections
 from cldarknet.media.drawing import class_colour
-from cldarknet.media.images import reader as images
 from cldarknet.media.images.reader import as_pixels
 from tests.support.builders import random_pixels
+from tests.support.isolated import printed_by
 
 PIXELS = random_pixels(12, 8)
 GREY = PIXELS[:, :, :1].repeat(3, axis=2)
+WITHOUT_HEIC = """
+import json, sys
+sys.modules["pillow_heif"] = None
+from cldarknet import CldarknetError
+from cldarknet.media.images.reader import as_pixels
+try:
+    as_pixels("phone.heic")
+except CldarknetError as error:
+    print(json.dumps(str(error)))
+"""
 FEW_COLOURS = Image.fromarray(PIXELS).quantize(16)
 
 
@@ -55,12 +65,10 @@ def test_every_orientation_despite_an_odd_tag(tmp_path, orientation):
         assert np.array_equal(as_pixels(tmp_path / "odd.png"), ImageOps.exif_transpose(plain))
 
 
-def test_heic(tmp_path, monkeypatch):
+def test_heic(tmp_path):
     pillow_heif.from_pillow(Image.new("RGB", (64, 48), "red")).save(tmp_path / "phone.heic")
     assert np.abs(as_pixels(tmp_path / "phone.heic") - np.array([255, 0, 0])).max() < 8
-    monkeypatch.setattr(images, "_enable_heic", lambda: False)
-    with pytest.raises(CldarknetError, match="pip install pillow-heif"):
-        as_pixels(tmp_path / "phone.heic")
+    assert "pip install pillow-heif" in printed_by(WITHOUT_HEIC, tmp_path)
 
 
 @pytest.mark.parametrize(

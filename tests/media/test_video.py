@@ -254,7 +254,7 @@ def test_damage_is_reported_from_its_earliest_time_to_its_latest():
     reader = video_reader.VideoReader(f"file:{make('a.mp4', steady(9))}", "a.mp4")
     list(reader.frames(None))
     for time in (0.4, 0.2, 0.7, 0.3):
-        reader._fault(time)
+        reader._fault(time)  # no file fixes this order, which depends on the decoder's threads
     assert "damaged near 0:00.20 to 0:00.70" in reader.damage
     reader.close()
 
@@ -348,7 +348,7 @@ def test_a_stream_that_begins_late_in_a_broadcast():
         Path(loud).read_bytes().join([Path(silent).read_bytes() * 10] * 2)
     )
     reader = video_reader.VideoReader("file:joined.ts", "joined.ts")
-    assert sum(packet.stream.type == "video" for packet in reader._packets()) == 8020
+    assert sum(1 for _ in reader.frames(None)) == 8020
     reader.close()
 
 

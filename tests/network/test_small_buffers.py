@@ -15,26 +15,27 @@ from tests.support.shapes import write_cfg, write_set
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
+SMALL = "--profile", "embedded"  # buffers of 32 MiB
 
-def test_a_photo_is_shrunk_and_its_boxes_stay(device, monkeypatch):
+
+def test_a_photo_is_shrunk_and_its_boxes_stay():
     write_square_finder()
-    pixels = np.zeros((1280, 2560, 3), np.uint8)
-    pixels[400:560, 800:960] = 255
+    pixels = np.zeros((2560, 5120, 3), np.uint8)
+    pixels[800:1120, 1600:1920] = 255
     Image.fromarray(pixels).save("a.bmp")
     (expected,) = records(*MODEL, "a.bmp", "--no-save")
-    monkeypatch.setattr(device, "max_buffer", pixels.size // 3)
-    for record in records(*MODEL, "a.bmp", "a.bmp", "--no-save"):
+    for record in records(*MODEL, "a.bmp", "a.bmp", "--no-save", *SMALL):
         (found,) = record["detections"]
         assert found["box"] == pytest.approx(expected["detections"][0]["box"], abs=0.1)
 
 
-def test_faces_names_the_photo_and_goes_on(device, monkeypatch):
+def test_faces_names_the_photo_and_goes_on():
     write_cascade(Path("cascade.xml"))
-    for name, side in (("a.bmp", 40), ("big.bmp", 1200), ("c.bmp", 40)):
-        Image.fromarray(blotches(side, side)).save(name)
-    monkeypatch.setattr(device, "max_buffer", 2_000_000)
-    result = run("faces", "--cascade", "cascade.xml", "a.bmp", "big.bmp", "c.bmp", status=1)
-    assert "big.bmp: this picture needs more than the 2.0 MB" in result.stderr
+    for name in ("a.bmp", "c.bmp"):
+        Image.fromarray(blotches(40, 40)).save(name)
+    Image.new("1", (3400, 3400)).save("big.bmp")
+    result = run("faces", "--cascade", "cascade.xml", "a.bmp", "big.bmp", "c.bmp", *SMALL, status=1)
+    assert "big.bmp: this picture needs more than the 33.6 MB" in result.stderr
     assert "c.bmp" in result.stdout
 
 

@@ -1,6 +1,7 @@
 """Each kind of device's kernels and limits, on the devices that are at hand."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options
 from cldarknet.profiles.catalogue import profile_names
 from cldarknet.runtime.queue import Queue
-from cldarknet.runtime.selection import select_device
+from cldarknet.runtime.selection import select_device, self_test
 from cldarknet.runtime.transfers import Upload
 from tests.reference.operations import forward
 from tests.support.builders import (
@@ -154,31 +155,33 @@ def test_what_exceeds_one_buffer_is_split(tmp_path, device, case, profile):
     assert sum(len(op.convolutions) for op in operations) > layers.count("conv")
 
 
-def test_check_reports_each_family():
+def test_check_reports_each_family_from_a_checkout_that_is_not_installed(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", {"pyopencl": "1", "numpy": "2"}.__getitem__)
     lines = run("devices", "--check", "--profile", "apu").stdout.splitlines()
+    assert f"cldarknet {__version__}, pyopencl 1, numpy 2" in lines[0]
     assert {line.split(":")[0] for line in lines[:6]} >= {"Software", "Device", "Driver", "Profile"}
     for subject in ("tiled", "blocked", "winograd", "direct", "gradients", "NMS", "cascade"):
         assert any(line.startswith("ok") and subject in line for line in lines)
     assert lines[-1] == "Every check passed."
 
 
-def test_check_runs_from_a_checkout_that_is_not_installed(monkeypatch):
-    installed = {"pyopencl": "1", "numpy": "2"}
-    monkeypatch.setattr(device_check.metadata, "version", lambda name: installed[name])
-    monkeypatch.setattr(device_check, "_checks", lambda _: [])
-    assert f"cldarknet {__version__}, pyopencl 1, numpy 2" in run("devices", "--check").stdout
-
-
-def test_check_goes_on_after_a_failure(monkeypatch):
+def test_check_goes_on_after_a_failure(device, monkeypatch):
     def lost():
-        raise CldarknetError("the device \x1b failed")
+        raise cl.RuntimeError(cl._cl._ErrorRecord("\x1b", cl.status_code.OUT_OF_RESOURCES, ""))
 
-    checks = [("a", lambda: [([np.nan], [1])]), ("b", lost), ("c", lambda: [([1.001], [1])])]
-    checks += [("d", lambda: [([1], [1])])]
-    monkeypatch.setattr(device_check, "_checks", lambda _: [(n, "fp32", f) for n, f in checks])
-    result = run("devices", "--check", status=1)
-    assert (result.stdout.count("FAILED"), result.stdout.count("\nok")) == (3, 1)
-    assert "the device \\x1b failed" in result.stdout
+    def faulty_copy(queue, into, source, **options):
+        event = copy(queue, into, source, **options)
+        if faults and isinstance(into, np.ndarray):  # each of the first checks has one download
+            into *= faults.pop(0)()
+        return event
+
+    assert self_test(device.with_profile("apu")) is None  # it is remembered
+    copy, faults = cl.enqueue_copy, [lambda: np.nan, lost, lambda: 1.001]
+    monkeypatch.setattr(cl, "enqueue_copy", faulty_copy)
+    result = run("devices", "--check", "--profile", "apu", status=1)
+    verdicts = re.findall("^(?:FAILED|ok)", result.stdout, re.MULTILINE)
+    assert (verdicts[:3], set(verdicts[3:])) == (["FAILED"] * 3, {"ok"})
+    assert "failed (\\x1b failed" in result.stdout
     assert "3 checks failed" in result.stderr
 
 

@@ -75,6 +75,7 @@ def before_driver_calls(act):
         return both
 
     with pytest.MonkeyPatch.context() as patch:
+        # Plans hold the driver's own function, past pyopencl. A seam would cost every launch time.
         patch.setattr(queue, "_enqueue", lambda *_: cl.status_code.INVALID_OPERATION)
         for owner, name in _DRIVER_CALLS:
             patch.setattr(owner, name, preceded(getattr(owner, name)))

@@ -240,7 +240,7 @@ def tuning_cases(dice):
     methods = {"fp32 1 of 8x8x3 to 8x8x4 by 3x3/1x1": "direct 4", "other": 5}
     good = json.dumps({"format_version": 1, "methods": methods}, indent=1).encode()
     while True:
-        yield Path("a.json"), mutated(good, dice), tuning._read
+        yield Path("a.json"), mutated(good, dice), tuning.read_tuning
 
 
 def fuzz(kind, count):

@@ -12,9 +12,12 @@ from cldarknet.analytics.tracking import Tracker
 from cldarknet.formats.labels import read_boxes
 from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.results.detections import Detections
+from cldarknet.runtime.selection import select_device
+from cldarknet.tasks.pipeline import BoxPipeline
 from tests.support.builders import (
     TINY_DETECTOR,
     cfg_text,
+    random_graph,
     random_pixels,
     write_model,
     write_square_finder,
@@ -22,6 +25,9 @@ from tests.support.builders import (
 from tests.support.commands import MODEL, run
 from tests.support.shapes import write_set
 from tools.clips import numbered, write_clip
+
+# Every cell has a box of each of 20 classes, which is some 50 pixels wide.
+_NOISE_FINDER = "conv filters=25 size=4 stride=4 activation=linear | yolo classes=20 anchors=50,50"
 
 
 def images(count):
@@ -51,9 +57,7 @@ def labels_in_a_file(count):
 
 
 def _noise_finder(side):
-    """Every cell has a box of each of 20 classes, which is some 50 pixels wide."""
-    layers = "conv filters=25 size=4 stride=4 activation=linear | yolo classes=20 anchors=50,50"
-    cfg, weights = write_model(Path(), cfg_text(layers, side, side, 3))
+    cfg, weights = write_model(Path(), cfg_text(_NOISE_FINDER, side, side, 3))
     return Detector(cfg=cfg, weights=weights), random_pixels(side, side)
 
 
@@ -65,13 +69,14 @@ def candidates(count, nms=0.45):
 
 def kept_boxes(count):
     """Of one class, as in an aerial photo. Each is found twice."""
-    detector, generator = _noise_finder(32)[0], np.random.default_rng(0)
-    side = round(count**0.5)
+    graph = random_graph(Path(), cfg_text(_NOISE_FINDER, 32, 32, 3))
+    pipeline = BoxPipeline(graph, select_device())
+    side, generator = round(count**0.5), np.random.default_rng(0)
     crowd = np.zeros(2 * side**2, CANDIDATE)
     crowd["box"], crowd["score"] = np.arange(len(crowd)), generator.random(len(crowd))
     places = np.divmod(crowd["box"] // 2, side)
     crowd["xywh"] = np.column_stack((*places, np.ones((len(crowd), 2)))) / side
-    return lambda: [detector._pipeline.merge(crowd, 0.45) for _ in range(100)]
+    return lambda: [pipeline.merge(crowd, 0.45) for _ in range(100)]
 
 
 def candidates_without_nms(count):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cldarknet.runtime.queue import Plan
 
-_bind = Plan._bind
+_bind = Plan._bind  # pyopencl cannot say this: it gets cached programs without their source
 
 
 def _bind_and_record(plan):

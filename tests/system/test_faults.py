@@ -1,6 +1,7 @@
 """Every command that writes, under every fault: it says why, and leaves each file whole."""
 
 import io
+import itertools
 import json
 import os
 import shutil
@@ -17,7 +18,6 @@ from cldarknet import Trainer
 from cldarknet.base import display
 from cldarknet.base.output import Output
 from cldarknet.cli import main
-from cldarknet.diagnostics import tune
 from cldarknet.formats.darknet.weights import stored_values
 from tests.support import faults
 from tests.support.builders import cfg_text, write_model
@@ -85,8 +85,8 @@ class Job:
         threads, errors = set(threading.enumerate()), io.StringIO()
         with pytest.MonkeyPatch.context() as patch, Path(os.devnull).open("w") as nowhere:
             use_cache_in(Path("cache").resolve(), patch)
-            patch.setattr(tune, "_ROUNDS", 1)
-            patch.setattr(tune, "_ROUND_SECONDS", 1e-9)
+            if self.arguments[0] == "tune":  # one run then fills a round
+                patch.setattr("time.perf_counter", itertools.count().__next__)
             patch.setattr(display.stderr, "quiet", False)  # a closed pipe sets it for good
             patch.setattr(sys, "stdout", stdout or nowhere)
             patch.setattr(sys, "stderr", stderr or errors)

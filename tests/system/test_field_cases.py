@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,12 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from rich.console import Console
 
 from cldarknet import CldarknetError, Detections, Detector, Network, Trainer, devices
-from cldarknet.base import display
 from cldarknet.data.dataset import Scan
-from cldarknet.evaluate import evaluation
 from cldarknet.formats.data import read_data
 from cldarknet.media.images.reader import as_pixels
 from cldarknet.models.darknet.architecture import Architecture
@@ -29,7 +27,8 @@ from tests.support.builders import (
     random_pixels,
     write_model,
 )
-from tests.support.commands import MODEL, records, run
+from tests.support.cards import device_with
+from tests.support.commands import MODEL, records, run, start
 from tests.support.shapes import write_cfg, write_pictures, write_set
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -103,12 +102,13 @@ def test_a_jpeg_whose_download_left_zeros_is_refused():
         as_pixels("a.jpg")
 
 
-def test_tiles_are_counted_in_a_terminal(monkeypatch):
-    terminal = Console(file=io.StringIO(), force_terminal=True, force_interactive=True, width=80)
-    monkeypatch.setattr(display, "stderr", terminal)
+def test_tiles_are_counted_in_a_terminal():
+    terminal = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COLUMNS": "80"}
     Image.fromarray(random_pixels(112, 32)).save("a.png")
-    run("detect", *MODEL, "a.png", "--tile")
-    assert re.search(r"Tiles.*\d/3", terminal.file.getvalue())
+    with start("a.png", "--tile", env=os.environ | terminal, encoding="utf-8") as process:
+        shown = process.communicate()[1]
+    assert process.returncode == 0, shown
+    assert re.search(r"Tiles.*\d/3", shown)
 
 
 def test_what_stands_in_a_pictures_place_is_named():
@@ -139,16 +139,16 @@ def test_a_set_with_no_boxes_in_a_batch_prints_no_nan():
     assert "nan" not in text.lower()
 
 
-def test_the_weights_are_saved_before_an_evaluation_that_fails(monkeypatch):
-    def too_large(*_, **__):
-        raise CldarknetError("it does not fit.")
-
+def test_the_weights_are_saved_before_an_evaluation_that_fails(device):
     write_set(2, 1)
     write_cfg("batch=2", layers=SMALL)
-    trainer = Trainer(*FILES, steps=2, output="new/folder")
+    valid = Path("set/images/1-0.png")
+    Image.new("1", (1920, 1600)).save(valid)  # too large to be read ahead and kept in memory
+    small = device_with(device, memory=64_000_000)
+    trainer = Trainer(*FILES, steps=2, output="new/folder", device=small)
     assert Path("new/folder").is_dir()
-    monkeypatch.setattr(evaluation, "judge", too_large)
-    with pytest.raises(CldarknetError, match="does not fit"):
+    valid.unlink()
+    with pytest.raises(CldarknetError, match=valid.name):
         trainer.run()
     assert Network(FILES[1], "new/folder/shapes_last.weights")
 

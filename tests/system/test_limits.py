@@ -67,7 +67,7 @@ CASES = {
     "yaml": ("read_data('5gb.yaml')", "the limit is 4.0 MB"),
     "names": ("Detector(cfg='net.cfg', weights='', names='5gb')", "the limit is 4.0 MB"),
     "labels": ("raise CldarknetError(read_boxes(Path('5gb'), 1)[1][0].text)", "is 4.0 MB"),
-    "tuning": ("tuning._read(Path('5gb'))", "the limit is 4.0 MB"),
+    "tuning": ("tuning.read_tuning(Path('5gb'))", "the limit is 4.0 MB"),
     "list": ("read_list(Path('5gb'))", "the limit is 256.0 MB"),
     "xml": ("FaceDetector('5gb')", "the limit is 64.0 MB"),
     "weights": (

@@ -11,7 +11,6 @@ from PIL import Image
 
 from cldarknet import CldarknetError, FaceDetector
 from cldarknet.base.resources import SAMPLE_PHOTO
-from cldarknet.kernels.cascade import scanner
 from cldarknet.media.images.reader import read_image
 from cldarknet.results.overlap import iou
 from cldarknet.tasks.faces.catalogue import PUBLISHED, find_cascade
@@ -163,12 +162,11 @@ def test_a_tracked_face_stays_hidden_while_it_is_missed():
     assert detail(read_image("predictions/c.png")[FACE]) < detail(PHOTO[FACE]) / 4
 
 
-def test_a_picture_with_too_many_hits_is_named_and_passed_over(monkeypatch):
-    monkeypatch.setattr(scanner, "MOST_HITS", 2500)
-    for name, size in (("a", (300, 200)), ("b", (40, 40))):
+def test_a_picture_with_too_many_hits_is_named_and_passed_over():
+    for name, size in (("a", (900, 700)), ("b", (40, 40))):
         Image.fromarray(blotches(*size)).save(f"{name}.png")
     Path("a.xml").write_text("<annotation/>")  # as a shell's * would name it
-    cascade = write_cascade(Path("any.xml"))
+    cascade = write_cascade(Path("any.xml"), stages=1)
     cascade.write_bytes(cascade.read_bytes().replace(b"<stages>", b"<!-- \xa9 --- --><stages>"))
     result = run("faces", "a.png", "a.xml", "b.png", "--cascade", "any.xml", status=1)
     assert "a.png: the cascade accepts over" in result.stderr

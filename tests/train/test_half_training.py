@@ -8,7 +8,6 @@ import pytest
 
 from cldarknet import Trainer
 from cldarknet.kernels.conv.tensor import probe_tensor_cores
-from cldarknet.kernels.train import weight_gradient
 from tests.support.commands import run
 from tests.support.gradients import LAYERS, SMOOTH, check_halves, gentle_lesson_on
 from tests.support.profiles import PROFILES
@@ -40,12 +39,12 @@ def test_tiles_without_tensor_cores(tmp_path, device):
     ],
     ids=str,
 )
-def test_tensor_cores(tmp_path, monkeypatch, device, tile, layers):
+def test_tensor_cores(tmp_path, device, tile, layers):
     emulates = not probe_tensor_cores(device, False)
     if tile.local_bytes > probe_tensor_cores(device, emulates):
         pytest.skip("the device is too small for this tile")
     profile = replace(PROFILES["gpu"], emulates_tensor_cores=emulates, tensor_tiles=(tile,))
-    monkeypatch.setattr(weight_gradient, "_PART_COUNTS", [2 if "136" in layers else 1])
+    profile = replace(profile, gradient_parts=(2 if "136" in layers else 1,))
     assert {"convolve_tensor", "weight_gradient_tensor"} <= check_halves(
         tmp_path, device, layers, profile
     )

@@ -22,6 +22,7 @@ from cldarknet.media.images.reader import read_image
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import random_weights, starting_weights
 from tests.support.builders import ROOT
+from tests.support.cards import device_with
 from tests.support.commands import names_in, run
 from tests.support.shapes import BODY, COLOURS, HEAD, write_cfg, write_pictures, write_set
 from tests.support.sweeps import sweep
@@ -78,15 +79,15 @@ def test_a_classifier_learns():
     assert seen[-1].loss < seen[0].loss / 4
 
 
-def test_the_seed_decides_whether_or_not_photos_are_cached(device, monkeypatch):
+def test_the_seed_decides_whether_or_not_photos_are_cached(device):
     write_set(300, 4)  # 6.9 MB of pixels
     write_cfg("mosaic=1 subdivisions=2 hue=.1 exposure=1.5")
     first = trained("a", seed=7)
     assert trained("b", seed=8) != first
-    monkeypatch.setattr(device, "max_buffer", 6_000_000)
-    assert trained("c", seed=7) == first
+    small = device_with(device, max_buffer=6_000_000)
+    assert trained("c", seed=7, device=small) == first
 
-    streamed = Trainer(*FILES, output="d")
+    streamed = Trainer(*FILES, output="d", device=small)
     with pytest.raises(CldarknetError, match=r"0-\d+\.png"):
         streamed.run(lambda _: remove_pictures("0-*"))
 
@@ -96,19 +97,20 @@ def remove_pictures(pattern):
         path.unlink()
 
 
-def test_valid_pictures_score_the_same_whether_or_not_they_stay_in_memory(device, monkeypatch):
-    def metrics(output, removed):
+def test_valid_pictures_score_the_same_whether_or_not_they_stay_in_memory(device):
+    def metrics(output, device, removed):
         write_set()
         with Image.open("set/images/1-3.png") as last:
             last.resize((1920, 1600)).save(last.filename)  # 9.2 MB of pixels
-        Trainer(*FILES, steps=200, output=output).run(lambda _: remove_pictures(removed))
+        trainer = Trainer(*FILES, steps=200, output=output, device=device)
+        trainer.run(lambda _: remove_pictures(removed))
         return Path(output, "metrics.csv").read_text()
 
-    all_in_memory = metrics("all", removed="1-*")
-    monkeypatch.setattr(device, "memory", 64_000_000)  # an eighth of it is for valid pictures
-    assert metrics("three", removed="1-[012].png") == all_in_memory
+    all_in_memory = metrics("all", device, removed="1-*")
+    small = device_with(device, memory=64_000_000)  # an eighth of it is for valid pictures
+    assert metrics("three", small, removed="1-[012].png") == all_in_memory
     with pytest.raises(CldarknetError, match=r"1-3\.png"):
-        metrics("lost", removed="1-3.png")
+        metrics("lost", small, removed="1-3.png")
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -248,15 +250,16 @@ def test_divergence_stops_and_keeps_the_last_good_checkpoint():
     assert read_weights("backup/shapes_last.weights", Architecture(FILES[1]).specs).seen == 400
 
 
-def test_a_batch_that_fits_only_at_the_cfgs_size_is_found_at_the_start(device, monkeypatch):
-    monkeypatch.setattr(device, "max_buffer", 1_500_000)
-    assert Trainer(*FILES).steps == 600
+def test_a_batch_that_fits_only_at_the_cfgs_size_is_found_at_the_start(device):
+    small = device_with(device, max_buffer=1_500_000)
+    assert Trainer(*FILES, device=small).steps == 600
     write_cfg(head="random=1")
     with pytest.raises(CldarknetError, match=r"at 128x128 needs .* Set subdivisions=4"):
-        Trainer(*FILES)
+        Trainer(*FILES, device=small)
     write_cfg("subdivisions=4", "random=1")
-    assert trained("a", steps=2)
-    assert "Use --batch" in run("bench", FILES[1], "--train", "--batch", "99", status=1).stderr
+    assert trained("a", steps=2, device=small)
+    too_many = "--batch", "2000", "--profile", "embedded"
+    assert "Use --batch" in run("bench", FILES[1], "--train", *too_many, status=1).stderr
 
 
 def test_freezing_what_has_learned_nothing_is_reported(caplog):
