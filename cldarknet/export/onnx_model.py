@@ -29,7 +29,7 @@ def graph_as_onnx(
     for op in graph.operations:
         value = translate(op, [values[x] for x in op.inputs], nodes)
         if value is None:
-            layer = layers[graph.layer_of[op.output]] if layers else None
+            layer = layers[graph.layer_of[op.output]] if layers and graph.layer_of else None
             place = f"{layer.place}: in [{layer.kind}], " if layer else ""
             what = op.activation if isinstance(op, Activate) else type(op).__name__
             raise CldarknetError(f"{place}the operation '{what}' cannot be exported to ONNX.")

@@ -35,7 +35,10 @@ Found = Prediction[Detections]
 
 
 class Sink(Generic[Result]):
-    """An output. It overrides what it needs of these, which the loop calls in this order."""
+    """An output. It overrides what it needs of these, which the loop calls in this order.
+
+    The loop runs once for the files and once for the live sources, and every rank runs its own.
+    """
 
     activity = "printing"  # what the closing line calls its work
 

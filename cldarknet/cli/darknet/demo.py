@@ -13,8 +13,8 @@ from cldarknet.cli.darknet import flags, loading
 from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
 from cldarknet.cli.run.json_files import JsonArray
 from cldarknet.cli.run.outputs import (
-    check_json_is_no_input,
     check_not_an_input,
+    check_spares_inputs,
     file_identity,
     hasher,
     kind_for,
@@ -88,7 +88,7 @@ def demo(
     source = _open(camera if video is None else video)
     destination = _destination(source, out_filename, force)
     prepare_drawings({source: destination})
-    check_json_is_no_input(json_file_output, [source.path], "-json_file_output")
+    check_spares_inputs(json_file_output, [source.path], "-json_file_output")
     if prefix:
         prepare_folder(Path(f"{prefix}_").parent)
 

@@ -18,7 +18,7 @@ from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.cli.darknet.sinks import Entries
 from cldarknet.cli.run.json_files import JsonArray
-from cldarknet.cli.run.outputs import check_json_is_no_input, hasher
+from cldarknet.cli.run.outputs import check_spares_inputs, hasher
 from cldarknet.cli.run.progress import Failures
 from cldarknet.cli.run.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data
@@ -63,7 +63,7 @@ def test(
 ) -> None:
     """Detect in IMAGE, or in each path on stdin, and draw predictions.jpg."""
     described = read_data(data, needs_pictures=False)
-    check_json_is_no_input(out, [Path(image) if image else None], "-out")
+    check_spares_inputs(out, [Path(image) if image else None], "-out")
     results = JsonArray(out, "-out", force)
     # A window waits for a key, which must not hold up a script.
     is_watched = not dont_show and sys.stdin.isatty() and sys.stdout.isatty()

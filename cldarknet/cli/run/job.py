@@ -12,7 +12,7 @@ from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.cli.run.outputs import (
     DEFAULT_FOLDER,
     Outputs,
-    check_json_is_no_input,
+    check_spares_inputs,
     plan_destinations,
     prepare_drawings,
 )
@@ -50,7 +50,7 @@ class Job:
         if ranks.count > 1:
             _check_divisible(self._sources, outputs.show, tracks)
         self._destinations = plan_destinations(self._sources, outputs)
-        check_json_is_no_input(outputs.json_path, (one.path for one in self._sources), "--json")
+        check_spares_inputs(outputs.json_path, (one.path for one in self._sources), "--json")
         is_live = any(source.is_fleeting for source in self._sources)
         self._json = JsonLines(outputs.json_path, outputs.force, is_live)
         if ranks.is_first:

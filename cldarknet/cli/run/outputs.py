@@ -120,7 +120,7 @@ def check_not_an_input(
         raise CldarknetError(f"{path} is an input. {choose_another(option)}")
 
 
-def check_json_is_no_input(name: str | None, inputs: Iterable[Path | None], option: str) -> None:
+def check_spares_inputs(name: str | None, inputs: Iterable[Path | None], option: str) -> None:
     own = file_identity(Path(name)) if name and os.path.isfile(name) else None  # noqa: PTH113
     if own and own in map(file_identity, filter(None, inputs)):
         raise CldarknetError(f"{name} is an input. Choose another {option}.")
