@@ -1,7 +1,6 @@
 """The tensor-core family, for halves on NVIDIA's GPUs from the Ampere generation on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -9,78 +8,39 @@ import numpy as np
 from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, DType, Floats, round_up
-from cldarknet.kernels.conv.common import MatrixMethod, convolution_program, product_of
-from cldarknet.kernels.conv.tiling import Costs, moment_parts, part_counts, tile_launches
+from cldarknet.kernels.conv.common import product_of
+from cldarknet.kernels.conv.tiling import Costs, TiledMethod, part_counts
 from cldarknet.kernels.target import Target, View, padded
 from cldarknet.profiles.tiles import TensorTile
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
-from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
+from cldarknet.runtime.queue import Launch, Plan, Queue
 
-_DEEPEST_TILE = 128
 _WIDEST_WINDOW = 16  # see tap_bits
 # Every GPU with these instructions has 99 KB, and reports 48. The driver needs a little itself.
 _LOCAL_SIZES = (97 * 1024, 47 * 1024)
 
-COSTS = Costs(2048, 232, 186, 21000, 0.007)
 
-
-@dataclass(frozen=True)
-class TensorCores(MatrixMethod):
-    tile: TensorTile
-    parts: int = 1
-
-    def __str__(self) -> str:
-        return f"tensor {self.tile} in {self.parts}"
-
-    @property
-    def layout(self) -> str:
-        return "tensor"
+class TensorCores(TiledMethod[TensorTile]):
+    family, deepest_tile = "tensor", 128
+    costs = Costs(
+        lanes=2048, setup_terms=232, half_rate_items=186, split_cycles=21000, adding_cycles=0.007
+    )
 
     def pack(self, matrices: Floats) -> Floats:
-        return padded(matrices.swapaxes(1, 2), round_up(matrices.shape[1], _DEEPEST_TILE))
+        return padded(matrices.swapaxes(1, 2), round_up(matrices.shape[1], self.deepest_tile))
 
-    def cycles(self, conv: Convolution, target: Target) -> float:
-        units = target.queue.device.compute_units
-        return COSTS.cycles(product_of(conv, target), self.tile, self.parts, units)
-
-    def can_launch(self, conv: Convolution, target: Target) -> bool:
-        return target.queue.device.can_launch(*self._code(conv, target), self.tile.items)
-
-    def moment_parts(self, conv: Convolution, target: Target) -> int:
-        return moment_parts(conv, target, self.tile, self.parts)
-
-    def multiply(self, conv: Convolution, target: Target, weights: Buffer) -> list[Launch]:
-        terms = round_up(product_of(conv, target).terms, _DEEPEST_TILE)
-        code = self._code(conv, target)
-        return tile_launches(conv, target, code, self.tile, self.parts, weights, terms)
-
-    def program(
-        self, file: str, conv: Convolution, target: Target, groups: int, copied: Sequence[View]
-    ) -> Program:
-        numbers = ((x.offset, x.pixel_stride, x.shape.padded_channels // groups) for x in copied)
-        is_aligned, tile = not any(number % 8 for each in numbers for number in each), self.tile
-        return convolution_program(
-            file,
-            conv,
-            target,
-            WIDTH=ALIGNMENT,
-            GROUPS=groups,
-            TILE_PIXELS=tile.pixels,
-            TILE_FILTERS=tile.filters,
-            TILE_DEPTH=tile.depth,
-            WARP_PIXELS=tile.warp_pixels,
-            WARP_FILTERS=tile.warp_filters,
-            STAGES=tile.stages,
-            COPY_TERMS=8 if is_aligned else 4,
-            IS_SPLIT=self.parts > 1,
-            MEASURES=bool(target.moments) and self.parts == 1,
-            USE_PTX=not target.profile.emulates_tensor_cores,
-        )
-
-    def _code(self, conv: Convolution, target: Target) -> tuple[Program, str]:
-        groups, x = product_of(conv, target).groups, target.views[conv.inputs[0]]
-        return self.program("conv/conv_tensor.cl", conv, target, groups, [x]), "convolve_tensor"
+    def constants(self, target: Target, groups: int, read: Sequence[View]) -> dict[str, int]:
+        numbers = ((x.offset, x.pixel_stride, x.shape.padded_channels // groups) for x in read)
+        is_aligned = not any(number % 8 for each in numbers for number in each)
+        return {
+            "WARP_PIXELS": self.tile.warp_pixels,
+            "WARP_FILTERS": self.tile.warp_filters,
+            "STAGES": self.tile.stages,
+            "COPY_TERMS": 8 if is_aligned else 4,
+            "IS_SPLIT": self.parts > 1,
+            "USE_PTX": not target.profile.emulates_tensor_cores,
+        }
 
 
 def fitting_tensor_tiles(target: Target, dtype: DType) -> list[TensorTile]:

@@ -3,26 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.graph.training import BiasGradient, WeightGradient
-from cldarknet.kernels.conv import tensor as conv_tensor, tiled as conv_tiled
 from cldarknet.kernels.conv.common import Product, convolution_program, product_of, weight_matrices
 from cldarknet.kernels.conv.direct import direct_weights, is_depthwise
 from cldarknet.kernels.conv.tensor import TensorCores, fitting_tensor_tiles
 from cldarknet.kernels.conv.tiled import Tiled, fitting_tiles
-from cldarknet.kernels.conv.tiling import Costs, tile_count
+from cldarknet.kernels.conv.tiling import TiledMethod, tile_count
 from cldarknet.kernels.target import View
 from cldarknet.kernels.train.target import TrainingTarget
 from cldarknet.profiles.tiles import TensorTile, Tile
-from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Launch
 
-_Tile = TypeVar("_Tile", Tile, TensorTile)
-
-_PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, *(round(16 * 1.2**n) for n in range(22)))
 _CYCLES_PER_PARTIAL_SUM = 0.14  # so many parts do not stay in the cache
 _PART_PIXELS = 1024  # without tiles: their inputs and gradients stay in a CPU's cache
 _MOST_PARTIAL_SUMS = 2**24
@@ -75,27 +70,22 @@ def _tiled_launches(
     """The likeliest first."""
     units, (dy, x) = target.queue.device.compute_units, views
     arguments = *dy.arguments, *x.arguments, target.scratch
-
-    def in_order(tiles: Sequence[_Tile], costs: Costs) -> list[tuple[_Tile, int]]:
-        costs = replace(costs, cycles_per_partial_sum=_CYCLES_PER_PARTIAL_SUM)
-        most = max(target.most_floats // (turned.groups * turned.pixels * turned.filters), 1)
+    most = max(target.most_floats // (turned.groups * turned.pixels * turned.filters), 1)
+    families: dict[type[TiledMethod[Any]], Sequence[Tile | TensorTile]] = {
+        TensorCores: fitting_tensor_tiles(target, x.dtype),
+        Tiled: fitting_tiles(target),
+    }
+    for kind, tiles in families.items():
+        costs = replace(kind.costs, adding_cycles=_CYCLES_PER_PARTIAL_SUM)
         choices = [
             (tile, parts)
             for tile in tiles
-            for parts in _PART_COUNTS
+            for parts in target.profile.gradient_parts
             if parts <= min(divide_up(turned.terms, tile.depth), most)
         ]
-        return sorted(choices, key=lambda one: costs.cycles(turned, one[0], one[1], units))
-
-    def launch(program: Program, family: str, tile: Tile | TensorTile, parts: int) -> Launch:
-        items = tile_count(turned, tile) * tile.items, turned.groups, parts
-        return Launch(program, f"weight_gradient_{family}", items, tile.items, arguments)
-
-    for cores, parts in in_order(fitting_tensor_tiles(target, x.dtype), conv_tensor.COSTS):
-        program = TensorCores(cores).program(
-            "train/wgrad_tensor.cl", conv, target, turned.groups, views
-        )
-        yield launch(program, "tensor", cores, parts)
-    for tile, parts in in_order(fitting_tiles(target), conv_tiled.COSTS):
-        program = Tiled(tile).program("train/wgrad_tiled.cl", conv, target, turned.groups)
-        yield launch(program, "tiled", tile, parts)
+        file, kernel = f"train/wgrad_{kind.family}.cl", f"weight_gradient_{kind.family}"
+        choices.sort(key=lambda one: costs.cycles(turned, one[0], one[1], units))
+        for tile, parts in choices:
+            program = kind(tile).program(file, conv, target, turned.groups, views)
+            items = tile_count(turned, tile) * tile.items, turned.groups, parts
+            yield Launch(program, kernel, items, tile.items, arguments)
