@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from cldarknet.base.errors import CldarknetError, DamagedError
 from cldarknet.media.images.reader import open_picture
 from cldarknet.media.source import (
     Connection,
-    FiniteSource,
     LazyImage,
+    PictureSource,
     Sound,
     SourceFrame,
     VideoSource,
@@ -21,11 +20,7 @@ from cldarknet.media.source import (
 _UNTIMED = 0.1  # seconds for which browsers show a frame that has no duration
 
 
-class Animation(FiniteSource, VideoSource):
-    def __init__(self, path: Path, count: int) -> None:
-        super().__init__(str(path), path.stem, path)
-        self.expected_frames = count
-
+class Animation(PictureSource, VideoSource):
     def frames(self) -> Generator[SourceFrame]:
         self.connection = _Player(self.name)
         with closing(self.connection.frames(None)) as frames:

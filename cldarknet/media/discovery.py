@@ -3,10 +3,8 @@
 import glob
 import os
 import re
-import threading
 from collections import Counter
 from collections.abc import Iterable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -14,6 +12,7 @@ from urllib.parse import unquote
 
 from cldarknet.base.addresses import HIDDEN, SCHEME, fingerprint, is_address, without_secrets
 from cldarknet.base.errors import CldarknetError, StrPath, UnavailableError, file_errors
+from cldarknet.base.workers import Workers
 from cldarknet.formats.lists import LIST_SUFFIXES, locate, read_list, without_file_scheme
 from cldarknet.media.animation import Animation
 from cldarknet.media.images.pages import is_heif_sequence
@@ -140,7 +139,6 @@ def _open_address(address: str, shown: Counter[str]) -> Source:
     name += f" ({mark})" if mark else ""
     shown[name] += 1
     name += f" ({shown[name]})" if shown[name] > 1 else ""
-    opened: Future[VideoReader | None] = Future()
 
     def connect() -> VideoReader:
         try:
@@ -149,17 +147,13 @@ def _open_address(address: str, shown: Counter[str]) -> Source:
             error.__context__ = None  # FFmpeg's error holds the whole address
             raise
 
-    def first_attempt() -> None:
-        try:
-            opened.set_result(connect())
-        except UnavailableError:
-            opened.set_result(None)  # it may start late
-        except Exception as error:
-            opened.set_exception(error)
-
-    # On this thread, PyAV would swallow a Ctrl-C.
-    threading.Thread(target=first_attempt, daemon=True).start()
-    reader = opened.result()
+    aside = Workers(1)  # on this thread, PyAV would swallow a Ctrl-C
+    try:
+        reader = aside.submit(connect).result()
+    except UnavailableError:
+        reader = None  # it may start late
+    finally:
+        aside.shutdown(wait=False)
     if reader and not reader.is_live:
         if is_picture(Path(re.sub(r"[?#].*", "", address.strip()))):
             reader.close()

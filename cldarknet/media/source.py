@@ -8,14 +8,38 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 from time import time as epoch_seconds
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.media.images.reader import Pixels, open_picture, read_image
-from cldarknet.media.tracks import Cue, Track
 
 if TYPE_CHECKING:
     from av import AudioFrame, VideoFrame
+
+
+@dataclass(frozen=True)
+class Track:
+    """Sound or subtitles. Those in the same place are equal, as in two connections to a stream."""
+
+    kind: Literal["sound", "subtitle"]
+    number: int  # among its kind, from 1
+    tags: dict[str, str] = field(compare=False)  # its language and title
+    disposition: int = field(compare=False)  # FFmpeg's flags, such as default and forced
+    channels: int = field(compare=False)
+    obstacle: str = field(compare=False)  # why it cannot be read, if it cannot
+
+    def __str__(self) -> str:
+        known = ", ".join(tag for tag in self.tags.values() if tag != "und")
+        return f"{self.kind} track {self.number}" + (f" ({known})" if known else "")
+
+
+@dataclass(frozen=True)
+class Cue:
+    """One subtitle."""
+
+    text: bytes  # with ASS's marks for style
+    length: float  # seconds
+
 
 Sound = deque[tuple[float, Track, "AudioFrame | Cue"]]  # and subtitles; each piece with its time
 
@@ -47,9 +71,8 @@ class SourceFrame:
 
     @property
     def timestamp(self) -> datetime | None:
-        return (
-            datetime.fromtimestamp(self.came_at).astimezone() if self.source.is_fleeting else None
-        )
+        is_live = self.source.is_fleeting
+        return datetime.fromtimestamp(self.came_at).astimezone() if is_live else None
 
     def __str__(self) -> str:
         if isinstance(self.source, Pages):
@@ -60,26 +83,25 @@ class SourceFrame:
 class FiniteSource(Source, ABC):
     """A source that ends, and of which every frame is wanted."""
 
-    expected_frames: int | None = 1
+    expected_frames: int | None
 
     @abstractmethod
     def frames(self) -> Generator[SourceFrame]: ...
 
 
-class Still(FiniteSource):
-    def __init__(self, path: Path) -> None:
+class PictureSource(FiniteSource):
+    def __init__(self, path: Path, count: int = 1) -> None:
         super().__init__(str(path), path.stem, path)
+        self.expected_frames = count
 
+
+class Still(PictureSource):
     def frames(self) -> Generator[SourceFrame]:
         yield SourceFrame(self, 0, None, LazyImage(partial(read_image, self.name)))
 
 
-class Pages(FiniteSource):
+class Pages(PictureSource):
     """A file of several pictures that have no times, such as a scanner's TIFF."""
-
-    def __init__(self, path: Path, count: int) -> None:
-        super().__init__(str(path), path.stem, path)
-        self.expected_frames = count
 
     def frames(self) -> Generator[SourceFrame]:
         with open_picture(self.name) as file:

@@ -19,7 +19,7 @@ def to_eight_bits(samples: Samples, shown: NDArray[np.bool_] | None = None) -> N
     if not counts.all():
         samples = np.where(counts, samples, samples[counts].min() if counts.any() else 0)
     samples = without_gap(samples)
-    black, white = (0, 2**16) if was_eight_bits(samples) else black_and_white(samples)
+    black, white = black_and_white(samples)
     with np.errstate(over="ignore"):  # floats may mark what is missing with their largest value
         levels = (samples.astype(np.result_type(samples, "f4")) - black) * (256 / (white - black))
     return np.asarray(levels.clip(0, 255), np.uint8)
@@ -31,7 +31,7 @@ def bits_for(value: float) -> int:
     return bits if bits <= 14 else 16
 
 
-def was_eight_bits(samples: Samples) -> bool:
+def _was_eight_bits(samples: Samples) -> bool:
     """Widened to 16, by either of the usual factors."""
     if samples.dtype.kind == "f" or samples.min(initial=0) < 0 or samples.max(initial=0) >= 2**16:
         return False
@@ -46,7 +46,7 @@ def without_gap(samples: Samples) -> Samples:
     place, spread = np.diff(values).argmax(), values[-1] - values[0]
     start, gap = values[place], values[place + 1] - values[place]
     is_thermal = spread / 2 < values[0] and some.shape[1] > 3  # nothing in it is black
-    if not (is_thermal and gap > spread / 2) or was_eight_bits(samples):
+    if not (is_thermal and gap > spread / 2) or _was_eight_bits(samples):
         return samples
     if spread - gap <= 10 * np.median(abs(some[:, 3:] - some[:, :-3])):  # there is only noise
         return samples
@@ -62,6 +62,8 @@ def without_gap(samples: Samples) -> Samples:
 
 
 def black_and_white(samples: Samples) -> tuple[float, float]:
+    if _was_eight_bits(samples):
+        return 0, 2**16
     low, high = _range_of_scene(samples)
     full = 1 if samples.dtype.kind == "f" and high <= 1 else 2 ** bits_for(high)
     # A photo that uses all 16 bits is left as it is, unless it has next to no contrast.

@@ -1,4 +1,4 @@
-"""From whatever a user calls a picture to upright 8-bit pixels, and back to a file."""
+"""From whatever a user calls a picture to upright 8-bit pixels."""
 
 import io
 import os

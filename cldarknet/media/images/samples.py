@@ -119,7 +119,7 @@ class DeepColour:
         return np.asarray(Image.open(file))
 
     def _from_ffmpeg(self) -> Samples:
-        import av  # only when it is needed: see video_reader.py
+        import av  # only when it is needed: see video/reader.py
 
         codec: Any = av.CodecContext.create(_CODECS[str(self._image.format)], "r")
         try:

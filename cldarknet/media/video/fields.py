@@ -63,11 +63,10 @@ def _form(frame: av.VideoFrame) -> str:
 def _graph(frame: av.VideoFrame, parity: str | None) -> Graph:
     graph = Graph()
     graph.threads = 1  # a forked child would wait for them for ever
+    which = f"parity={parity}" if parity else "deint=interlaced"
     graph.link_nodes(
         graph.add("buffer", f"{_form(frame)}:time_base=1"),
-        graph.add(
-            "bwdif", "mode=send_frame:" + (f"parity={parity}" if parity else "deint=interlaced")
-        ),
+        graph.add("bwdif", f"mode=send_frame:{which}"),
         graph.add("buffersink"),
     ).configure()
     return graph

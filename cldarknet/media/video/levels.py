@@ -3,13 +3,7 @@
 import av
 import numpy as np
 
-from cldarknet.media.images.depth import (
-    Samples,
-    bits_for,
-    black_and_white,
-    was_eight_bits,
-    without_gap,
-)
+from cldarknet.media.images.depth import Samples, bits_for, black_and_white, without_gap
 from cldarknet.media.images.reader import Pixels
 
 HDR_TRANSFERS = (16, 18)  # PQ and HLG
@@ -29,15 +23,14 @@ class Exposure:
         if self._is_ordinary or not _is_deep(frame):
             return None
         samples, alpha = _samples(frame)
-        counts = (
-            np.isfinite(samples) if alpha is None else np.broadcast_to(alpha > 0, samples.shape)
-        )
+        shape = samples.shape
+        counts = np.isfinite(samples) if alpha is None else np.broadcast_to(alpha > 0, shape)
         if not counts.all():
             samples = np.where(counts, samples, samples[counts].min() if counts.any() else 0)
         low, high = float(samples.min()), float(samples.max())
         if low == high:
             return self._levels
-        black, white = (0, 2**16) if was_eight_bits(samples) else black_and_white(samples)
+        black, white = black_and_white(samples)
         full = 1 if samples.dtype.kind == "f" else 2 ** (_bits(frame) if _is_grey(frame) else 16)
         if (black, white) == (0, full) and low < full / 8:
             self._is_ordinary = high > full / 2

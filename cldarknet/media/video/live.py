@@ -25,9 +25,8 @@ class Live(VideoSource):
         self._count = 0
         self._began: float | None = None  # the host's clock at the first frame
         self._time = 0.0
-        self._replay = (
-            b""  # how it would start again, if it is a file whose server states no length
-        )
+        # How it would start again, if it is a file whose server states no length.
+        self._replay = b""
 
     def frames(self, patience: float, stop: threading.Event) -> Generator[SourceFrame]:
         """Reconnect whenever the source fails, until it has been away for `patience` seconds."""

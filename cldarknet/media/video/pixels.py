@@ -37,11 +37,10 @@ class FrameConverter(threading.local):
         try:
             if levels is None and not has_alpha:
                 return _upright(self._converted(frame, width, "rgb24"), frame)
-            pixels = (
-                self._converted(frame, frame.width, "rgba")
-                if levels is None
-                else narrowed(frame, levels)
-            )
+            if levels is None:
+                pixels = self._converted(frame, frame.width, "rgba")
+            else:
+                pixels = narrowed(frame, levels)
         except av.FFmpegError as error:
             raise CldarknetError(f"cannot convert a frame from {frame.format.name}.") from error
         if has_alpha and self._may_be_padded:
@@ -108,9 +107,8 @@ def letterboxed(frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
     inner = frame.reformat(across, down, interpolation="BICUBIC", threads=1)
     outer = av.VideoFrame(width, height, "yuv420p")
     left, top = (width - across) // 4 * 2, (height - down) // 4 * 2
-    for plane, part, step, black in zip(
-        _planes(outer), _planes(inner), (1, 2, 2), (16, 128, 128), strict=True
-    ):
+    planes = zip(_planes(outer), _planes(inner), (1, 2, 2), (16, 128, 128), strict=True)
+    for plane, part, step, black in planes:
         plane[...] = black
         plane[top // step :, left // step :][: down // step, : across // step] = part
     return outer

@@ -50,9 +50,7 @@ class VideoReader(Connection):
         if not videos or container.format.name == "tty":  # FFmpeg plays text files too
             container.close()
             raise CldarknetError(f"{name} holds no video.")
-        self._video = max(
-            videos, key=lambda stream: stream.disposition & stream.disposition.default
-        )
+        self._video = max(videos, key=lambda video: video.disposition & video.disposition.default)
         if self._video.codec_context is None:
             container.close()
             raise CldarknetError(f"{name} needs a video codec that this PyAV does not have.")
@@ -95,15 +93,14 @@ class VideoReader(Connection):
     def damage(self) -> str | None:
         """What was wrong with the file, once it has been read to its end."""
         if not self._frames:
-            is_address = "://" in self.name
-            advice = " If its server cannot seek, download it first." * is_address
+            advice = " If its server cannot seek, download it first." if "://" in self.name else ""
             if not self._video.codec_context.width:  # FFmpeg discards a size past its own limit
                 advice += " Its size is missing, or too large: the limit is about 264 megapixels."
             return f"{self.name} has no frame that can be decoded{self._failure}.{advice}"
         ending = f"frame {self._frames - 1:,}, at {clock_time(self.end)}"
         # Matroska counts its duration from 0, and others from their first packet.
-        reached = self._reached + max(self._origin, 0) * ("matroska" in self._container.format.name)
-        reached = max(reached, self._latest)
+        lead = max(self._origin, 0) if "matroska" in self._container.format.name else 0
+        reached = max(self._reached + lead, self._latest)
         if self.duration and reached < self.duration - max(3 / self.rate, 0.25):
             promised = clock_time(self.duration)
             return f"{self.name} is cut off{self._failure}: it ends with {ending} of {promised}."
@@ -119,13 +116,13 @@ class VideoReader(Connection):
                 f"{self._pictures.index(self._video) + 1} is searched and saved."
             )
         try:
-            yield from self._negatives(sound, start)
+            yield from self._images(sound, start)
         except av.FFmpegError as error:
             raise CldarknetError(
                 f"cannot convert {self.name}'s frames: {error.strerror}."
             ) from None
 
-    def _negatives(self, sound: Sound | None, start: float) -> Generator[tuple[float, LazyImage]]:
+    def _images(self, sound: Sound | None, start: float) -> Generator[tuple[float, LazyImage]]:
         converter, exposure = FrameConverter(self._decoder.name in _PADDING_CODECS), Exposure()
         previous, lead = -math.inf, 0.0
         order = getattr(self._decoder, "field_order", 0)  # PyAV 17 does not give it

@@ -14,8 +14,7 @@ from av.subtitles.subtitle import SubtitleSet
 
 from cldarknet.base.errors import logger
 from cldarknet.base.output import Kind
-from cldarknet.media.source import VideoSource
-from cldarknet.media.tracks import Cue, Track
+from cldarknet.media.source import Cue, Track, VideoSource
 
 log = logger(__name__)
 

@@ -8,7 +8,7 @@ import av
 from av.sidedata.sidedata import SideDataContainer
 
 from cldarknet.base.errors import clock_time, logger
-from cldarknet.media.tracks import Cue, Track
+from cldarknet.media.source import Cue, Track
 from cldarknet.media.video.clock import PictureClock, SoundClock
 
 log = logger(__name__)
@@ -21,14 +21,11 @@ class TrackReader:
     def __init__(self, file: av.container.InputContainer, picture: PictureClock, name: str) -> None:
         self._picture, self._name = picture, name
         sounds = list(file.streams.audio)
-        self._tracks = _described(
-            "sound", _once_each(sounds) if file.format.name == "hls" else sounds
-        )
+        sounds = _once_each(sounds) if file.format.name == "hls" else sounds
+        self._tracks = _described("sound", sounds)
         self._tracks |= _described("subtitle", list(file.streams.subtitles))
         self.tracks = tuple(self._tracks.values())
-        self._clocks = {
-            track: SoundClock(picture) for track in self.tracks if track.kind == "sound"
-        }
+        self._clocks = {one: SoundClock(picture) for one in self.tracks if one.kind == "sound"}
         self._cues = deque[tuple[float, Track, Cue]]()
         self._damaged: set[Track] = set()
         self._has_captions = False
@@ -91,10 +88,7 @@ def _described(kind: Literal["sound", "subtitle"], streams: list[Any]) -> dict[i
             channels = codec.layout.nb_channels
         elif not codec.codec.text_sub:
             obstacle = "it is pictures, not text"
-        tags = {
-            key.replace("name", "title"): stream.metadata[key]
-            for key in _TAGS
-            if key in stream.metadata
-        }
+        stated = stream.metadata
+        tags = {key.replace("name", "title"): stated[key] for key in _TAGS if key in stated}
         tracks[stream.index] = Track(kind, number, tags, stream.disposition, channels, obstacle)
     return tracks

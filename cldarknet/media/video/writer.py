@@ -27,6 +27,7 @@ _LONGEST_SIDE = 16384  # that it takes
 _QUALITY = {"preset": "veryfast", "crf": "21", "bf": "0"}
 # A buffer before the lookahead thread, so that a late frame does not stall the encoder's others.
 _THREADING = {"x264-params": "sync-lookahead=8"}
+_INDEX_FIRST = {"movflags": "faststart"}
 # A recording may be killed, so it holds no frame back and is written in fragments that each play.
 _AT_ONCE = {"tune": "zerolatency"}
 _FRAGMENTS = {
@@ -64,9 +65,7 @@ class VideoWriter:
             )
         self._drawing, self._source = drawing, source
         self._size, self._sizes_seen = size, {size}
-        options, tuning = (
-            (_FRAGMENTS, _AT_ONCE) if live else ({"movflags": "faststart"}, _THREADING)
-        )
+        options, tuning = (_FRAGMENTS, _AT_ONCE) if live else (_INDEX_FIRST, _THREADING)
         container = VIDEO_CONTAINERS[drawing.path.suffix.lower()]
         options = options if container in ("mp4", "mov") else _SEALABLE[container]
         self._is_fragmented = options == _FRAGMENTS
