@@ -10,8 +10,7 @@ if TYPE_CHECKING:
     from cldarknet.network.gemm import gemm
     from cldarknet.network.network import Network
     from cldarknet.results.classifications import Classifications
-    from cldarknet.results.detections import Detections
-    from cldarknet.results.frame import Frame
+    from cldarknet.results.detections import Detections, Frame
     from cldarknet.runtime.selection import devices
     from cldarknet.tasks.classifier import Classifier
     from cldarknet.tasks.detector import Detector
@@ -43,7 +42,7 @@ _MODULES = {
     "Detections": "results.detections",
     "Detector": "tasks.detector",
     "FaceDetector": "tasks.faces.detector",
-    "Frame": "results.frame",
+    "Frame": "results.detections",
     "Network": "network.network",
     "Progress": "train.trainer",
     "Trainer": "train.trainer",

@@ -27,7 +27,6 @@ from cldarknet.media.opencv import import_opencv
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch, Queue
 from cldarknet.tasks.faces.catalogue import find_cascade
-from cldarknet.tasks.faces.detector import cascade_predictor
 from cldarknet.tasks.faces.predictor import CascadePredictor
 
 SIZES = {"480p": (640, 480), "1080p": (1920, 1080), "4K": (3840, 2160)}
@@ -92,7 +91,7 @@ def compare_with_opencv(detector: FaceDetector, photos: Sequence[Pixels], second
 
 def compare_techniques(detector: FaceDetector, photos: Sequence[Pixels], seconds: float) -> None:
     picture = Picture(tiled(photos, *SIZES["1080p"]))
-    predictor = cascade_predictor(detector, 1.1, 3, None, None)
+    predictor = detector.predictor(1.1, 3, None, None, track=False)
     code, expected = predictor.code, detector(picture.pixels).xyxy
     variants: dict[str, CascadeProgram] = {}
     variants["Plain"] = PlainProgram(code.cascade, code.device, code.profile)

@@ -1,7 +1,8 @@
-"""What was found in one picture."""
+"""What was found in one picture or frame."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import overload
 
 import numpy as np
@@ -50,6 +51,18 @@ class Detections:
         canvas = Canvas.of_rgb(pixels[:, :, ::-1] if bgr and is_array else pixels)
         draw_marks(canvas, marks_of(self, {}))
         return pixels if is_array else Image.fromarray(pixels)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One frame of a source, and what was found in it."""
+
+    source: str
+    index: int  # counts from 0, frames that were passed over included
+    time: float | None  # seconds into the source; None for a still
+    image: Pixels  # upright RGB
+    detections: Detections
+    timestamp: datetime | None = None  # for a live source, when the frame came, by the host's clock
 
 
 def clipped(found: Detections, pixels: Pixels) -> Detections:

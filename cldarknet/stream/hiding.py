@@ -174,16 +174,13 @@ class _Sequence:
 
     def _follow_pixels(self, now: float) -> None:
         """On from where an object was last found, and back from where it is found again."""
-        frames = [
-            *takewhile(lambda one: now - one.thumbnail.time <= _REACH, reversed(self._waiting))
-        ]
+        newest_first = reversed(self._waiting)
+        frames = list(takewhile(lambda one: now - one.thumbnail.time <= _REACH, newest_first))
         for trail in (trail for trail in self._trails if not trail.is_guess and len(frames) > 1):
             box, seen = trail.boxes[-1], trail.times[-1]
             if seen == now:
-                trail.followed, before = (
-                    None,
-                    trail.times[-2] if len(trail.times) > 1 else -math.inf,
-                )
+                trail.followed = None
+                before = trail.times[-2] if len(trail.times) > 1 else -math.inf
                 for later, earlier in pairwise(frames):
                     if earlier.thumbnail.time > before:
                         box = _follow(box, later, earlier)

@@ -1,7 +1,7 @@
 """The one loop from sources, through a predictor, to sinks.
 
-Files go through overlapping stages, in batches, and lose no frame. Live sources go through no
-queue at all: whenever the predictor is free, it takes each one's newest frame.
+Files go through overlapping stages, in batches, and lose no frame. Live sources do not queue
+for the predictor: whenever it is free, it takes each one's newest frame.
 """
 
 import itertools
@@ -28,8 +28,7 @@ from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.images.reader import Picture
 from cldarknet.media.source import FiniteSource, Source, SourceFrame, Still, VideoSource
 from cldarknet.media.video.live import Live, Watch
-from cldarknet.results.detections import Detections
-from cldarknet.results.frame import Frame
+from cldarknet.results.detections import Detections, Frame
 from cldarknet.stream.predictor import Predictor, Result
 from cldarknet.stream.sinks import Prediction, Sink
 from cldarknet.stream.stages import POLL, WORKERS, Stages
@@ -72,13 +71,15 @@ class Loop(Generic[Result]):
 
     def run(self, sources: Sequence[Source], sinks: Sequence[Sink[Result]]) -> bool:
         """Feed the sinks from one of `by_kind`'s groups. Return False if the user has ended it."""
-        has_begun = False
+        has_begun, is_live = False, isinstance(sources[0], Live)
         try:
             with ExitStack() as stack:
                 for sink in sinks:
                     stack.push(partial(_close, sink))
                 stages = stack.enter_context(Stages([sink.idle for sink in sinks]))
                 predictions = self.predict(sources, stages)
+                if is_live:  # detecting gets a thread, so that it overlaps the sinks' work
+                    predictions = stages.ahead((one for one in predictions), 1)
                 for sink in sinks:
                     predictions = sink.start(predictions, stages)
                 for prediction in predictions:
@@ -89,7 +90,7 @@ class Loop(Generic[Result]):
         except EndOfRun:
             return False
         except KeyboardInterrupt:
-            if not (has_begun and isinstance(sources[0], Live)):  # it is how a watch usually ends
+            if not (has_begun and is_live):  # it is how a watch usually ends
                 self._on_failure(CldarknetError("interrupted."))
             return False
         return True
@@ -100,11 +101,10 @@ class Loop(Generic[Result]):
             watch = Watch(live, wanted.stride, wanted.max_frames, wanted.reconnect)
             return self._of_live(stages.enter_context(closing(watch)), stages)
         has_video = any(isinstance(source, VideoSource) for source in sources)
-        frames = stages.timed("decoding", self._frames(sources))
+        read = stages.timed("decoding", self._frames(sources))
+        frames = stages.ahead(read, self._predictor.batch)
         decoding = "converting colours" if has_video else "decoding"
-        decoded = stages.map(
-            decoding, self._decode, stages.ahead(frames, self._predictor.batch), WORKERS
-        )
+        decoded = stages.map(decoding, self._decode, frames, WORKERS)
         groups = self._predictor.groups(filter(None, decoded), lambda pair: pair[1])
         submitted = stages.map("uploading", partial(self._submit, ahead=True), groups)
         found = itertools.chain.from_iterable(stages.map("detecting", self._finish, submitted))
@@ -120,8 +120,6 @@ class Loop(Generic[Result]):
             if news is None:
                 return
             frames, errors = news
-            if not frames:
-                stages.idle()
             found: list[Prediction[Result]] = []
             with stages.timing("detecting"):
                 decoded = filter(None, map(self._decode, frames))

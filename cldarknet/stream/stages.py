@@ -47,10 +47,6 @@ class Stages(ExitStack):
         if self._stop.is_set():
             raise Stopped
 
-    def idle(self) -> None:
-        for idler in self._idlers if threading.current_thread() is self._thread else ():
-            idler()
-
     @contextmanager
     def timing(self, name: str, workers: int = 1) -> Iterator[None]:
         start = time.perf_counter_ns()
@@ -120,7 +116,8 @@ class Stages(ExitStack):
             try:
                 outcome = outcomes.get(timeout=POLL)
             except queue.Empty:
-                self.idle()
+                for idler in self._idlers if threading.current_thread() is self._thread else ():
+                    idler()
                 continue
             if outcome is None:
                 return

@@ -14,16 +14,15 @@ from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import AnyImage, Picture
 from cldarknet.network.executor import Options
 from cldarknet.results.classifications import Classifications
-from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.predictor import Predictor
-from cldarknet.tasks.detector import as_picture, as_pictures
-from cldarknet.tasks.pipeline import ScorePipeline
+from cldarknet.tasks.detector import ModelRunner, as_picture, as_pictures
+from cldarknet.tasks.pipeline import Pipeline, ScorePipeline
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClassPredictor(Predictor[Classifications]):
-    pipeline: ScorePipeline
+    pipeline: Pipeline
     settings: Settings
     top: int
 
@@ -40,7 +39,7 @@ class ClassPredictor(Predictor[Classifications]):
         return Classifications(ids, scores[ids], [self.names[k] for k in ids.tolist()])
 
 
-class Classifier:
+class Classifier(ModelRunner):
     """Tells what the centre of a picture shows, with a classifier's cfg and its weights.
 
     Threads may share it. `names` is a file or a list; without it, the classes are numbered.
@@ -63,20 +62,6 @@ class Classifier:
         self._names, self._settings = model.labels, Settings(model.preprocess)
         chosen = select_device(device)
         self._pipeline = ScorePipeline(model.graph, chosen, Options(precision=precision))
-
-    @property
-    def names(self) -> list[str]:
-        """The label of each class."""
-        return list(self._names)
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """The width and height that pictures are resized and cropped to."""
-        return self._pipeline.size
-
-    @property
-    def device(self) -> Device:
-        return self._pipeline.device
 
     def __call__(self, image: AnyImage, top: int = 5, *, bgr: bool = False) -> Classifications:
         """The `top` classes of a file, a PIL image, or a uint8 HWC array: RGB, or BGR."""

@@ -13,16 +13,36 @@ from cldarknet.graph.model import Model
 from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import AnyImage, Picture, as_pixels
 from cldarknet.network.executor import Options
-from cldarknet.results.detections import Detections
-from cldarknet.results.frame import Frame
+from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.loop import Selection, frames_of
 from cldarknet.tasks.box_predictor import BoxPredictor
-from cldarknet.tasks.pipeline import BoxPipeline
+from cldarknet.tasks.pipeline import BoxPipeline, Pipeline
 
 
-class Detector:
+class ModelRunner:
+    """What a Detector and a Classifier have in common."""
+
+    _names: list[str]
+    _pipeline: Pipeline
+
+    @property
+    def names(self) -> list[str]:
+        """The label of each class."""
+        return list(self._names)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and height that pictures are resized to and, for a classifier, cropped to."""
+        return self._pipeline.size
+
+    @property
+    def device(self) -> Device:
+        return self._pipeline.device
+
+
+class Detector(ModelRunner):
     """Finds objects with the built-in model, a named one, or a cfg and its weights.
 
     Threads may share it. `weights` can replace a named model's own. `names` is a file or a list;
@@ -49,26 +69,12 @@ class Detector:
             )
         self._names, self._preprocess = model.labels, model.preprocess
         chosen = select_device(device)  # before a long download that might be for nothing
-        self._pipeline = BoxPipeline(model.graph, chosen, Options(precision=precision))
-
-    @property
-    def names(self) -> list[str]:
-        """The label of each class."""
-        return list(self._names)
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """The width and height that pictures are resized to."""
-        return self._pipeline.size
+        self._pipeline: BoxPipeline = BoxPipeline(model.graph, chosen, Options(precision=precision))
 
     @property
     def letterbox(self) -> bool:
         """Whether pictures keep their proportions, on a grey canvas, or are stretched."""
         return self._preprocess.fit == "letterbox"
-
-    @property
-    def device(self) -> Device:
-        return self._pipeline.device
 
     @property
     def device_memory(self) -> int:

@@ -9,7 +9,7 @@ from cldarknet.cli.arguments import cascade_and_sources
 from cldarknet.cli.run.options import job_options, run_job
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.stream.predictor import Predictor
-from cldarknet.tasks.faces.detector import LEAST_SCALE_FACTOR, FaceDetector, cascade_predictor
+from cldarknet.tasks.faces.detector import LEAST_SCALE_FACTOR, FaceDetector
 
 
 @click.command()
@@ -51,9 +51,7 @@ def faces(
 
     def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
         detector = FaceDetector(cascade, device=device)
-        predictor = cascade_predictor(
-            detector, scale_factor, min_neighbors, min_size, max_size, track
-        )
+        predictor = detector.predictor(scale_factor, min_neighbors, min_size, max_size, track)
         return predictor, "The cascade's window is {}x{}.".format(*detector.size)
 
     run_job(sources, prepare, **shared)

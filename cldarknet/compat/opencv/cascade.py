@@ -18,7 +18,7 @@ from cldarknet.media.images.reader import Pixels
 from cldarknet.runtime.selection import DeviceSpec
 from cldarknet.tasks.detector import as_picture
 from cldarknet.tasks.faces.catalogue import find_cascade, is_system_folder
-from cldarknet.tasks.faces.detector import FaceDetector, cascade_predictor
+from cldarknet.tasks.faces.detector import FaceDetector
 from cldarknet.tasks.faces.grouping import Groups, group_hits
 from cldarknet.tasks.faces.predictor import CascadePredictor
 
@@ -113,7 +113,8 @@ class CascadeClassifier:
         self, factor: float, neighbors: int, least: Sides, most: Sides
     ) -> CascadePredictor:
         detector = self._loaded()
-        predictor = cascade_predictor(detector, factor, neighbors, _sides("minSize", least), None)
+        min_size = _sides("minSize", least)
+        predictor = detector.predictor(factor, neighbors, min_size, None, track=False)
         # OpenCV lets the largest size be below the smallest.
         scales = replace(predictor.scales, max_size=_sides("maxSize", most))
         return replace(predictor, scales=scales)

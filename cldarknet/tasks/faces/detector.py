@@ -8,10 +8,9 @@ from cldarknet.formats.cascade import read_cascade
 from cldarknet.kernels.cascade.program import CascadeProgram
 from cldarknet.kernels.cascade.pyramid import Scales
 from cldarknet.kernels.cascade.scanner import Scanner
-from cldarknet.kernels.profiles import profile_for
+from cldarknet.kernels.target import profile_for
 from cldarknet.media.images.reader import AnyImage
-from cldarknet.results.detections import Detections
-from cldarknet.results.frame import Frame
+from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.loop import Selection, frames_of
@@ -57,7 +56,7 @@ class FaceDetector:
 
         The settings mean what they do in OpenCV's detectMultiScale. A size is N or (width, height).
         """
-        predictor = cascade_predictor(self, scale_factor, min_neighbors, min_size, max_size)
+        predictor = self.predictor(scale_factor, min_neighbors, min_size, max_size, track=False)
         return predictor.submit([as_picture(image, bgr)], ahead=False)()[0]
 
     def stream(
@@ -75,30 +74,25 @@ class FaceDetector:
     ) -> Generator[Frame]:
         """Detect in a video, a camera or a stream, as Detector.stream does."""
         selection = Selection(stride, max_frames, reconnect)
-        predictor = cascade_predictor(self, scale_factor, min_neighbors, min_size, max_size, track)
+        predictor = self.predictor(scale_factor, min_neighbors, min_size, max_size, track)
         return frames_of(source, predictor, selection)
 
-
-def cascade_predictor(
-    detector: FaceDetector,
-    scale_factor: float,
-    min_neighbors: int,
-    min_size: Size,
-    max_size: Size,
-    track: bool = False,
-) -> CascadePredictor:
-    check_number("scale_factor", scale_factor, LEAST_SCALE_FACTOR, 1000)
-    least = check_size("min_size", 0 if min_size is None else min_size, least=0)
-    most = check_size("max_size", 0 if max_size is None else max_size, least=0)
-    if all(most) and (least[0] > most[0] or least[1] > most[1]):
-        raise CldarknetError("the smallest size, {}x{}, exceeds the largest.".format(*least))
-    return CascadePredictor(
-        device=detector.device,
-        batch=1,
-        track_above=0.0 if track else None,
-        code=detector._code,
-        idle=detector._idle,
-        names=[detector._label],
-        scales=Scales(float(scale_factor), least, most),
-        min_neighbors=check_count("min_neighbors", min_neighbors, least=0),
-    )
+    def predictor(
+        self, scale_factor: float, min_neighbors: int, min_size: Size, max_size: Size, track: bool
+    ) -> CascadePredictor:
+        """This detector with its settings fixed, as the loop over frames takes it."""
+        check_number("scale_factor", scale_factor, LEAST_SCALE_FACTOR, 1000)
+        least = check_size("min_size", 0 if min_size is None else min_size, least=0)
+        most = check_size("max_size", 0 if max_size is None else max_size, least=0)
+        if all(most) and (least[0] > most[0] or least[1] > most[1]):
+            raise CldarknetError("the smallest size, {}x{}, exceeds the largest.".format(*least))
+        return CascadePredictor(
+            device=self.device,
+            batch=1,
+            track_above=0.0 if track else None,
+            code=self._code,
+            idle=self._idle,
+            names=[self._label],
+            scales=Scales(float(scale_factor), least, most),
+            min_neighbors=check_count("min_neighbors", min_neighbors, least=0),
+        )
