@@ -23,7 +23,7 @@ from cldarknet.kernels.cascade.pyramid import Scales
 from cldarknet.kernels.conv.choice import methods_for
 from cldarknet.kernels.conv.common import Method
 from cldarknet.kernels.ops.rearrange import from_planes
-from cldarknet.kernels.profiles import profile_for
+from cldarknet.kernels.target import profile_for
 from cldarknet.media.images.reader import Picture
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.network.executor import Executor, Options

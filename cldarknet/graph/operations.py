@@ -107,7 +107,6 @@ class Pool(Operation):
     scale: float = 1.0
 
 
-@dataclass(frozen=True, eq=False)
 class DepthMax(Operation):
     """Output channel g of n is the maximum of input channels g, g + n, g + 2n..."""
 
@@ -151,7 +150,6 @@ class Weigh(Operation):
     least: float  # of a weight under relu
 
 
-@dataclass(frozen=True, eq=False)
 class Multiply(Operation):
     """x * factor, where the factor has x's shape, or one pixel, or one channel."""
 
@@ -188,7 +186,6 @@ class Slice(Operation):
     start: int
 
 
-@dataclass(frozen=True, eq=False)
 class Concat(Operation):
     """The inputs' channels, one after another. `place_routes` replaces it by views or Copies."""
 

@@ -28,7 +28,6 @@ class Dropout(Operation):
     layer: int  # two with the same number drop the same values
 
 
-@dataclass(frozen=True, eq=False)
 class Zeros(Operation):
     pass
 
@@ -65,7 +64,6 @@ class InputGradient(Operation):
     of: Operation
 
 
-@dataclass(frozen=True, eq=False)
 class ParameterGradient(Operation):
     """Adds to a parameter's gradient. Nothing reads its output."""
 
@@ -94,17 +92,14 @@ class CustomGradient(ParameterGradient):
     of: Custom
 
 
-@dataclass(frozen=True, eq=False)
 class Loss(Operation):
     """Its output is its share of the gradient of its first input. It also adds to the cost."""
 
 
-@dataclass(frozen=True, eq=False)
 class Widen(Operation):
     """From fp16 to fp32, for a loss to read."""
 
 
-@dataclass(frozen=True, eq=False)
 class Narrow(Operation):
     """A loss's gradient from fp32 to fp16, times the scale that keeps small ones from vanishing."""
 

@@ -10,8 +10,7 @@ from cldarknet.kernels.target import Target
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Buffer, Launch, Plan, Queue
 
-_CHAINS, _ROUNDS = 12, 2048
-_ITEMS_PER_UNIT = 2048
+_CHAINS = 12
 _COPY_BYTES = 2**27  # more than caches hold
 
 
@@ -21,7 +20,9 @@ class Ceilings:
     bytes: float
 
 
-def measure_ceilings(target: Target, dtype: DType) -> Ceilings:
+def measure_ceilings(
+    target: Target, dtype: DType, rounds: int = 2048, items_per_unit: int = 2048
+) -> Ceilings:
     queue, profile = Queue(target.queue.device, profiling=True), target.profile
     has_tensor_cores = dtype is DType.FP16 and probe_tensor_cores(queue.device, False) > 0
     constants = {"WIDTH": profile.vector_width, "CHAINS": _CHAINS, "GROUP_ITEMS": profile.group}
@@ -37,10 +38,8 @@ def measure_ceilings(target: Target, dtype: DType) -> Ceilings:
     source, result = queue.constant(np.ones(size // 4, np.float32)), Buffer(queue, size)
     moved = 2 * size / seconds("copy_memory", size // 4 // profile.vector_width, source, result)
 
-    items = _ITEMS_PER_UNIT * queue.device.compute_units
+    items = items_per_unit * queue.device.compute_units
     kernel = "multiply_matrices" if has_tensor_cores else "multiply_add"
-    products = (
-        16**3 // 32 if has_tensor_cores else profile.vector_width
-    )  # for one item of one chain
-    flops = 2 * products * _CHAINS * _ROUNDS * items
-    return Ceilings(flops / seconds(kernel, items, result, _ROUNDS, 0.5), moved)
+    products = 16**3 // 32 if has_tensor_cores else profile.vector_width  # of an item in a chain
+    flops = 2 * products * _CHAINS * rounds * items
+    return Ceilings(flops / seconds(kernel, items, result, rounds, 0.5), moved)

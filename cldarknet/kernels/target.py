@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.tensors import ALIGNMENT, DType, Floats, Parameter, Shape, Tensor, divide_up
+from cldarknet.kernels.conv.engine import budget_of
+from cldarknet.profiles.catalogue import load_profile
 from cldarknet.profiles.profile import Profile
+from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Queue
 
@@ -116,6 +119,14 @@ class Target:
         while width > ALIGNMENT and any(count % width for count in channel_counts):
             width //= 2
         return width
+
+
+def profile_for(device: Device) -> Profile:
+    """The profile that a device's kernels are made with."""
+    profile = load_profile(device.profile, device.vector_width)
+    if profile.engine_budget:
+        return replace(profile, engine_budget=budget_of(device, profile.engine_budget))
+    return profile
 
 
 def _halves(values: Floats) -> NDArray[np.float16]:

@@ -15,8 +15,7 @@ from cldarknet.graph.splitting import split_filters, split_rows
 from cldarknet.graph.tensors import DType, Floats, Tensor
 from cldarknet.kernels.conv.pair import fuse_depthwise_pairs
 from cldarknet.kernels.ops.rearrange import from_planes, to_planes
-from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.target import HalfOverflowError, Target
+from cldarknet.kernels.target import HalfOverflowError, Target, profile_for
 from cldarknet.kernels.tuning import load_tuning
 from cldarknet.network.bind import Binding, bind, place
 from cldarknet.profiles.profile import Profile

@@ -143,9 +143,8 @@ class Operator:
 
     def _session(self, shapes: tuple[Sides, ...]) -> Session:
         if (session := self._sessions.get(shapes)) is None:
-            session = Session(
-                self.placement.device, self.placement.dtype, sum(map(math.prod, shapes))
-            )
+            size = sum(map(math.prod, shapes))
+            session = Session(self.placement.device, self.placement.dtype, size)
             self._sessions = {shapes: session}
         return session
 

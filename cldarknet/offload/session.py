@@ -11,7 +11,7 @@ from cldarknet.graph.memory import schedule
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import DType, Floats, Tensor
 from cldarknet.kernels.ops.rearrange import from_planes, to_planes
-from cldarknet.kernels.profiles import profile_for
+from cldarknet.kernels.target import profile_for
 from cldarknet.kernels.train.optimiser import ParameterBuffer
 from cldarknet.kernels.train.target import Step, TrainingTarget
 from cldarknet.network.bind import bind
@@ -73,16 +73,16 @@ class Session:
         for planes, values in zip(bound.inputs, inputs, strict=True):
             planes.write(values)
         bound.plan.run()
-        return [_read(planes, shape) for planes, shape in bound.outputs]
+        return [planes.read(np.empty(shape, np.float32)) for planes, shape in bound.outputs]
 
     def clear_gradients(self) -> None:
         self._parameters.gradients.fill(0)
 
     def gradients(self) -> Floats:
-        return _read(self._parameters.gradients, (self._size,))
+        return self._parameters.gradients.read(np.empty(self._size, np.float32))
 
     def values(self) -> Floats:
-        return _read(self._parameters.values, (self._size,))
+        return self._parameters.values.read(np.empty(self._size, np.float32))
 
     def _bind(self, graph: Graph, inputs: Sequence[Floats]) -> _Bound:
         space, queue, batch = self._space, self.queue, len(inputs[0])
@@ -112,9 +112,3 @@ def nchw(batch: int, tensor: Tensor) -> tuple[int, int, int, int]:
 
 def _step(seed: int) -> NDArray[np.uint8]:
     return np.frombuffer(bytes(Step(seed)), np.uint8)
-
-
-def _read(buffer: Buffer, shape: tuple[int, ...]) -> Floats:
-    values = np.empty(shape, np.float32)
-    buffer.read(values)
-    return values

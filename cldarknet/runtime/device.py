@@ -139,9 +139,8 @@ class Device:
             raise CldarknetError(self._failure(error)) from error
 
     def _failure(self, error: cl.Error) -> str:
-        cause = (
-            "It is out of memory:" if error.code in _OUT_OF_MEMORY else "If its driver was reset,"
-        )
+        is_full = error.code in _OUT_OF_MEMORY
+        cause = "It is out of memory:" if is_full else "If its driver was reset,"
         return f"{self} failed ({error}). {cause} try a smaller batch or size, or another device."
 
 

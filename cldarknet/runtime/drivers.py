@@ -26,9 +26,7 @@ def _expose_cpu_extra() -> None:
     except metadata.PackageNotFoundError:
         return
     known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
-    found = [
-        os.path.realpath(str(file.locate())) for file in files if file.name in _INTEL_LIBRARIES
-    ]
+    found = [os.path.realpath(str(one.locate())) for one in files if one.name in _INTEL_LIBRARIES]
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys(known + found)))
 
 

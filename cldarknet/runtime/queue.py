@@ -107,14 +107,14 @@ class Buffer:
 
     def fill(self, byte: int) -> None:
         with self._queue.device.errors():
-            cl.enqueue_fill_buffer(
-                self._queue.handle, self.handle, np.array([byte], np.uint8), 0, self.size
-            )
+            pattern = np.array([byte], np.uint8)
+            cl.enqueue_fill_buffer(self._queue.handle, self.handle, pattern, 0, self.size)
 
-    def read(self, into: NDArray[Any]) -> None:
-        """Wait for the queue, then fill `into` from the start of the buffer."""
+    def read(self, into: NDArray[Any]) -> NDArray[Any]:
+        """Wait for the queue, then fill `into` from the start of the buffer, and return it."""
         with self._queue.device.errors():
             cl.enqueue_copy(self._queue.handle, into, self.handle)
+        return into
 
 
 # `bytes` is a struct passed by value, and None a null pointer.

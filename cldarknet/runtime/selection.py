@@ -87,12 +87,11 @@ def _as_asked(device: Device) -> Device:
 def self_test(device: Device) -> str | None:
     """Return what went wrong in a tiny kernel, or None. Broken drivers list their devices too."""
     numbers = np.arange(64, dtype=np.float32)
-    result = np.empty_like(numbers)
     try:
         queue = Queue(device)
         buffer = queue.constant(numbers)
         Plan(queue, [Launch(*SELF_TEST, (numbers.size,), 1, (buffer, 0.5))]).run()
-        buffer.read(result)
+        result = buffer.read(np.empty_like(numbers))
     except CldarknetError as error:
         return str(error)
     return None if np.array_equal(result, numbers**2 + 0.5) else "a kernel gave a wrong result."

@@ -15,8 +15,7 @@ from cldarknet.graph.memory import Schedule, schedule
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import DType, Floats
 from cldarknet.graph.training import Loss
-from cldarknet.kernels.profiles import profile_for
-from cldarknet.kernels.target import Target, View
+from cldarknet.kernels.target import Target, View, profile_for
 from cldarknet.kernels.train.optimiser import Optimiser, live_parameters, split
 from cldarknet.kernels.train.target import Step, TrainingTarget
 from cldarknet.models.darknet.layers.layer import Training

@@ -9,7 +9,7 @@ import pytest
 
 from cldarknet.graph.fusion import INFERENCE_PASSES
 from cldarknet.graph.splitting import split_filters, split_rows
-from cldarknet.kernels.profiles import profile_for
+from cldarknet.kernels.target import profile_for
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import random_weights
 from cldarknet.network.executor import Executor, Options

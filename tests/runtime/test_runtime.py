@@ -12,7 +12,7 @@ import pyopencl as cl
 import pytest
 
 from cldarknet import CldarknetError, Network, devices, models
-from cldarknet.kernels.profiles import profile_for
+from cldarknet.kernels.target import profile_for
 from cldarknet.network.executor import Executor, Options
 from cldarknet.runtime import drivers
 from cldarknet.runtime.binary import suffix_of

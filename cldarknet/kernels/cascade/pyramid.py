@@ -12,9 +12,8 @@ from cldarknet.graph.tensors import divide_up
 Size = tuple[int, int]  # width, height
 
 _WHOLES = "first_tile tiles_across columns rows step width height first_tap box_width box_height"
-LEVEL = np.dtype(
-    [*((name, "i4") for name in _WHOLES.split()), ("scale", "f4")]
-)  # cl/cascade/pyramid.cl
+# Level in cl/cascade/pyramid.cl.
+LEVEL = np.dtype([*((name, "i4") for name in _WHOLES.split()), ("scale", "f4")])
 
 
 @dataclass(frozen=True)

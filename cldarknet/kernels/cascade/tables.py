@@ -31,7 +31,7 @@ class Planes:
     def of(cls, cascade: Cascade, columns: int, rows: int) -> "Planes":
         is_tilted = any(node.feature.is_tilted for tree in cascade.trees for node in tree.nodes)
         odd_start = columns + cascade.width // 2
-        row_words, count = 2 * odd_start + 1, 1 if cascade.is_lbp else 2 + is_tilted
+        row_words, count = 2 * odd_start + 1, 1 if cascade.is_lbp else (3 if is_tilted else 2)
         plane_words = row_words * (2 * rows + cascade.height - 1)
         return cls(columns, rows, count, odd_start, row_words, plane_words)
 
@@ -96,9 +96,9 @@ def _three_rectangles(feature: Feature) -> list[tuple[float, ...]]:
 
 
 def _branch(tree: Tree, branch: int, unit: float) -> int:
-    return (
-        _TO_NODE + branch if branch > 0 else round(float(np.float32(tree.leaves[-branch])) * unit)
-    )
+    if branch > 0:
+        return _TO_NODE + branch
+    return round(float(np.float32(tree.leaves[-branch])) * unit)
 
 
 def _threshold(stage: Stage) -> float:

@@ -107,8 +107,7 @@ class BoxFinder:
         if overflowed:
             raise HalfOverflowError("the network's values are")
         if 1 + count > len(records):
-            records = np.empty(1 + count, CANDIDATE)
-            self._results.read(records)
+            records = self._results.read(np.empty(1 + count, CANDIDATE))
         return records[1 : 1 + count], needed_capacity
 
     def _clear(self, batch: int) -> Launch:
@@ -192,14 +191,13 @@ def head_record(head: Head) -> bytes:
 
 def head_program(head: Head, x: View, file: str = "detect/decode.cl") -> Program:
     is_grid = head.kind == "grid"
-    logistic_classes = head.kind in ("yolo", "gaussian") and not head.activated
     return x.program(
         file,
         WIDTH=ALIGNMENT,
         IS_GRID=is_grid,
         IS_GAUSSIAN=head.kind == "gaussian",
         LOGISTIC_BOXES=not is_grid and not head.activated,
-        LOGISTIC_CLASSES=logistic_classes,
+        LOGISTIC_CLASSES=head.kind in ("yolo", "gaussian") and not head.activated,
         SOFTMAX_CLASSES=head.softmax,
         SQUARED_SIZES=head.squared_sizes,
         EXPONENTIAL_SIZES=not is_grid and not head.squared_sizes,

@@ -3,9 +3,11 @@
 import numpy as np
 
 from cldarknet.graph.tensors import ALIGNMENT
+from cldarknet.kernels.ops.common import launch
 from cldarknet.kernels.target import Target, View
 from cldarknet.runtime.queue import Buffer, Launch
 
+_FILE = "train/augment.cl"
 PLACEMENT = np.dtype(
     [
         ("start", "u4"),
@@ -30,18 +32,13 @@ SAMPLE = np.dtype(
 
 
 def augment_launch(samples: Buffer, photos: Buffer, y: View, target: Target) -> Launch:
-    return _per_pixel("augment", y, target, samples, photos)
+    return launch(target, _FILE, "augment", y.pixels, [y], samples, photos)
 
 
 def degrade_launches(samples: Buffer, truths: Buffer, y: View, target: Target) -> list[Launch]:
     """Blur and noise, in place."""
     rows = target.scratch.reserve(4 * ALIGNMENT * y.pixels)
     return [
-        _per_pixel("blur_rows", y, target, samples, rows),
-        _per_pixel("blur_columns_and_add_noise", y, target, samples, rows, truths),
+        launch(target, _FILE, "blur_rows", y.pixels, [y], samples, rows),
+        launch(target, _FILE, "blur_columns_and_add_noise", y.pixels, [y], samples, rows, truths),
     ]
-
-
-def _per_pixel(kernel: str, y: View, target: Target, *buffers: Buffer) -> Launch:
-    program = y.program("train/augment.cl", WIDTH=ALIGNMENT)
-    return Launch(program, kernel, (y.pixels,), target.profile.group, (*y.arguments, *buffers))

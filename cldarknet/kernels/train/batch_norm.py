@@ -51,14 +51,11 @@ class _Norm:
     def __init__(self, op: Normalize, target: TrainingTarget) -> None:
         self._op, self._target = op, target
         self.x = target.views[op.inputs[0]]
-        channels = self.x.shape.padded_channels
-        self._width = target.width(channels)
-        self._channel_items = target.profile.nms_group
-        sizes = {"ITEM_PIXELS": _ITEM_PIXELS, "CHANNEL_ITEMS": self._channel_items}
-        functions = activation_constants(op.activation)
-        self.program = self.x.program(
-            "train/batch_norm.cl", WIDTH=self._width, **sizes, **functions
-        )
+        self._width = target.width(self.x.shape.padded_channels)
+        self._sharers = target.profile.nms_group  # of one channel
+        constants = activation_constants(op.activation)
+        sizes = {"WIDTH": self._width, "ITEM_PIXELS": _ITEM_PIXELS, "CHANNEL_ITEMS": self._sharers}
+        self.program = self.x.program("train/batch_norm.cl", **sizes, **constants)
         self.state = self.new_state("state")
         arrays = op.biases, op.scales, op.rolling_mean, op.rolling_variance
         self.starts = struct.pack("4i", *(array.start for array in arrays))
@@ -76,8 +73,8 @@ class _Norm:
     def finish_statistics(self, parts: Parts | tuple[None, int], is_pivoted: bool) -> Launch:
         x, values = self.x, self._target.parameters.values
         arguments = *parts, is_pivoted, *x.arguments, self.state, values, self.starts
-        items = self._channel_items, x.shape.channels
-        return Launch(self.program, "finish_statistics", items, self._channel_items, arguments)
+        items = self._sharers, x.shape.channels
+        return Launch(self.program, "finish_statistics", items, self._sharers, arguments)
 
     def in_runs(self, kernel: str, views: Sequence[View]) -> Launch:
         runs = divide_up(self.x.pixels, _ITEM_PIXELS)

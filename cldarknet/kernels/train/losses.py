@@ -56,9 +56,8 @@ def region_launches(op: RegionLoss, target: TrainingTarget) -> list[Launch]:
 def class_launches(op: ClassLoss, target: TrainingTarget) -> list[Launch]:
     y, dx = target.views[op.inputs[1]], target.views[op.output]
     kind = ("cross_entropy", "sse", "smooth").index(op.kind)
-    tensors = *y.arguments, *dx.arguments, target.costs
-    arguments = *tensors, *target.truth_arguments, kind, op.scale, op.smoothing
-    deltas = Launch(_CLASSES, "class_loss", (y.batch,), target.profile.group, arguments)
+    extra = target.costs, *target.truth_arguments, kind, op.scale, op.smoothing
+    deltas = launch(target, _CLASSES, "class_loss", y.batch, (y, dx), *extra)
     return [deltas, *_add_cost(y.batch, _SQUARES, target)]
 
 
@@ -66,10 +65,9 @@ def _box_loss(
     op: Loss, head: Head, target: TrainingTarget, file: str, kernel: str, *extra: Argument
 ) -> Launch:
     x, dx = target.views[op.inputs[0]], target.views[op.output]
-    tensors = *x.arguments, *dx.arguments, target.costs, head_record(head)
-    arguments = *tensors, *target.truth_arguments, head_anchors(head, target), *extra
-    items, group = (x.batch * head.boxes,), target.profile.group
-    return Launch(head_program(head, x, file), kernel, items, group, arguments)
+    inputs = target.costs, head_record(head), *target.truth_arguments, head_anchors(head, target)
+    program = head_program(head, x, file)
+    return launch(target, program, kernel, x.batch * head.boxes, (x, dx), *inputs, *extra)
 
 
 def _add_cost(items: int, weights: tuple[float, ...], target: TrainingTarget) -> list[Launch]:

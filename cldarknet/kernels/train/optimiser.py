@@ -140,12 +140,9 @@ class Optimiser(ParameterBuffer):
 
     def read(self, with_state: bool = False) -> dict[str, Floats]:
         buffers = {"values": self.values} | (self._state if with_state else {})
-        arrays = {name: np.empty(self._size, np.float32) for name in buffers}
-        for name, buffer in buffers.items():
-            buffer.read(arrays[name])
+        arrays = {name: one.read(np.empty(self._size, np.float32)) for name, one in buffers.items()}
         if with_state and self._is_scaled:
-            arrays["scaling"] = np.empty(2, np.float32)
-            self.scaling.read(arrays["scaling"])
+            arrays["scaling"] = self.scaling.read(np.empty(2, np.float32))
         return arrays
 
     def write(self, arrays: dict[str, Floats]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cldarknet.graph.tensors import DType, Parameter, divide_up
+from cldarknet.kernels.ops.common import launch
 from cldarknet.kernels.target import Pack, Target, View
 from cldarknet.kernels.train.optimiser import ParameterBuffer
 from cldarknet.profiles.profile import Profile
@@ -64,13 +65,12 @@ class TrainingTarget(Target):
     ) -> tuple[list[Launch], Parts]:
         """Launch a first kernel of channel_sums.cl's kind. Also return its parts and count."""
         x, width = views[-1], int(dict(program.constants)["WIDTH"])
-        channels, group = x.shape.padded_channels, self.profile.group
+        channels = x.shape.padded_channels
         wanted = divide_up(self.queue.device.compute_units * _ITEMS_PER_UNIT, channels // width)
         run_length = min(max(divide_up(x.pixels, wanted), 16), _LONGEST_RUN)
         count = divide_up(x.pixels, run_length)
-        pointers = (argument for view in views for argument in view.arguments)
-        arguments = *pointers, self.scratch, run_length, *extra
-        first = Launch(program, kernel, (count * channels // width,), group, arguments)
+        items = count * channels // width
+        first = launch(self, program, kernel, items, views, self.scratch, run_length, *extra)
         folding, parts = self.fold(program, (self.scratch, count), x)
         return [first, *folding], parts
 
