@@ -11,9 +11,9 @@ from pathlib import Path
 import platformdirs
 
 from cldarknet.base.errors import CldarknetError, file_errors, logger
-from cldarknet.base.files import read_bytes
 from cldarknet.base.limits import LARGEST_TEXT
 from cldarknet.base.output import cache_file, prepare_folder
+from cldarknet.base.text import read_bytes
 from cldarknet.runtime.device import Device
 
 log = logger(__name__)
@@ -25,19 +25,16 @@ class NewerFormatError(CldarknetError):
     pass
 
 
-def tuning_folder() -> Path:
-    return platformdirs.user_cache_path("cldarknet", appauthor=False) / "tuning"
-
-
 def tuning_file(device: Device) -> Path:
     words = re.findall(r"[a-z0-9]+", f"{device} {device.compute_units} units".lower())
-    return tuning_folder() / f"{'-'.join(words)[-200:]}.json"
+    folder = platformdirs.user_cache_path("cldarknet", appauthor=False) / "tuning"
+    return folder / f"{'-'.join(words)[-200:]}.json"
 
 
 def load_tuning(device: Device) -> dict[str, str]:
     """Detection goes on without a file that it cannot use."""
     try:
-        return _read(tuning_file(device))
+        return read_tuning(tuning_file(device))
     except CldarknetError as error:
         log.warning(f"{error} Using the defaults.")
         return {}
@@ -48,7 +45,7 @@ def save_tuning(device: Device, methods: Mapping[str, str]) -> None:
     path = tuning_file(device)
     prepare_folder(path.parent)
     try:
-        earlier = _read(path)
+        earlier = read_tuning(path)
     except NewerFormatError:
         raise
     except CldarknetError:
@@ -57,7 +54,7 @@ def save_tuning(device: Device, methods: Mapping[str, str]) -> None:
     cache_file(path).write(json.dumps(content, indent=1))
 
 
-def _read(path: Path) -> dict[str, str]:
+def read_tuning(path: Path) -> dict[str, str]:
     with file_errors("read", path):
         if not path.exists():
             return {}

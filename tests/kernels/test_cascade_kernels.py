@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 
 from cldarknet import CldarknetError, FaceDetector
-from cldarknet.kernels.cascade import program as cascades, scanner
-from cldarknet.tasks.faces import detector as faces
+from cldarknet.formats.cascade import read_cascade
+from cldarknet.kernels.cascade.program import CascadeProgram
+from cldarknet.kernels.cascade.pyramid import Scales
+from cldarknet.kernels.target import profile_for
+from cldarknet.media.images.reader import Picture
+from cldarknet.tasks.faces.predictor import CascadePredictor
 from tests.support.cascades import blotches, opencv_boxes, write_cascade
 from tests.support.profiles import PROFILES
 
@@ -15,18 +19,28 @@ GPU = PROFILES["gpu"]
 SPILLED = replace(GPU, name="spilled", cascade_tiles=())
 
 
+def predictor_for(path, device, profile, scale_factor):
+    code, scales = CascadeProgram(read_cascade(path), device, profile), Scales(scale_factor)
+    return CascadePredictor(
+        device=device, batch=1, code=code, idle=[], names=["a"], scales=scales, min_neighbors=3
+    )
+
+
+def boxes(predictor, pixels, min_neighbors):
+    finish = replace(predictor, min_neighbors=min_neighbors).submit([Picture(pixels)], ahead=False)
+    return sorted(finish()[0].xyxy.tolist())
+
+
 @pytest.fixture
-def check(tmp_path, monkeypatch):
+def check(tmp_path, device):
     def check(profile, size=(93, 61), **cascade):
-        if profile:
-            monkeypatch.setattr(faces, "profile_for", lambda _: profile)
         path, pixels = write_cascade(tmp_path / "a.xml", **cascade), blotches(*size)
-        detector = FaceDetector(path)
+        predictor = predictor_for(path, device, profile, 1.3)
         for min_neighbors in (0, 1):
             expected = opencv_boxes(path, pixels, 1.3, min_neighbors)
             assert expected
-            assert sorted(detector(pixels, 1.3, min_neighbors).xyxy.tolist()) == expected
-        return detector
+            assert boxes(predictor, pixels, min_neighbors) == expected
+        return predictor
 
     return check
 
@@ -58,21 +72,20 @@ def test_the_largest_window(check, profile):
 
 
 @pytest.mark.parametrize("profile", [None, SPILLED], ids=["own", "spilled"])
-def test_short_launches_and_little_room(check, monkeypatch, device, profile):
-    monkeypatch.setattr(cascades, "_WINDOWS_PER_UNIT", -(-1024 // device.compute_units))
-    monkeypatch.setattr(scanner, "_FIRST_CAPACITY", 8)
-    monkeypatch.setattr(scanner, "_PAIRS_PER_UNIT", -(-4096 // device.compute_units))
-    (used,) = check(profile)._idle
+def test_short_launches_and_little_room(check, device, profile):
+    windows, pairs = (-(-count // device.compute_units) for count in (1024, 4096))
+    limits = {"launch_windows": windows, "launch_pairs": pairs, "first_hits": 8}
+    (used,) = check(replace(profile or profile_for(device), **limits)).idle
     for kernel in ("search", "link"):
         assert sum(kernel in launch.kernel for launch in used.plan.launches) > 2
 
 
-def test_too_many_hits_are_an_error_that_passes(tmp_path, monkeypatch):
-    monkeypatch.setattr(scanner, "MOST_HITS", 2500)
-    detector = FaceDetector(write_cascade(tmp_path / "a.xml"))
+def test_too_many_hits_are_an_error_that_passes(tmp_path, device):
+    profile = replace(profile_for(device), most_hits=2500)
+    predictor = predictor_for(write_cascade(tmp_path / "a.xml"), device, profile, 1.1)
     with pytest.raises(CldarknetError, match="accepts over 2,500 windows"):
-        detector(blotches(300, 200))
-    assert len(detector(blotches(40, 40), min_neighbors=0))
+        boxes(predictor, blotches(300, 200), 3)
+    assert boxes(predictor, blotches(40, 40), 0)
 
 
 def test_scales_and_sizes_are_opencvs_for_large_and_small(tmp_path):

@@ -12,13 +12,13 @@ from cldarknet.runtime.device import Device
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch, Queue
 
+_SERIAL, _TILED = "cascade/cascade_serial.cl", "cascade/cascade_tiled.cl"
 _ADDRESSABLE_WORDS = 2**16  # corners are ushorts
 _SERIAL_TILES = ((32, 32), (32, 8), (16, 1))  # the last holds the largest window
 _SPILLED_TILES = (CascadeTile(32, 8, 64), CascadeTile(16, 1, 16))
 _WORDS_PER_WINDOW = 3  # of local memory: its gain, its sum, and its places in two lists
 _DRIVERS_OWN_BYTES = 128
 _SCRATCH_BYTES = 2**25
-_WINDOWS_PER_UNIT = 2**20  # in one launch, for a display driver's watchdog
 
 
 class CascadeProgram:
@@ -26,11 +26,10 @@ class CascadeProgram:
 
     def __init__(self, cascade: Cascade, device: Device, profile: Profile) -> None:
         self.cascade, self.device, self.profile = cascade, device, profile
-        tree_count = len(cascade.trees)
         self._kernel = "search_serial" if profile.is_serial else "search_tiled"
         self.planes, self.program, self._group = self._choose()
-        queue, nodes = Queue(device), node_table(cascade, self.planes)
-        self._tables = queue.constant(nodes), queue.constant(stage_table(cascade)), tree_count
+        queue, nodes, stages = Queue(device), node_table(cascade, self.planes), stage_table(cascade)
+        self._tables = queue.constant(nodes), queue.constant(stages), len(cascade.trees)
 
     def launches(
         self,
@@ -40,8 +39,8 @@ class CascadeProgram:
         scratch: Buffer,
     ) -> Iterator[Launch]:
         """`source` and `found` are the kernels' PYRAMID_ARGUMENTS and FOUND_ARGUMENTS."""
-        planes = self.planes
-        most = self.device.compute_units * _WINDOWS_PER_UNIT // (planes.columns * planes.rows)
+        planes, windows = self.planes, self.device.compute_units * self.profile.launch_windows
+        most = windows // (planes.columns * planes.rows)
         if dict(self.program.constants).get("IS_LOCAL") == 0:
             most = min(most, pyramid.tiles, _SCRATCH_BYTES // (4 * planes.words))
             scratch.reserve(4 * planes.words * most)
@@ -65,16 +64,14 @@ class CascadeProgram:
             lanes = self.profile.vector_width
             for size in _SERIAL_TILES:
                 planes = Planes.of(self.cascade, *size)
-                yield planes, self._program("cascade/cascade_serial.cl", planes, lanes), 1
+                yield planes, self._program(_SERIAL, planes, lanes), 1
             return
         fitting = [tile for tile in self.profile.cascade_tiles if self._fits(tile)]
         for is_local, tiles in ((True, fitting), (False, _SPILLED_TILES)):
             for tile in tiles:
                 planes = Planes.of(self.cascade, tile.columns, tile.rows)
-                constants = {"GROUP_ITEMS": tile.items, "MOST_SHARERS": tile.most_sharers}
-                program = self._program(
-                    "cascade/cascade_tiled.cl", planes, IS_LOCAL=is_local, **constants
-                )
+                group = {"GROUP_ITEMS": tile.items, "MOST_SHARERS": tile.most_sharers}
+                program = self._program(_TILED, planes, IS_LOCAL=is_local, **group)
                 yield planes, program, tile.items
 
     def _fits(self, tile: CascadeTile) -> bool:

@@ -16,11 +16,8 @@ from cldarknet.runtime.transfers import Upload
 
 _WHOLES = "parent", "line", "column", "sum"
 HIT = np.dtype([("xywh", "i4", 4), *((name, "i4") for name in _WHOLES), ("scale", "f4")])
-MOST_HITS = 2**18  # linking them compares every pair
 
-_FIRST_CAPACITY = 2048
 _GROUPS_PER_UNIT = 16  # for kernels that walk the hits, whose count only the device knows
-_PAIRS_PER_UNIT = 2**23  # of hits, in one launch: for a display driver's watchdog
 _STRIP_BYTES = 2**20  # threads share the copy of a large picture
 
 
@@ -42,7 +39,7 @@ class Scanner:
         self._grey, self._levels, self._taps, self._scratch, self._misses, self._found = (
             Buffer(self._queue) for _ in range(6)
         )
-        self._capacity = _FIRST_CAPACITY
+        self._capacity = code.profile.first_hits
         self._request: _Request | None = None
         self._is_too_large = False
         self.plan: Plan | None = None  # none for a picture smaller than the window
@@ -75,13 +72,15 @@ class Scanner:
             )
         if self.plan is None or self._request is None:
             return np.zeros(0, HIT)
-        records = self._read(_FIRST_CAPACITY)
+        records = self._found.read(np.empty(1 + self._code.profile.first_hits, HIT))
         count = int(records["xywh"][0, 0])
         if 0 <= count <= self._capacity:
-            return (records if count < records.size else self._read(count))[1 : 1 + count]
-        if not 0 <= count <= MOST_HITS:
+            if count >= records.size:
+                records = self._found.read(np.empty(1 + count, HIT))
+            return records[1 : 1 + count]
+        if not 0 <= count <= (most := self._code.profile.most_hits):
             raise TooManyBoxesError(
-                f"the cascade accepts over {MOST_HITS:,} windows of this picture. Raise the "
+                f"the cascade accepts over {most:,} windows of this picture. Raise the "
                 "smallest size or the scale factor."
             )
         request, self._request = self._request, None
@@ -89,11 +88,6 @@ class Scanner:
         self._bind(request)
         self.plan.run()
         return self.hits()
-
-    def _read(self, hits: int) -> NDArray[Any]:
-        records = np.empty(1 + hits, HIT)
-        self._found.read(records)
-        return records
 
     def _bind(self, request: _Request) -> None:
         if request == self._request:
@@ -117,7 +111,7 @@ class Scanner:
         grey = self._upload.buffer, pixels, request.is_bgr, self._grey, self._found
         sharers = code.profile.nms_group
         items = (_GROUPS_PER_UNIT * code.device.compute_units * sharers,)
-        share = max(_PAIRS_PER_UNIT * code.device.compute_units // self._capacity, 1)
+        share = max(code.profile.launch_pairs * code.device.compute_units // self._capacity, 1)
         firsts = range(0, self._capacity, share) if request.links else ()
         runs = [(*found, first, share) for first in firsts]
         return [
