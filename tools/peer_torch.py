@@ -58,9 +58,7 @@ def _trainer(torch: Any, job: Job, layout: Any) -> Callable[[], object]:
 
     network = _network(torch, job.raw_graph(), learnable)
     x = _on_device(torch, torch.float, layout, job.planes())
-    optimiser = torch.optim.SGD(
-        parameters, 1e-6, momentum=0.9, weight_decay=5e-4, fused=True
-    )
+    optimiser = torch.optim.SGD(parameters, 1e-6, momentum=0.9, weight_decay=5e-4, fused=True)
 
     def step() -> None:
         optimiser.zero_grad()

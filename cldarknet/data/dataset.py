@@ -15,7 +15,7 @@ from cldarknet.data.folders import contents
 from cldarknet.data.layout import export_of, names_files
 from cldarknet.data.other_labels import missing_labels
 from cldarknet.data.path_classes import classes_in
-from cldarknet.formats.classes import are_numbers, first_difference, numbered
+from cldarknet.formats.classes import are_numbers, first_difference, numbered, partners
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.labels import (
     NO_BOXES,
@@ -56,7 +56,6 @@ class Scan:
     classifier_names: Sequence[str] | None = None
     problems: list[Problem] = field(default_factory=list)
     model_names: StrPath | None = None  # a file that lists a model's classes, wherever it lies
-    has_renamed: bool = False  # the set's names have overruled a names file
     _lists: dict[tuple[str, ...], Path] = field(default_factory=dict)  # the folders' names so far
 
     def examples(self, places: Sequence[Path], decode: bool) -> list[Example]:
@@ -203,11 +202,11 @@ class Scan:
             for other, path in self._lists.items()
             if export_of(path.absolute().parent) != home
         ]
-        if data.names and not are_numbers(data.names):
-            if data.renames:
-                self.has_renamed |= first_difference(names, data.names) is not None
-            else:
-                rivals.insert(0, (tuple(data.names), data.names_file or data.path))
+        # The set may have other words for the classes, and a .names file may be some model's.
+        pairs = partners(names, data.names or ())
+        is_about_the_set = file.suffix != ".names" or len(pairs) == len(names)
+        if data.names and is_about_the_set and any(own != its for own, its in pairs.items()):
+            rivals.insert(0, (tuple(data.names), data.names_file or data.path))
         self._lists.setdefault(tuple(names), file)
         for other, path in rivals:
             if (k := first_difference(names, other)) is not None:

@@ -35,7 +35,6 @@ class Project:
     valid: list[Example]
     lists: tuple[Path, Path] | None  # the set's own, if it has them
     split: str  # how it came about
-    renames: bool  # the names overrule those beside the labels
 
 
 def explore(folder: Path, names_file: str | None, decode: bool) -> Found:
@@ -49,7 +48,7 @@ def explore(folder: Path, names_file: str | None, decode: bool) -> Found:
         if not is_description(folder):
             raise CldarknetError(f"{folder} is not a folder. If it is an archive, unpack it first.")
     data = read_data(folder)
-    return _as_described(_scan(replace(data, names=names, renames=True) if names else data), decode)
+    return _as_described(_scan(replace(data, names=names) if names else data), decode)
 
 
 def make_project(found: Found, folder: Path) -> Project:
@@ -70,9 +69,7 @@ def make_project(found: Found, folder: Path) -> Project:
     lists, how = None, "a fifth is held back" if valid else "each is needed to train a class"
     if found.valid:
         lists, how = _own_lists(scan.data, [*train, *valid]), f"as in {found.source}"
-    return Project(
-        names=names, train=train, valid=valid, lists=lists, split=how, renames=scan.has_renamed
-    )
+    return Project(names=names, train=train, valid=valid, lists=lists, split=how)
 
 
 def _explore_folder(folder: Path, names: list[str] | None, decode: bool) -> Found:
@@ -82,9 +79,7 @@ def _explore_folder(folder: Path, names: list[str] | None, decode: bool) -> Foun
         roots.append(outer := folder.absolute().parent)
         files = [*files, *filter(Path.is_file, outer.iterdir()), *outer.glob("*/classes.txt")]
     stated = layout.description(files, bool(names)) or DataFile(roots[-1] / "set.data")
-    stated = (
-        replace(stated, names=names, renames=True) if names else layout.with_names(stated, files)
-    )
+    stated = replace(stated, names=names) if names else layout.with_names(stated, files)
     below = contents(folder, stated.names or ())  # a class may be called "backup"
     data = layout.with_usable_paths(stated)
     # Lists count down to the folder that holds every picture, as that of a nested export does.

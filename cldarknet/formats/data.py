@@ -17,7 +17,7 @@ log = logger(__name__)
 _VALID_KEYS = "valid", "val", "validation"
 _DARKNET_KEYS = (
     *("classes", "train", *_VALID_KEYS, "test", "difficult", "names", "labels", "backup", "top"),
-    *("eval", "results", "map", "leaves", "tree", "saveweights", "savelast", "rename"),
+    *("eval", "results", "map", "leaves", "tree", "saveweights", "savelast"),
 )
 _NUMBER_KEYS = "classes", "top", "saveweights"
 _YAML_KEYS = "path", "train", *_VALID_KEYS, "test", "names", "nc"
@@ -42,7 +42,6 @@ class DataFile:
     working_directory_first: bool = False  # for paths in its lists; only .data files say so
     is_for_classifier: bool = False
     names_file: Path | None = None  # unless it lists them itself
-    renames: bool = False  # its names overrule the names files beside the labels
     values: Mapping[str, str] = field(default_factory=dict)  # every key of a .data file
 
     def place(self, *keys: str) -> Path | None:
@@ -97,7 +96,6 @@ def _read_darknet(path: Path) -> DataFile:
         working_directory_first=True,
         is_for_classifier="labels" in values,
         names_file=lists[0] if lists else None,
-        renames=values.get("rename") == "1",
         values=values,
     )
 

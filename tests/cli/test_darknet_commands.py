@@ -153,7 +153,6 @@ def test_nothing_is_lost():
 @pytest.fixture
 def labelled_photos(shared):
     golden = np.load(shared("reference/forward/map_example.npz"))
-    Path("net.names").unlink()  # beside the labels, it would contradict COCO's
     Path("valid.txt").write_text("\n".join(golden["images"]))
     for number, name in enumerate(golden["images"]):
         Path(name).write_bytes(shared(f"images/{name}").read_bytes())

@@ -173,6 +173,12 @@ def test_lists_of_names_that_do_not_conflict(other, file):
     assert "0 errors" in run("check", "my.data", CFG).stdout
 
 
+def test_a_models_names_may_lie_beside_the_pictures():
+    write_set(4)
+    write("set/images/coco.names", "person\nblue\nred\ncar")
+    assert "0 errors, 0 warnings" in run("check", DATA, CFG).stdout
+
+
 def test_given_names_settle_it_only_if_the_folders_agree():
     fill({"train": 3, "valid": 3})
     write("given.names", "Katze\nHund")

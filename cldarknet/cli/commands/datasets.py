@@ -81,8 +81,6 @@ def init(
         del paths["valid"]
     entries = {key: _seen_from(here, path) for key, path in paths.items()}
     data = {"classes": len(found.names), **entries, "backup": "backup"}
-    if found.renames:
-        data["rename"] = 1
     texts = {
         Path(f"{name}.cfg"): text,
         Path(f"{name}.data"): "".join(f"{key} = {value}\n" for key, value in data.items()),
