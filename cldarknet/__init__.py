@@ -3,36 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cldarknet.base.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError as CldarknetError
 
 if TYPE_CHECKING:
-    from cldarknet.compat.opencv.cascade import CascadeClassifier
-    from cldarknet.network.gemm import gemm
-    from cldarknet.network.network import Network
-    from cldarknet.results.classifications import Classifications
-    from cldarknet.results.detections import Detections, Frame
-    from cldarknet.runtime.selection import devices
-    from cldarknet.tasks.classifier import Classifier
-    from cldarknet.tasks.detector import Detector
-    from cldarknet.tasks.faces.detector import FaceDetector
-    from cldarknet.train.trainer import Progress, Trainer
+    from cldarknet.compat.opencv.cascade import CascadeClassifier as CascadeClassifier
+    from cldarknet.network.gemm import gemm as gemm
+    from cldarknet.network.network import Network as Network
+    from cldarknet.results.classifications import Classifications as Classifications
+    from cldarknet.results.detections import Detections as Detections, Frame as Frame
+    from cldarknet.runtime.selection import devices as devices
+    from cldarknet.tasks.classifier import Classifier as Classifier
+    from cldarknet.tasks.detector import Detector as Detector
+    from cldarknet.tasks.faces.detector import FaceDetector as FaceDetector
+    from cldarknet.train.trainer import Progress as Progress, Trainer as Trainer
 
 __version__ = "0.1.0"
-__all__ = [
-    "CascadeClassifier",
-    "Classifications",
-    "Classifier",
-    "CldarknetError",
-    "Detections",
-    "Detector",
-    "FaceDetector",
-    "Frame",
-    "Network",
-    "Progress",
-    "Trainer",
-    "devices",
-    "gemm",
-]
 
 # Loaded on first use, so that `import cldarknet` is quick and touches no driver.
 _MODULES = {
@@ -49,6 +34,8 @@ _MODULES = {
     "devices": "runtime.selection",
     "gemm": "network.gemm",
 }
+if not TYPE_CHECKING:  # type checkers go by each import's `as`
+    __all__ = ["CldarknetError", *_MODULES]
 
 
 def __getattr__(name: str) -> object:
@@ -58,4 +45,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return ["CldarknetError", *_MODULES, "__version__"]

@@ -8,17 +8,12 @@ import numpy as np
 
 from cldarknet import custom
 from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.extras import needing
 from cldarknet.graph.tensors import Floats, Shape
 from cldarknet.models.darknet import plugins
 from cldarknet.models.darknet.user_layer import options_of
 from cldarknet.offload import functions
-from cldarknet.offload.extras import needing
-from cldarknet.offload.operator import (
-    Operator,
-    Placement,
-    refuse_second_derivatives,
-    saved_device,
-)
+from cldarknet.offload.operator import Operator, Placement, refuse_second_derivatives, saved_device
 from cldarknet.runtime.selection import DeviceSpec
 
 with needing("tensorflow", "keras"):

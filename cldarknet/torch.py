@@ -8,9 +8,9 @@ import numpy as np
 from cldarknet import custom
 from cldarknet.base.arguments import check_count
 from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.extras import needing
 from cldarknet.graph.tensors import Floats, Shape
 from cldarknet.offload import functions, migration
-from cldarknet.offload.extras import needing
 from cldarknet.offload.operator import Operator, Placement, refuse_second_derivatives
 from cldarknet.runtime.selection import DeviceSpec
 

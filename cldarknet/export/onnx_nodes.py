@@ -8,20 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, megabytes
+from cldarknet.base.extras import needing
 from cldarknet.graph.tensors import Shape
+
+with needing("onnx"):
+    from onnx import TensorProto, helper, numpy_helper
 
 _OPSET, _IR_VERSION = 13, 7  # old enough for the runtimes of small boards
 _LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the nodes
-
-
-def import_onnx() -> Any:
-    try:
-        import onnx
-    except ImportError as error:
-        raise CldarknetError(
-            f'{error}. Install cldarknet\'s `onnx` extra: pip install ".[onnx]" in its folder.'
-        ) from error
-    return onnx
 
 
 @dataclass(frozen=True)
@@ -65,7 +59,6 @@ Operand = Value | NDArray[Any] | list[int] | float | None
 
 class Nodes:
     def __init__(self, input_name: str, shape: Shape) -> None:
-        self._onnx = import_onnx()
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._outputs: list[Any] = []
@@ -85,7 +78,6 @@ class Nodes:
         self._outputs.append(self._described(name, sides))
 
     def model(self, metadata: dict[str, str]) -> bytes:
-        helper = self._onnx.helper
         graph = helper.make_graph(
             self._nodes, "darknet", [self._input], self._outputs, self._constants
         )
@@ -98,7 +90,7 @@ class Nodes:
         self, kind: str, inputs: Sequence[Operand], name: str, attributes: dict[str, Any]
     ) -> Value:
         names = [self._name(operand) for operand in inputs]
-        self._nodes.append(self._onnx.helper.make_node(kind, names, [name], name, **attributes))
+        self._nodes.append(helper.make_node(kind, names, [name], name, **attributes))
         return Value(self, name)
 
     def _name(self, operand: Operand) -> str:
@@ -112,12 +104,11 @@ class Nodes:
             limit = megabytes(_LARGEST_FILE)
             raise CldarknetError(f"the weights exceed {limit}, which is all that ONNX can hold.")
         name = f"constant_{len(self._constants)}"
-        self._constants.append(self._onnx.numpy_helper.from_array(values, name))
+        self._constants.append(numpy_helper.from_array(values, name))
         return name
 
     def _described(self, name: str, sides: Sequence[int]) -> Any:
-        floats = self._onnx.TensorProto.FLOAT
-        return self._onnx.helper.make_tensor_value_info(name, floats, ["batch", *sides])
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *sides])
 
 
 def _is_all(operand: Operand, number: float) -> bool:

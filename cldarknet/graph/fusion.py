@@ -7,15 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from cldarknet.graph.operations import (
-    BATCH_NORM_EPSILON,
-    Activate,
-    Add,
-    BatchNorm,
-    Convolution,
-    Graph,
-    Operation,
-)
+from cldarknet.graph import operations
+from cldarknet.graph.operations import Activate, Add, BatchNorm, Convolution, Graph, Operation
 from cldarknet.graph.tensors import Floats, Parameter, Tensor
 
 Pass = Callable[[Graph], Graph]
@@ -33,7 +26,8 @@ def drop_unused(graph: Graph) -> Graph:
 
 def scale_and_shift(norm: BatchNorm) -> tuple[Floats, Floats]:
     """Batch norm with its rolling statistics, as scale * x + shift for each channel."""
-    scale = norm.scales.values / np.sqrt(norm.rolling_variance.values + BATCH_NORM_EPSILON)
+    variance = norm.rolling_variance.values + operations.BATCH_NORM_EPSILON
+    scale = norm.scales.values / np.sqrt(variance)
     return scale, norm.biases.values - scale * norm.rolling_mean.values
 
 

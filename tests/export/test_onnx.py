@@ -162,6 +162,8 @@ def test_wrong_usage(arguments, status, words):
 
 def test_without_onnx_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
+    for name in [name for name in sys.modules if name.startswith("cldarknet.export.onnx_")]:
+        monkeypatch.delitem(sys.modules, name)
     assert ".[onnx]" in run("export", "--onnx", *MODEL, status=1).stderr
 
 

@@ -1,6 +1,6 @@
 """The small networks, weights and inputs whose results were recorded from Darknet.
 
-`python -m tools.record_goldens` records them again, which any change here needs. They use only
+`python -m tests.golden.record` records them again, which any change here needs. They use only
 what pjreddie's Darknet computes as AlexeyAB's does.
 """
 

@@ -11,8 +11,6 @@ from cldarknet.base.errors import megabytes, printable
 from cldarknet.base.output import Output, choose_another, prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import sort_arguments
-from cldarknet.export.onnx_model import model_as_onnx
-from cldarknet.export.onnx_nodes import import_onnx
 from cldarknet.export.opencl import model_as_opencl
 from cldarknet.graph.model import Model
 from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST
@@ -99,7 +97,8 @@ def _free_file(output: str, stem: str, suffix: str, force: bool) -> Output:
 
 
 def _write_onnx(model: Model, stem: str, output: str, force: bool) -> None:
-    import_onnx()
+    from cldarknet.export.onnx_model import model_as_onnx  # it needs an extra
+
     file = _free_file(output, stem, ".onnx", force)
     content = model_as_onnx(model)
     file.write(content)

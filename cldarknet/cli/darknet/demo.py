@@ -11,15 +11,8 @@ from cldarknet.base.output import choose_another, prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, loading
 from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
+from cldarknet.cli.run import outputs
 from cldarknet.cli.run.json_files import JsonArray
-from cldarknet.cli.run.outputs import (
-    check_not_an_input,
-    check_spares_inputs,
-    file_identity,
-    hasher,
-    kind_for,
-    prepare_drawings,
-)
 from cldarknet.cli.run.progress import Failures
 from cldarknet.formats.data import read_data
 from cldarknet.formats.marks import Drawing
@@ -87,14 +80,14 @@ def demo(
     windows = None if dont_show or prefix else loading.windows_if_possible()
     source = _open(camera if video is None else video)
     destination = _destination(source, out_filename, force)
-    prepare_drawings({source: destination})
-    check_spares_inputs(json_file_output, [source.path], "-json_file_output")
+    outputs.prepare_drawings({source: destination})
+    outputs.check_spares_inputs(json_file_output, [source.path], "-json_file_output")
     if prefix:
         prepare_folder(Path(f"{prefix}_").parent)
 
     def frame_file(number: int) -> Drawing:
         path, advice = f"{prefix}_{number:08}.jpg", choose_another("-prefix")
-        origin = destination.source_hash, kind_for(source)
+        origin = destination.source_hash, outputs.kind_for(source)
         return Drawing(path, force, advice, *origin, has_boxes=not dontdraw_bbox)
 
     with ExitStack() as stack:
@@ -118,13 +111,14 @@ def demo(
 
 
 def _destination(source: VideoSource, name: str | None, force: bool) -> Destination:
-    source_hash, flag = hasher(source), "-out_filename"
+    source_hash, flag = outputs.hasher(source), "-out_filename"
     if not name:
         return Destination(source_hash)
-    is_input = source.path and file_identity(source.path) == file_identity(Path(name))
-    check_not_an_input(Path(name), source if is_input else None, False, force, flag)
+    identity = outputs.file_identity(Path(name))
+    is_input = source.path and outputs.file_identity(source.path) == identity
+    outputs.check_not_an_input(Path(name), source if is_input else None, False, force, flag)
     advice = choose_another(flag)
-    drawing = Drawing(name, force, advice, source_hash, kind_for(source), is_named=True)
+    drawing = Drawing(name, force, advice, source_hash, outputs.kind_for(source), is_named=True)
     return Destination(source_hash, drawing)
 
 

@@ -21,10 +21,7 @@ _LUMA = np.array([77, 150, 29], np.float32) / 256  # as Darknet's decoder has it
 
 
 class IMAGE(ctypes.Structure):
-    _fields_ = (
-        *((side, ctypes.c_int) for side in "whc"),
-        ("data", FloatPointer),
-    )
+    _fields_ = (*((side, ctypes.c_int) for side in "whc"), ("data", FloatPointer))
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A structure copies only the address, which would outlive the NumPy array behind it."""

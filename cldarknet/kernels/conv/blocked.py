@@ -6,13 +6,8 @@ import numpy as np
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up, round_up
-from cldarknet.kernels.conv.common import (
-    MatrixMethod,
-    Product,
-    convolution_arguments,
-    convolution_program,
-    product_of,
-)
+from cldarknet.kernels.conv import common
+from cldarknet.kernels.conv.common import MatrixMethod, Product, product_of
 from cldarknet.kernels.target import Target, padded
 from cldarknet.profiles.tiles import Block
 from cldarknet.runtime.queue import Buffer, Launch
@@ -53,7 +48,7 @@ class Blocked(MatrixMethod):
         product, block = product_of(conv, target), self.block
         channels = product.channels
         zeros = target.constant(("zeros", channels), lambda: np.zeros(channels, np.float32))
-        program = convolution_program(
+        program = common.program_of(
             "conv/conv_blocked.cl",
             conv,
             target,
@@ -66,7 +61,7 @@ class Blocked(MatrixMethod):
         panels = divide_up(product.filters, self.panel)
         items = (divide_up(product.pixels, block.pixels), panels, product.groups)
         group = target.group(target.profile.block_group, *items)
-        arguments = (*convolution_arguments(conv, target, weights), zeros)
+        arguments = (*common.arguments_of(conv, target, weights), zeros)
         pieces = target.pieces(product.flops)
         return [Launch(program, "convolve_blocked", items, group, arguments, pieces)]
 

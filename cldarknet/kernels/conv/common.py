@@ -115,9 +115,7 @@ def weight_matrices(conv: Convolution, product: Product) -> Floats:
     return matrices.reshape(product.groups, product.terms, product.filters)
 
 
-def convolution_program(
-    file: str, conv: Convolution, target: Target, **constants: int | str
-) -> Program:
+def program_of(file: str, conv: Convolution, target: Target, **constants: int | str) -> Program:
     window, x, y = conv.window, conv.inputs[0].shape, conv.output.shape
     is_plain = window == Window((1, 1), dilation=window.dilation)
     return target.views[conv.inputs[0]].program(
@@ -143,9 +141,7 @@ def store_constants(conv: Convolution) -> dict[str, int | str]:
     }
 
 
-def convolution_arguments(
-    conv: Convolution, target: Target, weights: Buffer | None
-) -> tuple[Argument, ...]:
+def arguments_of(conv: Convolution, target: Target, weights: Buffer | None) -> tuple[Argument, ...]:
     x, y = target.views[conv.inputs[0]], target.views[conv.output]
     no_shortcut = (None, y.arguments[1])
     shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else no_shortcut

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up
-from cldarknet.kernels.conv.common import Method, convolution_arguments, convolution_program
+from cldarknet.kernels.conv.common import Method, arguments_of, program_of
 from cldarknet.kernels.target import Target, padded
 from cldarknet.runtime.queue import Launch
 
@@ -30,7 +30,7 @@ class Direct(Method):
         width = target.width(y.shape.padded_channels, registers=registers)
         rows = y.batch * y.shape.height * y.shape.padded_channels // width
         whole_rows = is_serial and rows >= _ROWS_PER_THREAD * target.queue.device.compute_units
-        program = convolution_program(
+        program = program_of(
             "conv/conv_direct.cl",
             conv,
             target,
@@ -44,7 +44,7 @@ class Direct(Method):
         items = rows * (1 if whole_rows else divide_up(y.shape.width, self.run))
         weights = target.packed(conv.weights, "direct", lambda: direct_weights(conv), y.dtype)
         group = target.group(target.profile.group, items)
-        arguments = convolution_arguments(conv, target, weights)
+        arguments = arguments_of(conv, target, weights)
         pieces = target.pieces(y.batch * conv.flops)
         return [Launch(program, "convolve_direct", (items,), group, arguments, pieces)]
 

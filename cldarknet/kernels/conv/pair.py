@@ -6,7 +6,7 @@ from cldarknet.graph.fusion import absorb
 from cldarknet.graph.operations import Convolution, DepthwisePair, Graph, Operation, Window
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.kernels.conv.blocked import Blocked
-from cldarknet.kernels.conv.common import biases_of, convolution_arguments, convolution_program
+from cldarknet.kernels.conv.common import arguments_of, biases_of, program_of
 from cldarknet.kernels.conv.direct import direct_weights, is_depthwise, slides
 from cldarknet.kernels.target import Target
 from cldarknet.profiles.tiles import Block
@@ -35,7 +35,7 @@ def pair_launches(pair: DepthwisePair, target: Target) -> list[Launch]:
     width = target.width(first.output.shape.padded_channels, y.shape.padded_channels)
     vectors = min((3, 2, 1), key=lambda n: divide_up(y.shape.padded_channels, n * width) * (n + 1))
     whole = replace(second, inputs=pair.inputs, window=first.window)
-    program = convolution_program(
+    program = program_of(
         "conv/conv_pair.cl",
         whole,
         target,
@@ -50,7 +50,7 @@ def pair_launches(pair: DepthwisePair, target: Target) -> list[Launch]:
     )
     weights = Blocked(Block(_RUN, vectors), width).weights(second, target)
     taps = target.packed(first.weights, "direct", lambda: direct_weights(first), y.dtype)
-    arguments = *convolution_arguments(whole, target, weights), taps, biases_of(first, target)
+    arguments = *arguments_of(whole, target, weights), taps, biases_of(first, target)
     runs = y.batch * y.shape.height * divide_up(y.shape.width, _RUN)
     group = target.group(target.profile.group, runs)
     return [Launch(program, "convolve_pair", (runs,), group, arguments)]

@@ -8,12 +8,8 @@ from itertools import pairwise
 from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up, round_up
-from cldarknet.kernels.conv.common import (
-    MatrixMethod,
-    convolution_arguments,
-    product_of,
-    store_constants,
-)
+from cldarknet.kernels.conv import common
+from cldarknet.kernels.conv.common import MatrixMethod, product_of
 from cldarknet.kernels.conv.engine import LATENCY, Engine
 from cldarknet.kernels.target import Target, padded
 from cldarknet.runtime.queue import Buffer, Launch
@@ -69,8 +65,8 @@ class Pipelined(MatrixMethod):
         geometry = *window.size, *window.stride, *window.padding, window.dilation, groups
         sums = target.scratch.reserve(4 * y.values)
         summing = *x.arguments, weights, sums, y.arguments[1], struct.pack("8i", *geometry)
-        store = y.program("conv/add_parts.cl", WIDTH=ALIGNMENT, **store_constants(conv))
-        storing = *convolution_arguments(conv, target, None), sums, 1
+        store = y.program("conv/add_parts.cl", WIDTH=ALIGNMENT, **common.store_constants(conv))
+        storing = *common.arguments_of(conv, target, None), sums, 1
         runs = self._runs(conv, target)
         return [
             *(Launch(program, "convolve_pipelined", (1,), 1, (*summing, *run)) for run in runs),

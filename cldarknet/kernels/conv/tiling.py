@@ -7,13 +7,8 @@ from typing import ClassVar, Generic, TypeVar
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up, round_up
-from cldarknet.kernels.conv.common import (
-    MatrixMethod,
-    Product,
-    convolution_arguments,
-    convolution_program,
-    product_of,
-)
+from cldarknet.kernels.conv import common
+from cldarknet.kernels.conv.common import MatrixMethod, Product, product_of
 from cldarknet.kernels.target import Target, View
 from cldarknet.profiles.tiles import TensorTile, Tile
 from cldarknet.runtime.program import Program
@@ -98,7 +93,7 @@ class TiledMethod(MatrixMethod, Generic[_Tile]):
         tile, parts, (program, kernel) = self.tile, self.parts, self._code(conv, target)
         product, outputs = product_of(conv, target), target.views[conv.output].values
         scratch = target.scratch.reserve(4 * parts * outputs) if parts > 1 else None
-        arguments = *convolution_arguments(conv, target, weights), scratch
+        arguments = *common.arguments_of(conv, target, weights), scratch
         items = tile_count(product, tile) * tile.items, product.groups, parts
         summing = *arguments, round_up(product.terms, self.deepest_tile), target.moments
         multiply = Launch(program, kernel, items, tile.items, summing, target.pieces(product.flops))
@@ -111,7 +106,7 @@ class TiledMethod(MatrixMethod, Generic[_Tile]):
     def program(
         self, file: str, conv: Convolution, target: Target, groups: int, read: Sequence[View]
     ) -> Program:
-        return convolution_program(
+        return common.program_of(
             file,
             conv,
             target,

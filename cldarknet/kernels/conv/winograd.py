@@ -5,15 +5,9 @@ from dataclasses import dataclass, replace
 
 from cldarknet.graph.operations import Convolution, Window
 from cldarknet.graph.tensors import DType, Floats, Shape, Tensor, divide_up
+from cldarknet.kernels.conv import common
 from cldarknet.kernels.conv.blocked import blocked_methods
-from cldarknet.kernels.conv.common import (
-    MatrixMethod,
-    Method,
-    convolution_arguments,
-    convolution_program,
-    product_of,
-    weight_matrices,
-)
+from cldarknet.kernels.conv.common import MatrixMethod, Method, product_of
 from cldarknet.kernels.conv.tiled import Tiled, fitting_tiles
 from cldarknet.kernels.target import Target, View
 from cldarknet.runtime.queue import Argument, Launch
@@ -54,20 +48,20 @@ class Winograd(Method):
         x, y = target.views[conv.inputs[0]], target.views[conv.output]
         width, points = target.width(product.channels, product.filters), target.scratch
         constants = {"WIDTH": width, "MEASURES": bool(target.moments)}
-        program = convolution_program("conv/winograd.cl", conv, target, **constants)
+        program = common.program_of("conv/winograd.cl", conv, target, **constants)
 
         def launch(kernel: str, values: int, *arguments: Argument) -> Launch:
             group = target.group(target.profile.group, values // width)
             return Launch(program, kernel, (values // width,), group, arguments)
 
         def pack() -> Floats:
-            by_tap = weight_matrices(conv, product).reshape(_TAPS, -1, product.filters)
+            by_tap = common.weight_matrices(conv, product).reshape(_TAPS, -1, product.filters)
             return self.inner.pack(by_tap)
 
         taps = target.floats(conv.weights, f"taps, {self.inner.layout}", pack)
         count = taps.size // 4 // _TAPS
         launches = [launch("transform_weights", count, taps, points, count)]
-        source, ends = (*x.arguments, y.arguments[1]), convolution_arguments(conv, target, None)
+        source, ends = (*x.arguments, y.arguments[1]), common.arguments_of(conv, target, None)
         for slab in _slabs(conv, target, _POINTS * count):
             before, after, first = slab.before, slab.after, slab.first
             inward = *source, *before.arguments, first

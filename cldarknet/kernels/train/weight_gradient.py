@@ -8,7 +8,7 @@ from typing import Any
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.graph.training import BiasGradient, WeightGradient
-from cldarknet.kernels.conv.common import Product, convolution_program, product_of, weight_matrices
+from cldarknet.kernels.conv.common import Product, product_of, program_of, weight_matrices
 from cldarknet.kernels.conv.direct import direct_weights, is_depthwise
 from cldarknet.kernels.conv.tensor import TensorCores, fitting_tensor_tiles
 from cldarknet.kernels.conv.tiled import Tiled, fitting_tiles
@@ -45,7 +45,7 @@ def weight_gradient_launches(op: WeightGradient, target: TrainingTarget) -> list
         part_rows = divide_up(lines, wanted)
         parts = divide_up(lines, part_rows)
         constants = {"WIDTH": width, "GROUPS": product.groups, "ITEM_VECTORS": vectors}
-        program = convolution_program("train/wgrad_blocked.cl", conv, target, **constants)
+        program = program_of("train/wgrad_blocked.cl", conv, target, **constants)
         kernel = "weight_gradient_depthwise" if depthwise else "weight_gradient_blocked"
         group = 1 if profile.is_serial else profile.block_group
         launch = Launch(program, kernel, (blocks, parts), group, (*arguments, part_rows))

@@ -19,15 +19,8 @@ from cldarknet.base.addresses import is_address, without_secrets
 from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.base.limits import MOST_PIXELS
 from cldarknet.base.text import impostor
-from cldarknet.media.images import samples
+from cldarknet.media.images import pages, samples
 from cldarknet.media.images.alpha import flattened, flattened_samples, on_white_unless_padded
-from cldarknet.media.images.pages import (
-    ANIMATED_FORMATS,
-    DAMAGE,
-    PAGE_DAMAGE,
-    is_heif_sequence,
-    page_numbers,
-)
 
 Pixels = NDArray[np.uint8]  # [height][width][3]
 AnyImage = StrPath | Image.Image | NDArray[np.uint8]
@@ -105,10 +98,10 @@ class PictureFile:
     def __init__(self, file: BinaryIO, path: StrPath) -> None:
         self._file, self._path = file, path
         self.image = _open(file, path)
-        self.pages = page_numbers(self.image, path)
+        self.pages = pages.page_numbers(self.image, path)
         if self.image.format in ("TIFF", "GIF") and self.image.tell():  # left at a damaged page
             self.image = _open(file, path)
-        self.is_animation = self.image.format in ANIMATED_FORMATS
+        self.is_animation = self.image.format in pages.ANIMATED_FORMATS
         self.unit = "frame" if self.is_animation else "page"
         self._deep_colour = samples.DeepColour(self.image)
 
@@ -118,7 +111,7 @@ class PictureFile:
         try:
             if self.image.tell() != self.pages[index]:
                 self.image.seek(self.pages[index])
-        except PAGE_DAMAGE as error:
+        except pages.PAGE_DAMAGE as error:
             raise CldarknetError(f"{name} is damaged: {error}") from error
         try:
             return _decode(self.image, name, self._deep_colour)
@@ -147,7 +140,7 @@ def looks_like_picture(path: Path) -> bool:
             return True
     except Image.DecompressionBombError:
         return True
-    except DAMAGE:
+    except pages.DAMAGE:
         return False
 
 
@@ -165,7 +158,7 @@ def _open(file: BinaryIO, path: StrPath) -> Image.Image:
     file.seek(0)
     if not (start := file.read(100)):
         raise CldarknetError(f"{path} is empty.")
-    if is_heif_sequence(start):
+    if pages.is_heif_sequence(start):
         raise CldarknetError(f"{path} is a sequence, whose frames were not read. {_FOR_SEVERAL}")
     if start[4:12] in _HEIC_BRANDS and not _enable_heic():
         raise CldarknetError(f"{path} is a HEIC picture. To read it: pip install pillow-heif")
@@ -179,7 +172,7 @@ def _open(file: BinaryIO, path: StrPath) -> Image.Image:
         raise CldarknetError(f"{path} is {kind}.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise CldarknetError(f"{path} {_TOO_LARGE}") from None
-    except DAMAGE as error:
+    except pages.DAMAGE as error:
         raise CldarknetError(f"{path} is damaged: {error}") from error
     if image.format not in _FORMATS:
         raise CldarknetError(f"{path} is in {image.format} format. Save it as JPEG or PNG.")
@@ -218,7 +211,7 @@ def _decode(image: Image.Image, name: StrPath, deep_colour: samples.DeepColour) 
         raise CldarknetError(f"{name} {_TOO_LARGE}") from None
     except AssertionError:
         raise CldarknetError(f"{name} was closed before it was loaded.") from None
-    except PAGE_DAMAGE as error:
+    except pages.PAGE_DAMAGE as error:
         raise CldarknetError(f"{name} is damaged: {error}") from error
 
 
@@ -241,7 +234,7 @@ def _upright_rgb(image: Image.Image, deep_colour: samples.DeepColour) -> Pixels:
 def _tag(image: Image.Image, tag: int) -> object:
     try:
         return image.getexif().get(tag)
-    except (*DAMAGE, struct.error):
+    except (*pages.DAMAGE, struct.error):
         return None
 
 

@@ -3,7 +3,7 @@
 It calls the library of Debian's `darknet` package, which is pjreddie's Darknet:
 
     tools/install_system_packages.sh darknet
-    python -m tools.record_goldens
+    python -m tests.golden.record
 """
 
 import ctypes as c

@@ -1,4 +1,4 @@
-"""Importing a framework that may not be installed."""
+"""Importing a library that may not be installed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
