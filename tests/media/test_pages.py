@@ -73,6 +73,12 @@ def test_a_heif_sequence_is_a_video(detector):
         detector("a.heic")
 
 
+def test_a_heif_sequences_cover_does_not_hide_it(detector):
+    with_cover = Path(write("a.avif", duration=100)).read_bytes()
+    Path("b.heic").write_bytes(with_cover.replace(b"avis", b"msf1", 2))
+    assert [frame.time for frame in detector.stream("b.heic")] == [0, 0.1, 0.2]
+
+
 def test_pages_differ_in_size_depth_and_alpha(detector):
     pixels = random_pixels(24, 16)
     deep = Image.fromarray(pixels[:, :, 0].astype(np.uint16) * 16)

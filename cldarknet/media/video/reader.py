@@ -47,6 +47,7 @@ class VideoReader(Connection):
         self._container = container = _open(address, name)
         covers = av.stream.Disposition.attached_pic
         videos = [stream for stream in container.streams.video if not stream.disposition & covers]
+        videos = [video for video in videos if video.frames != 1] or videos  # HEIF's has no flag
         if not videos or container.format.name == "tty":  # FFmpeg plays text files too
             container.close()
             raise CldarknetError(f"{name} holds no video.")
