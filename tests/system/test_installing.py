@@ -25,11 +25,11 @@ PYTHONS = re.findall(r"Python :: (3\.\d+)", PROJECT.read_text("utf-8"))
 EXTRAS = "cpu", "heic", "mpi", "onnx"
 
 
-def output(*command):
+def output(*command, warnings=0):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "Warning" not in done.stderr
+    assert done.stderr.count("Warning") == warnings, done.stderr
     return done.stdout
 
 
@@ -58,31 +58,22 @@ def test_it_detects_tracks_trains_and_exports(
     if form == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is no git checkout")
     monkeypatch.chdir(tmp_path)
-    allocation = tmp_path / "Zoë's tools"  # drivers are given a path inside it
-    uv("venv", "--python", python, allocation)
+    venv = tmp_path / "Zoë's tools"  # drivers are given a path inside it
+    uv("venv", "--python", python, venv)
     extras = [f"--extra={extra}" for extra in EXTRAS]
-    choosing = (
-        "pip",
-        "compile",
-        "--python",
-        allocation,
-        "--resolution",
-        resolution,
-        *extras,
-        PROJECT,
-    )
+    choosing = "pip", "compile", "--python", venv, "--resolution", resolution, *extras, PROJECT
     uv(*choosing, "--output-file", "versions.txt")
     wanted = f"cldarknet[{','.join(EXTRAS)}] @ {addresses[form]}"
-    uv("pip", "install", "--python", allocation, "--constraint", "versions.txt", wanted)
-    print(python, *uv("pip", "freeze", "--python", allocation).split())
+    uv("pip", "install", "--python", venv, "--constraint", "versions.txt", wanted)
+    print(python, *uv("pip", "freeze", "--python", venv).split())
 
-    (scripts,) = (path for path in (allocation / "bin", allocation / "Scripts") if path.exists())
+    (scripts,) = (path for path in (venv / "bin", venv / "Scripts") if path.exists())
     program = scripts / "cldarknet"
     asking = (
         "import cv2, mpi4py.MPI, pillow_heif, cldarknet.base.resources as r; print(r.SAMPLE_PHOTO)"
     )
     photo = Path(output(scripts / "python", "-c", asking).strip())
-    assert photo.is_relative_to(allocation.resolve())
+    assert photo.is_relative_to(venv.resolve())
 
     write_clip(Path("clip.mp4"), [read_image(photo)] * 5)
     for source, *options in ([photo], ["clip.mp4", "--track"]):
@@ -90,8 +81,8 @@ def test_it_detects_tracks_trains_and_exports(
         assert json.loads(lines[-1])["detections"][0]["label"] == "person"
     write_set()
     write_cfg("max_batches=2")
-    output(program, "train", "set/shapes.data", "shapes.cfg")
+    output(program, "train", "set/shapes.data", "shapes.cfg", warnings=1)  # nothing is learnt
     output(program, "export", "--onnx", "shapes.cfg", "backup/shapes_final.weights")
     for name in ("predictions/clip.mp4", "backup/chart.png", "shapes_final.onnx"):
         assert Path(name).stat().st_size > 1000
-    shutil.rmtree(allocation)  # a gigabyte
+    shutil.rmtree(venv)  # a gigabyte
