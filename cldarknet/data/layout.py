@@ -23,6 +23,7 @@ from cldarknet.media.discovery import is_picture
 
 log = logger(__name__)
 
+_CHOOSE = "Choose with --names."
 _PARTS = {"train": "train(ing)?", "valid": "val(id|idation)?", "test": "test(ing)?"}
 _FOLDER = r"(?i)(obj_|images[_-])?{}(?P<ending>(set|\d*)([ _-].*)?)"
 # The endings that leave no doubt that a folder is a part of the set.
@@ -46,8 +47,10 @@ def description(files: Sequence[Path], has_names: bool) -> DataFile | None:
     first, *others = best = ranked[min(ranked)]
     if not others:
         return first
-    choices = {data.path: data.names for data in best if data.names and not has_names}
-    return _with_fullest(DataFile(first.path), choices)
+    choices = {data.path: data.names for data in best if data.names}
+    if len({path.parent for path in choices}) > 1:  # exports, whose labels --names cannot mend
+        return _with_fullest(DataFile(first.path), choices, "Make them, and their labels, agree.")
+    return _with_fullest(DataFile(first.path), {} if has_names else choices, _CHOOSE)
 
 
 def with_usable_paths(data: DataFile) -> DataFile:
@@ -66,7 +69,7 @@ def with_names(data: DataFile, files: Sequence[Path]) -> DataFile:
     words = {path: names for path, names in choices.items() if not are_numbers(names)}
     if not choices or (data.names and not words):
         return data
-    data = _with_fullest(data, words or choices)
+    data = _with_fullest(data, words or choices, _CHOOSE)
     log.info(f"Taking the class names from {data.names_file}.")
     return data
 
@@ -169,13 +172,12 @@ def _is_names_file(name: str) -> bool:
     return is_named_so and not name.startswith(".")
 
 
-def _with_fullest(data: DataFile, choices: dict[Path, list[str]]) -> DataFile:
+def _with_fullest(data: DataFile, choices: dict[Path, list[str]], advice: str) -> DataFile:
     """labelImg adds to its list as it goes, so one may be the start of another."""
     distinct = {tuple(names): path for path, names in choices.items()}
     if any(first_difference(*pair) is not None for pair in combinations(distinct, 2)):
         listed = ", ".join(map(str, distinct.values()))
-        raise CldarknetError(f"these hold different class names: {listed}. Choose with --names.")
+        raise CldarknetError(f"these hold different class names: {listed}. {advice}")
     if not distinct:
         return data
-    fullest = max(distinct, key=len)
-    return replace(data, names=list(fullest), names_file=distinct[fullest])
+    return replace(data, names=list(most := max(distinct, key=len)), names_file=distinct[most])

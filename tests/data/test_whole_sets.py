@@ -133,11 +133,13 @@ def test_a_nested_export_keeps_its_split_and_names(place):
     assert (read_data("my.data").names, said) == (["ant", "bee"], "")
 
 
-def test_exports_with_different_names_are_not_pooled():
+@pytest.mark.parametrize("options", [(), ("--names", "own.names")])
+def test_exports_with_different_names_are_not_pooled(options):
+    write("own.names", "ant\nbee")
     for name, names in (("a", "[ant, bee]"), ("b", "[bee, ant]")):
         fill({f"{name}/train": 2})
         write(f"set/{name}/data.yaml", f"train: train\nnames: {names}")
-    assert "different class names" in run("init", "set", "--cfg", CFG, status=1).stderr
+    assert "different class names" in run("init", "set", "--cfg", CFG, *options, status=1).stderr
 
 
 @pytest.mark.parametrize("command", ["init set", "check set", "check", "train", "map"])
