@@ -1,9 +1,10 @@
 """What was found in one picture or frame."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import datetime
-from typing import overload
+from functools import cached_property
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,7 @@ from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import Mark, class_colour, draw_marks
 from cldarknet.media.images.reader import AnyImage, Pixels, as_pixels
+from cldarknet.results.masks import Masks
 
 Trails = Mapping[int, Sequence[tuple[float, float]]]  # the last few centres of each track
 
@@ -26,6 +28,18 @@ class Detections:
     class_id: NDArray[np.int32]
     labels: list[str]
     tracker_id: NDArray[np.int64] | None = None
+    _: KW_ONLY
+    keypoints: NDArray[np.float32] | None = None  # [row][point][x, y, score]
+    corners: NDArray[np.float32] | None = None  # [row][4][x, y] of a rotated box; not clipped
+    masks: Masks | None = None
+
+    @cached_property
+    def mask(self) -> NDArray[np.bool_] | None:
+        """[row][height][width]. It is kept, so that `found.mask[row]` in a loop is quick."""
+        return None if self.masks is None else self.masks.whole()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "mask"}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,9 +51,16 @@ class Detections:
                 'labels is a list. For a mask, use np.isin(found.labels, ["dog"]).'
             )
         rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
-        labels = [self.labels[row] for row in rows]
-        ids = None if self.tracker_id is None else self.tracker_id[rows]
-        return Detections(self.xyxy[rows], self.confidence[rows], self.class_id[rows], labels, ids)
+        return Detections(
+            self.xyxy[rows],
+            self.confidence[rows],
+            self.class_id[rows],
+            [self.labels[row] for row in rows],
+            None if self.tracker_id is None else self.tracker_id[rows],
+            keypoints=None if self.keypoints is None else self.keypoints[rows],
+            corners=None if self.corners is None else self.corners[rows],
+            masks=None if self.masks is None else self.masks[rows],
+        )
 
     @overload
     def draw(self, image: Pixels, *, bgr: bool = False) -> Pixels: ...
