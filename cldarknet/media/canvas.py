@@ -46,6 +46,28 @@ class Canvas:
         for (plane, step), shades in zip(self._planes, _shades(colour, self._is_yuv), strict=True):
             plane[rows // step, columns // step] = shades[0]
 
+    def tint(self, left: int, top: int, cover: NDArray[np.uint8], colour: Colour) -> None:
+        """`cover` says how much of each pixel the colour hides, from 0 to 255."""
+        for (plane, step), shades in zip(self._planes, _shades(colour, self._is_yuv), strict=True):
+            part = cover[-top % step :: step, -left % step :: step]
+            under = plane[-(-top // step) :, -(-left // step) :][: part.shape[0], : part.shape[1]]
+            under[...] = _mixed(under, shades[0], part[: under.shape[0], : under.shape[1]])
+
+    def spray(
+        self,
+        rows: NDArray[np.int_],
+        columns: NDArray[np.int_],
+        cover: NDArray[np.uint8],
+        colour: Colour,
+    ) -> None:
+        """As `tint`, for single pixels. One that is named twice gets the greater cover."""
+        is_inside = (rows >= 0) & (rows < self.height) & (columns >= 0) & (columns < self.width)
+        order = np.flatnonzero(is_inside)[cover[is_inside].argsort(kind="stable")]
+        rows, columns, cover = rows[order], columns[order], cover[order]
+        for (plane, step), shades in zip(self._planes, _shades(colour, self._is_yuv), strict=True):
+            places = rows // step, columns // step
+            plane[places] = _mixed(plane[places], shades[0], cover)
+
     def write(self, left: int, top: int, ink: NDArray[np.uint8], background: Colour) -> None:
         """`ink` says how much of each pixel the text covers."""
         ramps = _shades(background, self._is_yuv)
@@ -53,6 +75,11 @@ class Canvas:
             patch = shades.take(ink[::step, ::step])
             under = plane[top // step :, left // step :][: patch.shape[0], : patch.shape[1]]
             under[...] = patch[: under.shape[0], : under.shape[1]]
+
+
+def _mixed(under: NDArray[np.uint8], shade: int, cover: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    share = cover.astype(np.uint16)
+    return np.asarray((under * (255 - share) + shade * share + 127) // 255, np.uint8)
 
 
 @lru_cache(1024)

@@ -1,10 +1,11 @@
-"""Boxes, labels and trails.
+"""What is drawn for each object, and where its label goes.
 
 Pillow renders each word once. The rest is array slices, which is quick enough for video.
 """
 
 import colorsys
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cldarknet.base.errors import logger, printable
 from cldarknet.media.canvas import Canvas, Colour, Rectangle
+from cldarknet.media.shapes import Area, Points, draw_keypoints, draw_mask, draw_polygons
 
 log = logger(__name__)
 
@@ -36,6 +38,9 @@ class Mark:
     words: tuple[str, ...]
     colour: Colour
     trail: Sequence[tuple[float, float]] = ()
+    mask: Area | None = None
+    keypoints: Points | None = None
+    corners: Points | None = None  # of a rotated box, which is drawn in place of `box`
 
 
 @lru_cache(1024)
@@ -49,14 +54,20 @@ def class_colour(class_id: int) -> Colour:
 def draw_marks(canvas: Canvas, marks: Sequence[Mark]) -> None:
     """In a crowd, earlier marks get the room for labels; later ones go without."""
     sizes = [_text_size(mark.box, canvas) for mark in marks]
-    for mark, size in zip(marks[::-1], sizes[::-1], strict=True):
-        _draw_box(canvas, mark, round(size / 6))
+    best_last = list(zip(marks, sizes, strict=True))[::-1]
+    for mark, size in best_last:
+        if mark.mask:  # first, so that no line is tinted
+            draw_mask(canvas, mark.mask, mark.colour, round(size / 12))
+    for mark, size in best_last:
+        if mark.corners is None:
+            _draw_box(canvas, mark, round(size / 6))
         if len(mark.trail) > 1:
             _draw_trail(canvas, mark, round(size / 6))
+    _draw_shapes(canvas, best_last)
     taken: list[Rectangle] = []
     for mark, size in zip(marks, sizes, strict=True):
         label = _label(mark.words, size)
-        if place := _free_place(mark.box, label, canvas, taken):
+        if place := _free_place(_labelled_part(mark, label.shape[1], canvas), label, canvas, taken):
             taken.append(place)
             canvas.write(place[0], place[1], label, mark.colour)
 
@@ -76,7 +87,7 @@ def draw_caption(canvas: Canvas, text: str) -> None:
 def _text_size(box: Rectangle, canvas: Canvas) -> int:
     """It grows with the picture, but less for a small box, which a large label would bury."""
     picture_side = math.sqrt(canvas.height * canvas.width)
-    box_side = math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
+    box_side = math.sqrt(abs((box[2] - box[0]) * (box[3] - box[1])))
     largest, smallest = picture_side / 42, max(picture_side / 150, 11)
     # A few fixed steps, so that a label does not tremble as its box does.
     steps = (largest, largest / 1.4, largest / 2, largest / 2.8)
@@ -91,6 +102,18 @@ def _draw_box(canvas: Canvas, mark: Mark, thickness: int) -> None:
     canvas.fill((max(right - thickness, left), top, right, bottom), mark.colour)
 
 
+def _draw_shapes(canvas: Canvas, sized: Sequence[tuple[Mark, int]]) -> None:
+    """Those that look alike go together: in a crowd, NumPy's calls cost more than the pixels."""
+    alike = defaultdict(list)
+    for mark, size in sized:
+        alike[mark.colour, size].append(mark)
+    for (colour, size), marks in alike.items():
+        if corners := [mark.corners for mark in marks if mark.corners is not None]:
+            draw_polygons(canvas, np.array(corners), colour, size / 6)
+        if keypoints := [mark.keypoints for mark in marks if mark.keypoints is not None]:
+            draw_keypoints(canvas, np.array(keypoints), colour, size / 6)
+
+
 def _draw_trail(canvas: Canvas, mark: Mark, thickness: int) -> None:
     xs, ys = np.transpose(mark.trail)
     travelled = np.concatenate(([0], np.hypot(np.diff(xs), np.diff(ys)).cumsum()))
@@ -98,6 +121,17 @@ def _draw_trail(canvas: Canvas, mark: Mark, thickness: int) -> None:
     columns = np.interp(along, travelled, xs).astype(int)[:, None, None] + nib
     rows = np.interp(along, travelled, ys).astype(int)[:, None, None] + nib[:, None]
     canvas.dot(rows, columns, mark.colour)
+
+
+def _labelled_part(mark: Mark, label_width: int, canvas: Canvas) -> Rectangle:
+    """For a rotated box it is the top corner, moved left so that the label stays over the box."""
+    if mark.corners is None or not np.isfinite(mark.corners).all():
+        return mark.box
+    corners = mark.corners.clip(0, (canvas.width, canvas.height))
+    x, y = corners[mark.corners[:, 1].argmin()]
+    share = (x - corners[:, 0].min()) / max(np.ptp(corners[:, 0]), 1)
+    left = round(x - share * label_width)
+    return left, round(y), left, round(y)
 
 
 def _free_place(

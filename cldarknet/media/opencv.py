@@ -1,4 +1,4 @@
-"""OpenCV is loaded only for cameras and windows, since it needs libraries that servers lack."""
+"""OpenCV is loaded only when it is used, since it needs libraries that servers lack."""
 
 import os
 from typing import Any

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from cldarknet.base.errors import CldarknetError, StrPath
-from cldarknet.media.canvas import Canvas
+from cldarknet.media.canvas import Canvas, Rectangle
 from cldarknet.media.drawing import Mark, class_colour, draw_marks
 from cldarknet.media.images.reader import AnyImage, Pixels, as_pixels
 from cldarknet.results.masks import Masks
@@ -67,10 +67,10 @@ class Detections:
     @overload
     def draw(self, image: StrPath | Image.Image, *, bgr: bool = False) -> Image.Image: ...
     def draw(self, image: AnyImage, *, bgr: bool = False) -> Pixels | Image.Image:
-        """Return a copy with the boxes on it: an array for an array, otherwise a PIL image."""
+        """Return a copy with the objects drawn: an array for an array, otherwise a PIL image."""
         pixels, is_array = as_pixels(image).copy(), isinstance(image, np.ndarray)
         canvas = Canvas.of_rgb(pixels[:, :, ::-1] if bgr and is_array else pixels)
-        draw_marks(canvas, marks_of(self, {}))
+        draw_marks(canvas, marks_of(clipped(self, pixels), {}))
         return pixels if is_array else Image.fromarray(pixels)
 
 
@@ -87,7 +87,8 @@ class Frame:
 
 
 def clipped(found: Detections, pixels: Pixels) -> Detections:
-    return replace(found, xyxy=found.xyxy.clip(0, pixels.shape[1::-1] * 2).astype(np.float32))
+    xyxy = np.fmin(np.fmax(found.xyxy, 0), pixels.shape[1::-1] * 2)  # NaN becomes 0
+    return replace(found, xyxy=xyxy.astype(np.float32))
 
 
 def relative_boxes(found: Detections, pixels: Pixels) -> NDArray[np.float64]:
@@ -96,16 +97,24 @@ def relative_boxes(found: Detections, pixels: Pixels) -> NDArray[np.float64]:
     return np.hstack(((low + high) / 2, high - low))
 
 
+def whole_boxes(found: Detections) -> list[Rectangle]:
+    return [tuple(box) for box in found.xyxy.round().astype(int).tolist()]
+
+
 def marks_of(found: Detections, trails: Trails) -> list[Mark]:
     ids = [0] * len(found) if found.tracker_id is None else found.tracker_id.tolist()
-    boxes = found.xyxy.round().astype(int).tolist()
-    rows = boxes, found.labels, found.confidence.tolist(), found.class_id.tolist(), ids
+    patches = [] if found.masks is None else found.masks.patches()
+    areas = [(patch.left, patch.top, patch.pixels) for patch in patches]
+    rows = whole_boxes(found), found.labels, found.confidence.tolist(), found.class_id.tolist(), ids
     return [
         Mark(
-            tuple(box),
+            box,
             (label, f"#{track}" if track else f"{confidence:.0%}"),
             class_colour(class_id),
             trails.get(track, ()),
+            areas[row] if areas else None,
+            None if found.keypoints is None else found.keypoints[row],
+            None if found.corners is None else found.corners[row],
         )
-        for box, label, confidence, class_id, track in zip(*rows, strict=True)
+        for row, (box, label, confidence, class_id, track) in enumerate(zip(*rows, strict=True))
     ]

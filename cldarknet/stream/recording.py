@@ -17,7 +17,8 @@ from cldarknet.media.drawing import draw_marks, hide_boxes
 from cldarknet.media.images.writer import PageWriter, write_image
 from cldarknet.media.source import Source, Still, VideoSource
 from cldarknet.media.video.live import Live
-from cldarknet.results.detections import Detections, clipped, marks_of, relative_boxes
+from cldarknet.results.detections import Detections, clipped, marks_of, whole_boxes
+from cldarknet.results.label_text import label_text
 from cldarknet.stream.hiding import with_hidden
 from cldarknet.stream.sinks import Found, Sink
 from cldarknet.stream.stages import WORKERS, Stages
@@ -141,32 +142,20 @@ class Recorder(Sink[Detections]):
                 self._paint(Canvas.of_rgb(pixels := pixels.copy()), found)
             picture = place.with_suffix(".jpg")
             write_image(Drawing(picture, to.force, advice, to.source_hash, Kind.FRAME), pixels)
-        Output(place, to.force, advice).write(label_text(found))
+        Output(place, to.force, advice).write(label_text(found.result, found.image))
 
     def _paint(self, canvas: Canvas, found: Found) -> None:
-        marks = marks_of(clipped(found.result, found.image), found.trails)
+        inside = clipped(found.result, found.image)
         if self._style == "blur":
-            hide_boxes(canvas, found.hidden or [mark.box for mark in marks])
+            hide_boxes(canvas, found.hidden or whole_boxes(inside))
         elif self._style == "boxes":
-            draw_marks(canvas, marks)
+            draw_marks(canvas, marks_of(inside, found.trails))
 
     @cached_property
     def _converter(self) -> "FrameConverter":
         from cldarknet.media.video.pixels import FrameConverter
 
         return FrameConverter()
-
-
-def label_text(found: Found, digits: int = 6) -> str:
-    """Darknet's training labels. A box that has several classes gets only its best."""
-    _, firsts = np.unique(found.result.xyxy, axis=0, return_index=True)
-    best = found.result[np.sort(firsts)]
-    boxes = relative_boxes(clipped(best, found.image), found.image)
-    return "".join(
-        " ".join([str(class_id), *(f"{value:.{digits}f}" for value in box)]) + "\n"
-        for class_id, box in zip(best.class_id, boxes, strict=True)
-        if min(box[2:]) > 0
-    )
 
 
 def _open_writer(drawing: Drawing, first: Found) -> "VideoWriter | PageWriter":

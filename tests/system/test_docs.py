@@ -17,8 +17,10 @@ from cldarknet import dnn
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.cli import main
 from cldarknet.models import catalogue as models
+from cldarknet.tasks import detector as detectors
 from tests.support.builders import ROOT, write_model
 from tests.support.commands import run
+from tests.support.findings import block, pose, segments
 from tests.support.shapes import write_cfg, write_set
 from tools import write_commands
 from tools.clips import write_clip
@@ -28,6 +30,7 @@ PAGES = sorted(page for page in PAGES if not page.parent.name.startswith("."))
 MANUAL = [page for page in PAGES if page.name != "CHANGELOG.md"]  # which may name what has gone
 # These need a camera, a screen, a second device, an FPGA or a large model, so they are only parsed.
 ELSEWHERE = r" 0 |rtsp:|--device (gpu|1|0,1)|--binary|mpiexec|srun|_port|darknet19|voc\.data|<"
+ELSEWHERE += r"|yolo11n-(seg|pose|obb)\.onnx"
 TUTORIAL = ("extending.md", "frameworks.md")  # test_extending_page.py runs their code
 CLASSIFIER = "conv filters=2 | avgpool | softmax"
 
@@ -110,11 +113,15 @@ def test_python(files, monkeypatch, page):
     if page.name == "migrating.md":
         for name in ("dnn", "dnn_DetectionModel"):
             monkeypatch.setattr(cv2, name, getattr(cv2, name))  # so that it is put back
+    if page.name == "tasks.md":
+        found = {"yolo11n-seg.onnx": segments(block(9, 9, 50, 50))}
+        found["yolo11n-pose.onnx"] = pose(np.ones((17, 3)))
+        monkeypatch.setattr(detectors, "Detector", lambda file=None: lambda _: found[file])
     names = {name: getattr(cldarknet, name) for name in cldarknet.__all__}
     names |= {"cv2": cv2, "dnn": dnn, "onnxruntime": onnxruntime, "detector": cldarknet.Detector()}
     names |= {"image": "photo.jpg", "images": ["dog.jpg"], "x": np.ones((1, 3, 64, 64), "f4")}
-    for block in blocks(page, "python"):
-        exec(block.replace("steps=2000", "steps=4"), names)
+    for code in blocks(page, "python"):
+        exec(code.replace("steps=2000", "steps=4"), names)
 
 
 def anchors(page):

@@ -30,9 +30,8 @@ from cldarknet.media.images.writer import write_image
 from cldarknet.media.source import LazyImage, Source, SourceFrame
 from cldarknet.media.window import Windows
 from cldarknet.results.classifications import Classifications
-from cldarknet.results.detections import clipped
+from cldarknet.results.label_text import label_text
 from cldarknet.stream.predictor import Predictor, Result
-from cldarknet.stream.recording import label_text
 from cldarknet.stream.sinks import Found, Prediction
 
 _DRAWING = Path("predictions.jpg")
@@ -74,7 +73,7 @@ def test(
         for line in lines.objects(found.result, ext_output):
             console.result(line)
         Entries(results).write(found)
-        drawn = clipped(found.result, found.image).draw(found.image)
+        drawn = found.result.draw(found.image)
         _save_drawing(drawn, found.frame.source, force)
         if save_labels:
             _save_labels(found, force)
@@ -148,7 +147,7 @@ def _save_drawing(pixels: Pixels, source: Source, force: bool) -> None:
 
 def _save_labels(found: Found, force: bool) -> None:
     image = Path(found.frame.source.name)
-    path, text = darknet_label_path(image), label_text(found, 4)
+    path, text = darknet_label_path(image), label_text(found.result, found.image, 4)
     if not path.exists():
         check_hides_no_labels({image: path}, "Leave out -save_labels.")
     is_the_same = result_if(lambda earlier: earlier.read_bytes().split() == text.encode().split())

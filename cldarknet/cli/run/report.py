@@ -1,5 +1,6 @@
 """The sink that puts results into words and into JSON."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from cldarknet.cli.signals import on_ending_signals
 from cldarknet.media.source import Source
 from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import Detections
+from cldarknet.results.outlines import outlines
 from cldarknet.stream.sinks import Prediction, Sink
 
 AnyResult = Detections | Classifications
@@ -101,12 +103,34 @@ def _entries(found: AnyResult) -> list[dict[str, object]]:
         for class_id, label, confidence in rows
     ]
     if isinstance(found, Detections):
-        for entry, box in zip(entries, found.xyxy.tolist(), strict=True):
-            entry["box"] = [round(edge, 2) for edge in box]
-        if found.tracker_id is not None:
-            for entry, track_id in zip(entries, found.tracker_id.tolist(), strict=True):
-                entry["track_id"] = track_id
+        for key, values in _columns(found):
+            for entry, value in zip(entries, values, strict=True):
+                entry[key] = value
     return entries
+
+
+def _columns(found: Detections) -> Iterator[tuple[str, list[Any]]]:
+    """Each further key that these detections have, with a value for every row."""
+    yield "box", [list(map(_rounded, box)) for box in found.xyxy.tolist()]
+    if found.tracker_id is not None:
+        yield "track_id", found.tracker_id.tolist()
+    if found.masks is not None:
+        pieces = map(outlines, found.masks.patches())
+        yield "polygons", [[polygon.tolist() for polygon in own] for own in pieces]
+    if found.keypoints is not None:
+        yield "keypoints", [list(map(_point, own)) for own in found.keypoints.tolist()]
+    if found.corners is not None:
+        yield "corners", [list(map(_point, own)) for own in found.corners.tolist()]
+
+
+def _point(values: list[float]) -> list[float | None]:
+    """x, y and perhaps a score."""
+    return list(map(_rounded, values, (2, 2, 6)))
+
+
+def _rounded(value: float, digits: int = 2) -> float | None:
+    """JSON has no NaN and no infinity, and an untrained network gives both."""
+    return round(value, digits) if math.isfinite(value) else None
 
 
 def _lines(name: str, found: AnyResult) -> Iterator[str]:
