@@ -1,15 +1,23 @@
-"""A run's checkpoints: their names, and which it may replace. Each is replaced whole."""
+"""A run's checkpoints: their names, and which it may replace. Each is replaced whole.
 
+The resume state lists the checksums of the run's weights. As it is written after them, an empty
+note that is named after a checksum stands in for it in between.
+"""
+
+import glob
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
+from cldarknet.base.downloads import checksum
 from cldarknet.base.errors import file_errors
 from cldarknet.base.output import Output, as_it_is
 from cldarknet.formats.darknet.weights import Weights, write_weights
 from cldarknet.train.resume_state import History, State, read_state, write_state
 
 _STATE = "_resume.npz"
+_DIGITS = 16  # of a checksum, in a note's name
 
 
 class Checkpoints:
@@ -18,6 +26,7 @@ class Checkpoints:
         self.last, self.best, self.final = map(self.weights, ("last", "best", "final"))
         self.state = folder / f"{name}{_STATE}"
         self._outputs: dict[Path, Output] = {}
+        self._saved: set[str] = set()
 
     def weights(self, kind_or_step: str | int) -> Path:
         return self.folder / f"{self.name}_{kind_or_step}.weights"
@@ -35,6 +44,11 @@ class Checkpoints:
         """Those of other networks in the folder."""
         states = sorted(set(self.folder.glob(f"[!.]*{_STATE}")) - {self.state})
         return [Checkpoints(self.folder, state.name.removesuffix(_STATE)) for state in states]
+
+    def recorded(self, paths: list[Path], history: History) -> dict[Path, str]:
+        """Those that the run of this history has saved, with their checksums."""
+        known, sums = history.checkpoints, {path: checksum(path) for path in paths}
+        return {path: one for path, one in sums.items() if one in known or self._note(one).exists()}
 
     def claim(
         self, own: Collection[Path], force: bool, advice: str, copies: Collection[Path] = ()
@@ -54,10 +68,20 @@ class Checkpoints:
         output = self._outputs.get(path) or Output(path, False, "Give each run its own folder.")
         with output.writing(durable=True, hold=path == self.last) as temporary:
             write_weights(temporary, weights)
+            self._saved.add(saved := checksum(temporary))
+            if self.state.exists():
+                self._note(saved).touch()
 
     def save_state(self, history: History, state: State) -> None:
         with self._outputs[self.state].writing(durable=True) as temporary:
-            write_state(temporary, history, state)
+            saved = history.checkpoints | self._saved
+            write_state(temporary, replace(history, checkpoints=saved), state)
+        with file_errors("write in", self.folder):
+            for note in list(self.folder.glob(f".{glob.escape(self.name)}-{'?' * _DIGITS}.saved")):
+                note.unlink(missing_ok=True)
 
     def load_state(self, size: int) -> tuple[History, State]:
         return read_state(self.state, size, f"Start again from {self.last} with another --output.")
+
+    def _note(self, saved: str) -> Path:
+        return self.folder / f".{self.name}-{saved[:_DIGITS]}.saved"

@@ -33,6 +33,7 @@ class History:
     best: float = -1.0
     rows: list[Row] = field(default_factory=list)
     start: int = 0  # steps that the starting weights had done
+    checkpoints: frozenset[str] = frozenset()  # the checksums of the weights that it has saved
 
     @property
     def step(self) -> int:
@@ -46,6 +47,7 @@ def write_state(path: Path, history: History, state: State) -> None:
         path,
         # First, so that damage which cuts the archive's list short loses a required entry.
         **named,  # type: ignore[arg-type]
+        checkpoints=np.array(sorted(history.checkpoints), str),
         format_version=FORMAT_VERSION,
         seed=history.seed,
         steps=history.steps,
@@ -85,6 +87,8 @@ def _check_archive(file: BinaryIO, path: Path, size: int) -> None:
         for entry in archive.infolist():
             if entry.compress_type != zipfile.ZIP_STORED:
                 raise ValueError(f"{entry.filename!r} is compressed")
+            if entry.comment:  # with a damaged length, it swallows the next entries
+                raise ValueError(f"{entry.filename!r} has a comment")
             is_long = entry.file_size > 4 * size + _LONGEST_HEADER
             if is_long and entry.filename.startswith(_PER_PARAMETER):
                 raise _other_network(path)
@@ -111,7 +115,8 @@ def _read_history(stored: _Stored) -> History:
         raise ValueError("its steps are out of order")
     rows = [(int(step), loss, rate, score) for step, loss, rate, score in table.tolist()]
     seed, steps = _whole(stored, "seed", 0), _whole(stored, "steps", 1)
-    return History(seed=seed, steps=steps, best=best.item(), rows=rows)
+    checkpoints = frozenset(map(str, np.ravel(stored.get("checkpoints", ()))))
+    return History(seed=seed, steps=steps, best=best.item(), rows=rows, checkpoints=checkpoints)
 
 
 def _read_arrays(stored: _Stored) -> State:

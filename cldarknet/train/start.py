@@ -1,16 +1,18 @@
 """Where a run starts: anew, from its resume state, or where Darknet's counter says."""
 
 import filecmp
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from cldarknet.base.downloads import checksum
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.base.output import choose_another
 from cldarknet.base.ranks import Ranks
-from cldarknet.formats.darknet.weights import ArraySpec, pictures_seen, stored_values
+from cldarknet.formats.darknet.weights import ArraySpec, pictures_seen, read_weights, stored_values
 from cldarknet.graph.tensors import Floats
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import prepare_frozen_layers, starting_weights
@@ -52,14 +54,15 @@ class Starter:
     def resumed(self, steps: int | None, seed: int | None, force: bool) -> Start:
         files, npz = self._files, self._files.state
         history, state = files.load_state(self._size)
-        own = [path for path in files.earlier() if path == npz or self._may_be_own(path)]
-        files.claim(own, force, choose_another("--output"))
         if seed not in (None, history.seed):
             raise CldarknetError(f"{npz} was made with seed {history.seed}, not {seed}.")
         history.steps = steps or history.steps
         if history.step >= history.steps:
             raise CldarknetError(f"{npz} has done {history.step:,} steps. Give more with --steps.")
         config = TrainConfig(self._architecture, history.steps, self._ranks)
+        earlier = [path for path in files.earlier() if path != npz]
+        own = self._own(earlier, history, lambda path: self._fits(path, history, state, config))
+        files.claim(own, force, choose_another("--output"))
         arrays, _ = starting_weights(self._architecture, None, 0)
         unused = f", so {self._weights} is not used" if self._weights else ""
         origin = f"Resuming after step {history.step:,}{unused}."
@@ -81,8 +84,9 @@ class Starter:
             start.history.start, start.state = done, {"averages": values}
             start.origin += f" Going on after iteration {done:,}; -clear starts at 0."
             if self._starts_from(earlier):
-                own = [files.state, *(path for path in earlier if pictures_seen(path) <= seen)]
                 self._take_over(start, values, done)
+                so_far = [path for path in earlier if pictures_seen(path) <= seen]
+                own = self._own(so_far, start.history, self._is_whole)
         advice = (
             "This run would replace it. To go on from there, name it as the weights. Otherwise "
             "choose another backup folder, or add --force."
@@ -98,12 +102,26 @@ class Starter:
             return stored_values(weights) == self._size
         return False
 
-    def _may_be_own(self, weights: Path) -> bool:
-        """A run's checkpoints of one step are equal."""
-        last = self._files.last
-        if not (self._is_whole(weights) and self._is_whole(last)):
-            return self._is_whole(weights)
-        return pictures_seen(weights) != pictures_seen(last) or filecmp.cmp(weights, last, False)
+    def _own(self, paths: list[Path], history: History, fits: Callable[[Path], bool]) -> list[Path]:
+        """These join the history. If it has no checksums, it takes the weights that it `fits`."""
+        own = self._files.recorded(paths, history)
+        if not history.checkpoints:
+            own |= {path: checksum(path) for path in paths if fits(path)}
+        history.checkpoints |= set(own.values())
+        return [self._files.state, *own]
+
+    def _fits(self, path: Path, history: History, state: State, config: TrainConfig) -> bool:
+        """Whether the weights are the state's, its best, or of a save that was cut short."""
+        with suppress(CldarknetError, OSError):
+            weights = read_weights(path, self._architecture.specs)
+            values = np.concatenate([array.ravel() for array in weights.arrays.values()])
+            if np.array_equal(values, state["values"]):
+                return True
+            if (step := weights.seen // config.batch) > history.step:
+                return filecmp.cmp(path, self._files.last, False)
+            scores = {row[0]: row[3] for row in history.rows[:-1]}
+            return path == self._files.best and scores.get(step) == history.best
+        return False
 
     def _from_weights(self, steps: int | None, seed: int | None) -> Start:
         config = TrainConfig(self._architecture, steps, self._ranks)
@@ -131,5 +149,5 @@ class Starter:
             if history.step == done and np.array_equal(state["values"], values):
                 start.state = state
             rows = [row for row in history.rows if row[0] <= done]
-            start.history = replace(start.history, seed=history.seed, best=history.best, rows=rows)
+            start.history = replace(history, steps=start.history.steps, rows=rows, start=done)
         start.inherits_best = start.history.best < 0 and self._files.best.exists()

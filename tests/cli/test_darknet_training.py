@@ -92,6 +92,15 @@ def test_the_counter_of_the_weights_and_earlier_checkpoints():
     assert iterations("backup/shapes_3.weights", "-clear", "--force")[0, 0] == 1
 
 
+@pytest.mark.parametrize("kind", ["best", "final", "last", "9"])
+def test_going_on_keeps_another_runs_weights(kind):
+    iterations()
+    other = Trainer(DATA, "shapes.cfg", steps=2, seed=2, output="other").run()
+    foreign = shutil.copy(other, f"backup/shapes_{kind}.weights")
+    write_cfg("max_batches=9 burn_in=0")
+    assert f"{foreign} exists" in run(*TRAIN, "backup/shapes_6.weights", status=1).stderr
+
+
 def write_patterns(folder, count, seed):
     """The classes differ in texture alone: colours, periods and sizes are random."""
     generator = np.random.default_rng(seed)

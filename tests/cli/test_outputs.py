@@ -260,6 +260,32 @@ def test_resuming_keeps_another_runs_weights():
 
 
 @pytest.mark.usefixtures("data_set")
+@pytest.mark.parametrize("has_hashes", [True, False], ids=["today", "released"])
+@pytest.mark.parametrize(("kind", "steps"), [("best", 1), ("best", 3), ("final", 1), ("last", 1)])
+def test_resuming_keeps_foreign_weights_of_another_step(kind, steps, has_hashes):
+    Trainer(DATA, NET[0], steps=2).run()
+    Trainer(DATA, NET[0], steps=steps, seed=2, output="other").run()
+    if not has_hashes:
+        with np.load("backup/shapes_resume.npz") as stored:
+            entries = {key: stored[key] for key in stored if key != "checkpoints"}
+        np.savez("backup/shapes_resume.npz", **entries)
+    assert Trainer(DATA, NET[0], resume=True, steps=4).step == 2
+    shutil.copy(f"other/shapes_{kind}.weights", "backup")
+    with pytest.raises(CldarknetError, match=f"shapes_{kind}.weights exists"):
+        Trainer(DATA, NET[0], resume=True, steps=4)
+
+
+@pytest.mark.usefixtures("data_set")
+def test_resuming_keeps_a_foreign_run_that_is_further():
+    Trainer(DATA, NET[0], steps=2).run()
+    Trainer(DATA, NET[0], steps=3, seed=2, output="other").run()
+    for path in Path("other").glob("*.weights"):
+        shutil.copy(path, "backup")
+    with pytest.raises(CldarknetError, match="weights exists"):
+        Trainer(DATA, NET[0], resume=True, steps=4)
+
+
+@pytest.mark.usefixtures("data_set")
 def test_a_running_training_keeps_its_files():
     shutil.copy("shapes.cfg", "other.cfg")
 
