@@ -223,6 +223,39 @@ def test_every_sound_track_is_kept():
         assert spectrum.argmax() == pytest.approx(pitch, abs=2)
 
 
+def with_late_sound(first, second):
+    """Sound from 12 s to 14 s, where FFmpeg does not look on opening, with a beep at 13 s."""
+    silent = write("a.ts", counting(120), first + np.arange(120) / 10)
+    loud = write("b.ts", counting(), second + STEADY, sounds=[beeping(second + STEADY, 10)])
+    padding = b"\x47\x1f\xff\x10".ljust(188, b"\xff") * 3000
+    Path("c.ts").write_bytes(padding + Path(write("c.ts", counting(), 1 + STEADY)).read_bytes())
+    return joined("late.ts", silent, loud, "c.ts")
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, 13), (1, 1), (500, 1)])
+def test_sound_that_begins_late_is_kept(first, second):
+    assert saved(with_late_sound(first, second)) == []
+    assert beeps("out.mp4") == pytest.approx([13], abs=0.1)
+    np.testing.assert_allclose(times_of("out.mp4"), np.arange(160) / 10, atol=0.05)
+
+
+def test_sound_that_comes_back_after_a_silent_recording_is_in_step():
+    loud = write("b.ts", counting(), 1 + STEADY, sounds=[beeping(1 + STEADY, 10)])
+    saved(joined("all.ts", loud, write("a.ts", counting(120), 1 + np.arange(120) / 10), loud))
+    assert beeps("out.mp4") == pytest.approx([1, 15], abs=0.1)
+
+
+def test_the_last_piece_of_a_short_sound_stays_with_the_others():
+    """FFmpeg holds it back until the file ends."""
+    saved(write("a.ts", counting(120), 1 + np.arange(120) / 10, sounds=[beeping(1 + STEADY, 10)]))
+    assert len(sound_of("out.mp4")) < 2.5 * 48000
+
+
+def test_late_sound_from_a_server_is_named(file_server):
+    (warning,) = saved(f"{file_server}/{with_late_sound(1, 13)}")
+    assert "has a sound track that begins in the middle" in warning
+
+
 def test_subtitles_are_kept():
     cues = "subrip", (200, 800, "Grüß dich"), (600, 900, "Hallo")
     assert saved(write("a.mkv", counting(), cues=cues)) == []

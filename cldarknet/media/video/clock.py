@@ -82,6 +82,7 @@ class SoundClock(Clock):
         super().__init__(picture.origin, picture.wraps)
         self._picture, self._joints_passed = picture, 0
         self._waiting = deque[tuple[AudioFrame, int]]()  # with the picture's frames at that point
+        self._heard_at = 0  # the same, for the latest piece
 
     def add(self, pieces: Iterable[AudioFrame]) -> None:
         self._waiting.extend((piece, self._picture.frames) for piece in pieces)
@@ -91,6 +92,8 @@ class SoundClock(Clock):
             piece, frames = self._waiting[0]
             length = piece.samples / piece.rate
             can_wait = not is_over and self._picture.frames < frames + _PATIENCE
+            if self.wraps and piece.time is not None:
+                self._catch_up(piece.time, length, frames)
             jump = 0.0 if piece.time is None else self._settle(piece.time, length, can_wait)
             if jump is None:
                 return
@@ -98,6 +101,15 @@ class SoundClock(Clock):
             time = self.next + jump
             self.next = time + length
             yield time, piece
+
+    def _catch_up(self, stamp: float, length: float, frames: int) -> None:
+        """After an absence, a timestamp could also fit a recording that is long past."""
+        if frames > self._heard_at + _PATIENCE:
+            if self.next and abs(self._jump(stamp, self.shift)) <= _slack(length):
+                return  # FFmpeg has held back the last piece from before
+            self.shift, self._joints_passed = self._picture.shift, len(self._picture.joints)
+            self.next = max(self.next, self._picture.next - _LONGEST_OVERLAP)
+        self._heard_at = frames
 
     def _settle(self, stamp: float, length: float, can_wait: bool) -> float | None:
         jump, slack = self._jump(stamp, self.shift), _slack(length)

@@ -20,6 +20,7 @@ from cldarknet.base.errors import CldarknetError, UnavailableError, clock_time, 
 from cldarknet.media.source import Connection, LazyImage, Sound
 from cldarknet.media.video.clock import REORDER, PictureClock
 from cldarknet.media.video.fields import deinterlaced
+from cldarknet.media.video.late_tracks import hidden_kinds, with_late_tracks
 from cldarknet.media.video.levels import Exposure
 from cldarknet.media.video.losses import Losses
 from cldarknet.media.video.pixels import FrameConverter
@@ -44,7 +45,7 @@ _PADDING_CODECS = "rawvideo", "bmp", "targa", "huffyuv", "ffvhuff"  # as screen 
 class VideoReader(Connection):
     def __init__(self, address: str, name: str) -> None:
         self.name, self._address = name, address
-        self._container = container = _open(address, name)
+        self._container = self._demuxer = container = _open(address, name)
         covers = av.stream.Disposition.attached_pic
         videos = [stream for stream in container.streams.video if not stream.disposition & covers]
         videos = [video for video in videos if video.frames != 1] or videos  # HEIF's has no flag
@@ -67,8 +68,7 @@ class VideoReader(Connection):
         self.rate = next((float(r) for r in rates if r and 0 < r < 1000), _FALLBACK_RATE)
         self._origin = (container.start_time or 0) / av.time_base
         self._clock = PictureClock(self._origin, wraps=self._is_broadcast)
-        self._others = TrackReader(container, self._clock, name)
-        self.tracks = self._others.tracks
+        self._others: TrackReader | None = None
         # A playlist's other pictures are the same one at other sizes.
         self._pictures = [self._video] if self.comes_in_bursts else videos
         self._frames = 0
@@ -111,6 +111,13 @@ class VideoReader(Connection):
         return None
 
     def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, LazyImage]]:
+        if sound is not None:
+            # Times and codecs are those of the file's start, so they stay with the first opening.
+            self._demuxer = with_late_tracks(self._container, ANY_TAGS)
+            late = list(self._demuxer.streams)[len(self._container.streams) :]
+            self._pictures += [stream for stream in late if isinstance(stream, av.VideoStream)]
+            self._others = TrackReader(self._container, late, self._clock, self.name)
+            self.tracks = self._others.tracks
         if len(self._pictures) > 1:
             log.warning(
                 f"{self.name} has {len(self._pictures)} picture tracks. Only number "
@@ -129,7 +136,7 @@ class VideoReader(Connection):
         order = getattr(self._decoder, "field_order", 0)  # PyAV 17 does not give it
         if self._decoder.name == "mpeg2video":  # which flags each frame, and mixes both kinds
             order = 0
-        timed = self._timed(self._decoded(sound is not None))
+        timed = self._timed(self._decoded())
         for frame, (time, length, aspect) in deinterlaced(timed, order):
             if not self._frames and self._container.format.name == "avi":
                 lead = time  # AVI stores no times, and FFmpeg's guesses start late
@@ -140,17 +147,24 @@ class VideoReader(Connection):
             if frame.is_corrupt:
                 self._fault(time)
             decode = partial(converter.pixels, frame, aspect, exposure.levels(frame))
-            if sound is not None:
+            if self._others and sound is not None:
                 self._others.look_for_captions(frame)
                 sound.extend(self._others.settled(start, is_over=False))
             yield start + time, LazyImage(decode, converter.as_encoded(frame, aspect))
-        if sound is not None:
+        if self._others and sound is not None:
             sound.extend(self._others.settled(start, is_over=True))
 
     def close(self) -> None:
+        if self._frames and (self._is_broadcast or "flv" in self._container.format.name):
+            for kind in sorted(hidden_kinds(self._demuxer)):
+                if self._others or kind == "picture":
+                    log.warning(
+                        f"{self.name} has a {kind} track that begins in the middle. It is left out."
+                    )
+        self._demuxer.close()
         self._container.close()
         # The decoders' threads and frames.
-        del self._container, self._video, self._decoder, self._pictures, self._others
+        del self._container, self._demuxer, self._video, self._decoder, self._pictures, self._others
 
     def _timed(
         self, frames: Iterator[tuple[av.VideoFrame, float]]
@@ -207,7 +221,7 @@ class VideoReader(Connection):
             return max(3 / self.rate, 0.5), True
         return _LONGEST_PAUSE if b"#EXTINF" in playlist else _LIVE_SLACK, False
 
-    def _decoded(self, with_sound: bool) -> Iterator[tuple[av.VideoFrame, float]]:
+    def _decoded(self) -> Iterator[tuple[av.VideoFrame, float]]:
         """Each frame with the shape of its pixels, which a broadcast changes at a key frame."""
         stated = self._video.sample_aspect_ratio
         is_bare = self._container.format.name in ("mpegts", "mpeg")  # others may overrule the codec
@@ -215,7 +229,7 @@ class VideoReader(Connection):
         aspect, otherwise = stated, None if is_bare else stated
         for packet in chain(self._packets(), [None]):
             if packet is not None and packet.stream.index != self._video.index:
-                if with_sound:
+                if self._others:
                     self._others.decode(packet)
                 continue
             self.first_packet = self.first_packet or bytes(packet or b"")
@@ -227,7 +241,7 @@ class VideoReader(Connection):
     def _packets(self) -> Iterator[Any]:
         losses = Losses(self._video.index, self.rate)
         try:
-            for packet in self._container.demux():
+            for packet in self._demuxer.demux():
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = float((stamp + (packet.duration or 0)) * packet.time_base)
                     self._reached, self._last_end = max(self._reached, end - self._origin), end

@@ -18,12 +18,16 @@ _ASS_FIELDS = 8  # before a subtitle's text
 
 
 class TrackReader:
-    def __init__(self, file: av.container.InputContainer, picture: PictureClock, name: str) -> None:
+    def __init__(
+        self, file: av.container.InputContainer, late: list[Any], picture: PictureClock, name: str
+    ) -> None:
+        """`late` are the streams that come after those of `file`."""
         self._picture, self._name = picture, name
-        sounds = list(file.streams.audio)
+        self._streams = streams = [*file.streams, *late]
+        sounds = [one for one in streams if one.type == "audio"]
         sounds = _once_each(sounds) if file.format.name == "hls" else sounds
         self._tracks = _described("sound", sounds)
-        self._tracks |= _described("subtitle", list(file.streams.subtitles))
+        self._tracks |= _described("subtitle", [one for one in streams if one.type == "subtitle"])
         self.tracks = tuple(self._tracks.values())
         self._clocks = {one: SoundClock(picture) for one in self.tracks if one.kind == "sound"}
         self._cues = deque[tuple[float, Track, Cue]]()
@@ -34,7 +38,7 @@ class TrackReader:
         if (track := self._tracks.get(packet.stream.index)) is None or track.obstacle:
             return
         try:
-            pieces = packet.decode()
+            pieces = self._streams[packet.stream.index].decode(packet)
         except av.FFmpegError:
             # A broadcast begins and ends in the middle of a packet.
             if not self._picture.wraps and track not in self._damaged:
