@@ -92,7 +92,10 @@ def assert_as_its_makers(path, pictures, *, like=None, size=None, **thresholds):
             expected = makers.classify(like, picture, size)
             best = classifier(picture, top=len(expected))
             assert sorted(best.class_id) == list(range(len(expected)))
-            assert np.abs(best.confidence - expected[best.class_id]).max() < LIMITS["score"]
+            expected = expected[best.class_id]
+            # Among a thousand classes nearly every score is below the plain limit.
+            limits = np.minimum(LIMITS["score"], expected / 20 + 1e-6)
+            assert (np.abs(best.confidence - expected) < limits).all()
             compared += len(expected)
         return compared
     detector = Detector(str(path), size=size)
