@@ -11,11 +11,14 @@ typedef struct {
     // A box's way back, from fractions of the input to those of the picture: (x - shift) * scale.
     float shift_x, shift_y, scale_x, scale_y;
     float score_threshold, overlap_threshold;
+    int across_classes;  // NMS takes all classes as one
+    float margin;        // pixels that NMS adds to each width and height
 } Picture;
 
 // One class of one box.
 typedef struct {
     float x, y, width, height;  // centre and size, in fractions of the picture
+    float angle;                // of an oriented box, in radians from x towards y
     float score;
     int class_id;
     int box;  // its place in Darknet's order: head, cell, anchor. This breaks ties.
@@ -27,8 +30,22 @@ typedef struct {
     int count;
     int needed_capacity;  // above 0 if a picture's candidates did not fit; the rest is then void
     int overflowed;       // the network's values were too large for halves
-    int unused[5];        // makes this header as long as a Candidate
+    int unused[6];        // makes this header as long as a Candidate
 } Results;
 
 // The counters of one picture: first all its candidates, then those of each class.
 INLINE int counters_of(const int picture, const int classes) { return picture * (1 + classes); }
+
+// Appends a candidate to its picture's list, in any order. Past `capacity` it only counts, so that
+// the host can make room and decode again.
+//
+// counters    its picture's
+// candidates  [picture][capacity]
+INLINE void offer(const Candidate found, global int *counters, global Candidate *candidates,
+                  const int capacity)
+{
+    const int place = atomic_inc(counters);
+    atomic_inc(counters + 1 + found.class_id);
+    if (place < capacity)
+        candidates[found.picture * capacity + place] = found;
+}

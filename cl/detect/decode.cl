@@ -26,11 +26,9 @@ kernel void activate_head(global const stored *x, const Layout in, global stored
     clear_padding(y, out, box);
 }
 
-// Appends each class that scores above the threshold to its picture's list, in any order.
-// Past `capacity` it only counts, so that the host can make room and decode again.
+// Offers each class that scores above the threshold.
 //
 // anchors     [anchor] (width, height) in fractions of the network's input
-// candidates  [picture][capacity]
 // first_box   the boxes of all earlier heads
 // launch      dimension 0: boxes; dimension 1: work-items that share a box's classes
 kernel void decode_head(global const stored *restrict x, const Layout in, const Head head,
@@ -72,6 +70,7 @@ kernel void decode_head(global const stored *restrict x, const Layout in, const 
     found.y = (down - picture.shift_y) * picture.scale_y;
     found.width = width * picture.scale_x;
     found.height = height * picture.scale_y;
+    found.angle = 0.0f;
     found.box = first_box + box.cell * head.anchors + box.anchor;
     found.picture = box.picture;
 
@@ -80,11 +79,7 @@ kernel void decode_head(global const stored *restrict x, const Layout in, const 
     for (int k = get_global_id(1); k < head.classes; k += get_global_size(1)) {
         found.class_id = k;
         found.score = confidence * class_entry(x, in, head, box, softmax, k);
-        if (found.score > threshold) {
-            const int place = atomic_inc(counters);
-            atomic_inc(counters + 1 + k);
-            if (place < capacity)
-                candidates[box.picture * capacity + place] = found;
-        }
+        if (found.score > threshold)
+            offer(found, counters, candidates, capacity);
     }
 }

@@ -1,4 +1,5 @@
-// Non-maximum suppression. One work-group takes one class of one picture.
+// Non-maximum suppression. One work-group takes one class of one picture. Where classes suppress
+// each other, the first group takes them all.
 //
 // Darknet sorts the boxes and goes down the list. Here each round finds the best box that is left,
 // keeps it and drops what it overlaps. That visits the boxes in the same order, with no sort and no
@@ -55,7 +56,9 @@ void suppress(global const Picture *pictures, global const int *counters,
 
     const int item = get_local_id(0), class_id = get_group_id(0), picture = get_group_id(1);
     counters += counters_of(picture, get_num_groups(0));
-    const int total = counters[0], count = counters[1 + class_id];
+    const Picture own = pictures[picture];
+    const int total = counters[0];
+    const int count = !own.across_classes ? counters[1 + class_id] : class_id == 0 ? total : 0;
     if (total > capacity && item == 0)
         atomic_max(&results->needed_capacity, total);
     if (total > capacity || count == 0)
@@ -70,11 +73,12 @@ void suppress(global const Picture *pictures, global const int *counters,
         gathered = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int index = item; index < total; index += GROUP_ITEMS)
-        if (candidates[index].class_id == class_id)
+        if (own.across_classes || candidates[index].class_id == class_id)
             members[atomic_inc(&gathered)] = index;
     barrier(CLK_GLOBAL_MEM_FENCE);
 
-    const Rule rule = {pictures[picture].overlap_threshold, by_distance, beta};
+    const float2 margin = own.margin / (float2)(own.width, own.height);
+    const Rule rule = {own.overlap_threshold, by_distance, beta, margin};
     global Candidate *kept = (global Candidate *)(results + 1);
     if (isinf(rule.threshold)) {  // no NMS
         for (int place = item; place < count; place += GROUP_ITEMS)

@@ -75,7 +75,7 @@ INLINE bool is_suppressed(const Candidate box, const Grid grid, global const Can
                           const Rule rule)
 {
     const float2 centre = (float2)(box.x, box.y);
-    const float2 reach = (float2)(box.width, box.height) / (2 * rule.threshold);
+    const float2 reach = ((float2)(box.width, box.height) + rule.margin) / (2 * rule.threshold);
     const int2 low = cell_of(centre - reach, grid.side), high = cell_of(centre + reach, grid.side);
     for (int y = low.y; y <= high.y; y++)
         for (int x = low.x; x <= high.x; x++)

@@ -66,6 +66,18 @@ VECTOR_KERNEL void upsample_nearest(global const stored *x, const Layout in,
     store(y, out, site.pixel, site.channel, scale * load(x, in, pixel, site.channel));
 }
 
+// The depth_to_space of rearrange.cl, for channels that fill whole vectors.
+VECTOR_KERNEL void spread_channels(global const stored *x, const Layout in,
+                                   global stored *y, const Layout out, const int stride)
+{
+    const Site site = my_site(out, WIDTH);
+    if (site.picture >= out.batch)
+        return;
+    const int pixel = pixel_at(in, site.picture, site.row / stride, site.column / stride);
+    const int part = site.row % stride * stride + site.column % stride;
+    store(y, out, site.pixel, site.channel, load(x, in, pixel, part * out.channels + site.channel));
+}
+
 // With equal sizes, a scale of 1 and no shift, this is a copy.
 VECTOR_KERNEL void crop_centre(global const stored *x, const Layout in,
                                global stored *y, const Layout out,

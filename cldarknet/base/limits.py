@@ -4,12 +4,15 @@
 LARGEST_TEXT = 4 * 10**6  # a cfg, data, YAML, names, label or tuning file
 LARGEST_LIST = 256 * 10**6  # of pictures; ImageNet's is about 90 MB
 LARGEST_XML = 64 * 10**6
+LARGEST_ONNX = 2**31 - 1  # protobuf's own limit; larger models keep their weights in other files
 
 # A picture or a video frame. A 200-megapixel phone photo fits.
 MOST_PIXELS = 2**28
 
 # A network. Kernels count a buffer's values in 32 bits.
 MOST_LAYERS = 4096
+MOST_ONNX_NODES = 2**15
+MOST_COMPUTED_VALUES = 2**28  # in an array that reading an ONNX file computes on the host
 MOST_LAYER_INPUTS = 64  # that one route or shortcut lists
 MOST_MAP_VALUES = 2**30  # in one picture's input, or one layer's output
 MOST_CHANNELS = 2**22

@@ -7,7 +7,7 @@ from functools import partial
 
 from cldarknet.graph.operations import Graph, Head
 from cldarknet.graph.tensors import Tensor
-from cldarknet.kernels.detect.boxes import list_boxes
+from cldarknet.kernels.detect.heads import list_boxes
 from cldarknet.network.executor import Executor, Options, Readout
 from cldarknet.runtime.device import Device
 

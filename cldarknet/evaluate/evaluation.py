@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate, chain
 
 import numpy as np
@@ -11,7 +13,7 @@ from cldarknet.base.display import tracked
 from cldarknet.data.dataset import THREADS, Example
 from cldarknet.evaluate.metrics import Judged
 from cldarknet.graph.tensors import Floats
-from cldarknet.kernels.detect.boxes import Candidates, picture_slices
+from cldarknet.kernels.detect.boxes import Candidates, picture_slices, upright
 from cldarknet.media.images.reader import Picture, read_image
 from cldarknet.runtime.device import Device
 from cldarknet.stream.stages import Stages
@@ -35,14 +37,23 @@ def decode_first(examples: Sequence[Example], device: Device) -> list[Picture]:
 def judge(
     detector: Detector, examples: Sequence[Example], decoded: Sequence[Picture] = ()
 ) -> list[Judged]:
-    """Boxes are not clipped to the picture, since Darknet's are not."""
+    """NMS works within each class. Boxes are clipped to the picture if their makers' are."""
+    predictor = detector.predictor(THRESH, NMS)
+    settings = replace(predictor.settings, across_classes=False, margin=0)
+    rows_of = partial(_rows, clips=settings.preprocess.placement != "darknet")
     with Stages() as stages:
-        found = detector.predictor(THRESH, NMS).each(_pictures(examples, decoded, stages), _rows)
+        pictures = _pictures(examples, decoded, stages)
+        found = replace(predictor, settings=settings).each(pictures, rows_of)
     return [Judged(rows, e.boxes, e.difficult) for rows, e in zip(found, examples, strict=True)]
 
 
-def _rows(group: Sequence[Picture], kept: Candidates) -> list[Floats]:
-    rows = np.column_stack((kept["class_id"], kept["score"], kept["xywh"]))
+def _rows(group: Sequence[Picture], kept: Candidates, clips: bool) -> list[Floats]:
+    sizes = np.array([picture.pixels.shape[1::-1] for picture in group])
+    xywh = upright(kept, sizes[kept["picture"]])
+    if clips:
+        low, high = ((xywh[:, :2] + side * xywh[:, 2:]).clip(0, 1) for side in (-0.5, 0.5))
+        xywh = np.hstack(((low + high) / 2, high - low))
+    rows = np.column_stack((kept["class_id"], kept["score"], xywh))
     return [rows[own] for own in picture_slices(kept, len(group))]
 
 

@@ -13,9 +13,12 @@ from cldarknet.graph.operations import Activate, Graph, Head
 
 
 def model_as_onnx(model: Model) -> bytes:
-    if len({op.classes for op in model.graph.operations if isinstance(op, Head)}) > 1:
+    heads = [op for op in model.graph.operations if isinstance(op, Head)]
+    if len({head.classes for head in heads}) > 1:
         raise CldarknetError(f"the heads of {model.file} differ in their number of classes.")
     metadata = {"letterbox": json.dumps(model.preprocess.fit == "letterbox")}
+    if heads and heads[-1].nms_beta is not None:
+        metadata["nms_beta"] = json.dumps(heads[-1].nms_beta)
     if model.names is not None:
         metadata["names"] = json.dumps(model.names)
     return graph_as_onnx(model.graph, metadata, model.layers)

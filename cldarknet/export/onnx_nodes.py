@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
 
 from cldarknet.base.errors import CldarknetError, megabytes
-from cldarknet.base.extras import needing
 from cldarknet.graph.tensors import Shape
-
-with needing("onnx"):
-    from onnx import TensorProto, helper, numpy_helper
 
 _OPSET, _IR_VERSION = 13, 7  # old enough for the runtimes of small boards
 _LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the nodes

@@ -7,7 +7,8 @@ from cldarknet.graph.model import Model
 from cldarknet.graph.operations import Convolution, Head
 from cldarknet.kernels.conv.engine import Engine, marker_of
 from cldarknet.kernels.conv.pipelined import Pipelined
-from cldarknet.kernels.detect.boxes import BoxFinder, list_boxes
+from cldarknet.kernels.detect.boxes import BoxFinder
+from cldarknet.kernels.detect.heads import HeadDecoder, list_boxes
 from cldarknet.kernels.detect.pictures import resize_launch
 from cldarknet.kernels.ops.rearrange import from_planes, to_planes
 from cldarknet.network.executor import Executor, Options
@@ -46,10 +47,10 @@ def model_as_opencl(model: Model, budget: Budget, precision: str) -> FpgaSource:
     heads = [op for op in graph.operations if isinstance(op, Head)]
     launches = [
         *executor.binding(1).launches,
-        resize_launch(unused, x, target),
+        resize_launch(unused, x, model.preprocess, target),
         from_planes(unused, x, target),
         to_planes(x, unused, target),
-        *(BoxFinder(target, heads).launches(target, unused) if heads else ()),
+        *(BoxFinder(target, HeadDecoder(heads)).launches(target, unused) if heads else ()),
         *(list_boxes(head, 0, unused, target) for head in heads),  # for dnn and darknet
     ]
     kernels = [SELF_TEST, *((launch.program, launch.kernel) for launch in launches)]

@@ -59,7 +59,7 @@ def fuse_shortcuts(graph: Graph) -> Graph:
     def fuse(conv: Convolution, add: Operation) -> Convolution | None:
         if not isinstance(add, Add) or add.factors or conv.has_shortcut:
             return None
-        source = add.inputs[1]
+        source = add.inputs[add.inputs[0] is conv.output]
         same_shape = source.shape == conv.output.shape
         return replace(conv, inputs=(*conv.inputs, source)) if same_shape else None
 
@@ -84,11 +84,12 @@ def absorb(
     readers.update(graph.outputs)
     by_output: dict[Tensor, Operation] = {}
     for operation in graph.operations:
-        x = operation.inputs[0] if operation.inputs else None
-        producer = by_output.get(x) if x and readers[x] == 1 else None
-        if isinstance(producer, kind) and (merged := merge(producer, operation)):
-            # The merged one runs in the reader's turn, when a shortcut's source is sure to exist.
-            del by_output[producer.output]
-            operation = replace(merged, output=operation.output)
+        for x in operation.inputs:
+            producer = by_output.get(x) if readers[x] == 1 else None
+            if isinstance(producer, kind) and (merged := merge(producer, operation)):
+                # The merged one runs in the reader's turn, when a shortcut is sure to exist.
+                del by_output[x]
+                operation = replace(merged, output=operation.output)
+                break
         by_output[operation.output] = operation
     return replace(graph, operations=tuple(by_output.values()))

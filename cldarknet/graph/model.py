@@ -8,7 +8,8 @@ from typing import Literal
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Shape
 
-Task = Literal["detect", "classify"]
+Task = Literal["detect", "segment", "pose", "obb", "classify"]  # the first four all find boxes
+Maker = Literal["darknet", "ultralytics", "yolov5", "yolox"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,22 @@ class Preprocess:
     """How a picture becomes the input. `crop` fills it, and leaves out what is beyond it."""
 
     fit: Literal["stretch", "letterbox", "crop"]
+    placement: Maker = "darknet"  # each rounds sizes and margins in its own way
+    interpolation: Literal["darknet", "opencv", "pillow"] = "darknet"
+    fill: float = 127.5  # around a letterboxed picture, from 0 to 255
+    scale: float = 1 / 255
+    is_bgr: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Postprocess:
+    """How the model's makers choose among its boxes."""
+
+    thresh: float = 0.25
+    nms: float = 0.45  # 0: none
+    across_classes: bool = False  # a box suppresses those of other classes too
+    margin: int = 0  # pixels that NMS adds to each width and height
+    most_boxes: int | None = None  # for each picture, if the file itself says so
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +54,15 @@ class Model:
     task: Task | None  # None: a bare network, whose outputs nothing decodes
     input: Shape
     preprocess: Preprocess
+    postprocess: Postprocess = Postprocess()
     classes: int
     names: Sequence[str] | None = None
     layers: Sequence[LayerInfo]
     has_random_weights: bool = False
     read_graph: Callable[[], Graph]
+    # Some take any size in steps, so that a letterboxed picture needs less than a step of margin.
+    size_step: int = 1
+    graph_for: Callable[[Shape], Graph] | None = None
 
     @cached_property
     def graph(self) -> Graph:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cldarknet.graph.heads import DenseHead
 from cldarknet.graph.tensors import Parameter, Tensor
 
 BATCH_NORM_EPSILON = 1e-5
@@ -168,6 +169,23 @@ class Softmax(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class Attention(Operation):
+    """Pixels attend to each other. The inputs are queries, keys and values, each head by head.
+
+    A picture's pixels, row by row, are cut into `areas` equal runs that attend separately.
+    """
+
+    heads: int
+    areas: int
+    scale: float  # of a query's product with a key
+
+    @property
+    def flops(self) -> int:
+        pixels, channels = self.output.shape.pixels, sum(x.shape.channels for x in self.inputs[1:])
+        return 2 * channels * pixels * pixels // self.areas
+
+
+@dataclass(frozen=True, eq=False)
 class Custom(Operation):
     """A user's layer: OpenCL functions, and the numbers that cl/ops/custom.cl hands them."""
 
@@ -226,3 +244,4 @@ class Graph:
     outputs: tuple[Tensor, ...]
     # For an operation's output, the number of the layer in the model's file that it comes from.
     layer_of: Mapping[Tensor, int] = field(default_factory=dict, compare=False)
+    head: DenseHead | None = None  # how the outputs are decoded, if no operation is a Head

@@ -12,12 +12,12 @@ from cldarknet.base.arguments import Size
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.formats.classes import one_for_each
 from cldarknet.formats.names import read_names
-from cldarknet.graph.model import Model, Preprocess, Task
+from cldarknet.graph.model import Model, Task
 
 Names = StrPath | Sequence[str] | Mapping[int, str] | None
 
 # Each suffix, and the folder whose reader.py has `read`. Only the one in use is imported.
-_READERS = {".cfg": "darknet"}
+_READERS = {".cfg": "darknet", ".onnx": "onnx"}
 
 
 def load(
@@ -54,7 +54,10 @@ def load(
     reader = import_module(f"{__name__}.{folder}.reader")
     loaded: Model = reader.read(file, fetch_weights, task, size)
     if letterbox is not None:
-        loaded = replace(loaded, preprocess=Preprocess("letterbox" if letterbox else "stretch"))
+        if loaded.task == "obb" and not letterbox:
+            raise CldarknetError(f"{name} finds rotated boxes, which stretching would shear.")
+        fitted = replace(loaded.preprocess, fit="letterbox" if letterbox else "stretch")
+        loaded = replace(loaded, preprocess=fitted)
     if names is not None:
         loaded = replace(loaded, names=_one_name_for_each(names, loaded.classes, name))
     return replace(loaded, name=str(name))

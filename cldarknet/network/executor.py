@@ -59,9 +59,11 @@ class Executor:
         device: Device,
         options: Options = DEFAULTS,
         readouts: Sequence[Readout] = (),  # none: the graph's outputs, as NCHW
+        twin: "Executor | None" = None,  # of the network at another size; they share memory
     ) -> None:
         profile = options.profile or profile_for(device)
-        self.queue, self.dtype = Queue(device, options.profiling), DType(options.precision)
+        self.queue: Queue = twin.queue if twin else Queue(device, options.profiling)
+        self.dtype = DType(options.precision)
         most = self.queue.max_buffer // 4
         splits = (partial(split, most=most) for split in (split_rows, split_filters))
         pairs = [fuse_depthwise_pairs] if profile.is_serial else []
@@ -70,13 +72,14 @@ class Executor:
             graph = rewrite(graph)
         self.graph, self.options = graph, options
         self.schedule = schedule(graph, self.dtype, options.views, options.reuse)
-        self._buffers: list[Buffer] = []
+        self._buffers: list[Buffer] = twin._buffers if twin else []
         self._input_planes = Buffer(self.queue)
         self._readouts = [
             (one, Buffer(self.queue)) for one in readouts or map(Readout.of, graph.outputs)
         ]
         tuning = load_tuning(device) if options.tuning is None else options.tuning
-        self.target = Target(self.queue, profile, Buffer(self.queue), tuning)
+        own = Target(self.queue, profile, Buffer(self.queue), tuning)
+        self.target: Target = twin.target if twin else own
         self._bound: dict[int, tuple[Target, Plan]] = {}
         self._transfers: dict[int, tuple[Plan, Plan]] = {}
         self.max_batch = self._largest_batch()

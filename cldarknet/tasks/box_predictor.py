@@ -1,15 +1,28 @@
 """The Predictor of a detector: batches through its pipeline, whole or tile by tile."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 
-from cldarknet.kernels.detect.boxes import Candidates, by_picture, picture_slices
+from cldarknet.graph.model import Model
+from cldarknet.kernels.detect.boxes import (
+    Candidates,
+    by_picture,
+    half_axes,
+    picture_slices,
+    upright,
+)
 from cldarknet.kernels.detect.pictures import Settings
+from cldarknet.kernels.detect.placement import least_input
 from cldarknet.media.images.reader import Picture
+from cldarknet.network.executor import Options
 from cldarknet.results.detections import Detections
+from cldarknet.results.masks import Masks
+from cldarknet.runtime.device import Device
 from cldarknet.stream.predictor import Predictor
 from cldarknet.tasks import tiles
 from cldarknet.tasks.pipeline import BoxPipeline
@@ -17,13 +30,37 @@ from cldarknet.tasks.pipeline import BoxPipeline
 _Item = TypeVar("_Item")
 
 _FARTHEST = 1e6  # pictures away: an untrained network gives infinite boxes
+_SIGNS = np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]], np.float32)  # of each corner's half axes
+
+
+class Pipelines:
+    """A model's pipeline. One that takes any size has another for each shape of picture."""
+
+    def __init__(self, model: Model, device: Device, options: Options) -> None:
+        self._model, self._options = model, options
+        self.full = BoxPipeline(model.graph, device, options)
+        self._by_input, self._lock = {model.input: self.full}, threading.Lock()
+
+    def of(self, picture: Picture) -> BoxPipeline:
+        model, (height, width, _) = self._model, picture.pixels.shape
+        if model.graph_for is None:
+            return self.full
+        shape = least_input((width, height), model.input, model.size_step, model.preprocess)
+        with self._lock:
+            if shape not in self._by_input:
+                graph = model.graph_for(shape)
+                self._by_input[shape] = BoxPipeline(
+                    graph, self.full.device, self._options, self.full
+                )
+            return self._by_input[shape]
 
 
 @dataclass(frozen=True, kw_only=True)
 class BoxPredictor(Predictor[Detections]):
-    pipeline: BoxPipeline
+    pipelines: Pipelines
     settings: Settings  # with tracking, they let weaker scores through too
     tile: bool = False
+    merges_tiles_at: float | None = None  # an overlap, for a model that needs no NMS within a tile
     classes: Sequence[int] | None = None
     clips: bool = True  # boxes to their picture
     follow_tiles: Callable[[Sequence[tiles.Region]], Iterable[tiles.Region]] = iter  # for progress
@@ -31,8 +68,9 @@ class BoxPredictor(Predictor[Detections]):
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
         if self.tile:
             return lambda: self.run(group)
-        finish = self.pipeline.submit(group, self.settings, ahead)
-        return lambda: self._detections(group, finish())
+        runs = [(pipeline, list(run)) for pipeline, run in groupby(group, self.pipelines.of)]
+        sent = [(run, pipeline.submit(run, self.settings, ahead)) for pipeline, run in runs]
+        return lambda: [found for run, finish in sent for found in self._detections(run, finish())]
 
     def run(self, pictures: Iterable[Picture]) -> list[Detections]:
         if self.tile:
@@ -46,31 +84,52 @@ class BoxPredictor(Predictor[Detections]):
     ) -> list[_Item]:
         """`split` turns a batch's boxes into an item for each of its pictures."""
         results: list[_Item] = []
-        groups = self.groups(pictures, lambda picture: picture)
-        self.pipeline.each(groups, self.settings, lambda *batch: results.extend(split(*batch)))
+        for pipeline, run in groupby(pictures, self.pipelines.of):
+            groups = self.groups(run, lambda picture: picture)
+            pipeline.each(groups, self.settings, lambda *batch: results.extend(split(*batch)))
         return results
 
     def _tiled(self, picture: Picture) -> Candidates:
-        regions = tiles.cover(picture.pixels, self.pipeline.size)
+        regions = tiles.cover(picture.pixels, self.pipelines.full.size)
         pieces = (
             replace(picture, pixels=region.of(picture.pixels))
             for region in self.follow_tiles(regions)
         )
         found = self.each(pieces, lambda group, kept: by_picture(kept, len(group)))
-        return self.pipeline.merge(tiles.gather(regions, found), self.settings.overlap_threshold)
+        size, settings = (regions[-1].width, regions[-1].height), self.settings
+        if self.merges_tiles_at is not None:
+            settings = replace(settings, overlap_threshold=self.merges_tiles_at)
+        return self.pipelines.full.merge(tiles.gather(regions, found), size, settings)
 
     def _detections(self, group: Sequence[Picture], kept: Candidates) -> list[Detections]:
         """The whole batch at once: picture by picture, this took longer than a fast GPU's work."""
         if self.classes is not None:
             kept = kept[np.isin(kept["class_id"], self.classes)]
-        sizes = np.array([picture.pixels.shape[1::-1] * 2 for picture in group], np.float32)
-        xywh, scores, class_ids = kept["xywh"], kept["score"].copy(), kept["class_id"].copy()
+        sides = np.array([picture.pixels.shape[1::-1] * 2 for picture in group], np.float32)
+        sizes, head = sides.take(kept["picture"], axis=0), self.pipelines.full.head
+        xywh = upright(kept, sizes[:, :2]) if head and head.is_oriented else kept["xywh"]
+        scores, class_ids = kept["score"].copy(), kept["class_id"].copy()
         centres, halves = xywh[:, :2], np.abs(xywh[:, 2:]) / 2
         corners = np.concatenate((centres - halves, centres + halves), axis=1)
         low, high = (0, 1) if self.clips else (-_FARTHEST, _FARTHEST)
-        xyxy = np.minimum(np.maximum(corners, low), high) * sizes.take(kept["picture"], axis=0)
+        xyxy = np.minimum(np.maximum(corners, low), high) * sizes
         labels = [self.names[class_id] for class_id in class_ids.tolist()]
         return [
-            Detections(xyxy[own], scores[own], class_ids[own], labels[own])
-            for own in picture_slices(kept, len(group))
+            Detections(
+                *(xyxy[own], scores[own], class_ids[own], labels[own]),
+                **self._shapes(kept[own], picture) if head else {},
+            )
+            for picture, own in zip(group, picture_slices(kept, len(group)), strict=True)
         ]
+
+    def _shapes(self, kept: Candidates, picture: Picture) -> dict[str, Any]:
+        """What the model finds besides boxes, in pixels."""
+        pipeline, (height, width, _) = self.pipelines.full, picture.pixels.shape
+        head, size = pipeline.head, np.array([width, height], np.float32)
+        if head and head.prototypes:
+            return {"masks": Masks((width, height), list(kept["mask"]), pipeline.masks.patches)}
+        if head and head.keypoints:
+            return {"keypoints": kept["keypoints"].clip(0, 1) * np.append(size, np.float32(1))}
+        if head and head.is_oriented:
+            return {"corners": kept["xywh"][:, None, :2] * size + _SIGNS @ half_axes(kept, size)}
+        return {}

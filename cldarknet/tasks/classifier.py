@@ -40,14 +40,14 @@ class ClassPredictor(Predictor[Classifications]):
 
 
 class Classifier(ModelRunner):
-    """Tells what the centre of a picture shows, with a classifier's cfg and its weights.
+    """Tells what the centre of a picture shows, with an ONNX file or a cfg and its weights.
 
     Threads may share it. `names` is a file or a list; without it, the classes are numbered.
     """
 
     def __init__(
         self,
-        model: str | Model | None = None,
+        model: StrPath | Model | None = None,
         *,
         cfg: StrPath | None = None,
         weights: StrPath | None = None,

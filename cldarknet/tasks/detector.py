@@ -9,7 +9,7 @@ from cldarknet import models
 from cldarknet.analytics.tracking import WEAKEST
 from cldarknet.base.arguments import Size, check_number, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
-from cldarknet.graph.model import Model
+from cldarknet.graph.model import Model, Postprocess, Task
 from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.media.images.reader import AnyImage, Picture, as_pixels
 from cldarknet.network.executor import Options
@@ -17,8 +17,8 @@ from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.loop import Selection, frames_of
-from cldarknet.tasks.box_predictor import BoxPredictor
-from cldarknet.tasks.pipeline import BoxPipeline, Pipeline
+from cldarknet.tasks.box_predictor import BoxPredictor, Pipelines
+from cldarknet.tasks.pipeline import Pipeline
 
 
 class ModelRunner:
@@ -43,7 +43,7 @@ class ModelRunner:
 
 
 class Detector(ModelRunner):
-    """Finds objects with the built-in model, a named one, or a cfg and its weights.
+    """Finds objects with the built-in model, a named one, an ONNX file, or a cfg and weights.
 
     Threads may share it. `weights` can replace a named model's own. `names` is a file or a list;
     without it, a cfg's classes are numbered. `letterbox` and `size` replace what the cfg says.
@@ -52,7 +52,7 @@ class Detector(ModelRunner):
 
     def __init__(
         self,
-        model: str | Model | None = None,
+        model: StrPath | Model | None = None,
         *,
         cfg: StrPath | None = None,
         weights: StrPath | None = None,
@@ -68,8 +68,15 @@ class Detector(ModelRunner):
                 model, cfg, weights, names, task="detect", size=size, letterbox=letterbox
             )
         self._names, self._preprocess = model.labels, model.preprocess
+        self._task, self._postprocess = model.task or "detect", model.postprocess
         chosen = select_device(device)  # before a long download that might be for nothing
-        self._pipeline: BoxPipeline = BoxPipeline(model.graph, chosen, Options(precision=precision))
+        self._pipelines = Pipelines(model, chosen, Options(precision=precision))
+        self._pipeline = self._pipelines.full
+
+    @property
+    def task(self) -> Task:
+        """What it finds besides boxes: "detect" for nothing, or "segment", "pose" or "obb"."""
+        return self._task
 
     @property
     def letterbox(self) -> bool:
@@ -84,8 +91,8 @@ class Detector(ModelRunner):
     def __call__(
         self,
         image: AnyImage,
-        thresh: float = 0.25,
-        nms: float = 0.45,
+        thresh: float | None = None,
+        nms: float | None = None,
         *,
         bgr: bool = False,
         tile: bool = False,
@@ -93,15 +100,16 @@ class Detector(ModelRunner):
         """Detect in a file, a PIL image, or a uint8 HWC array: RGB, or BGR with `bgr`.
 
         Scores must exceed `thresh`. Of two boxes of one class that overlap by more than `nms`,
-        the weaker goes; 0 keeps all. `tile` also looks at a large picture piece by piece.
+        the weaker goes; 0 keeps all. Both default to what the model's makers use, which is 0.25
+        and 0.45 for Darknet's. `tile` also looks at a large picture piece by piece.
         """
         return self.predictor(thresh, nms, None, tile).run([as_picture(image, bgr)])[0]
 
     def batch(
         self,
         images: Iterable[AnyImage],
-        thresh: float = 0.25,
-        nms: float = 0.45,
+        thresh: float | None = None,
+        nms: float | None = None,
         batch: int = 32,
         *,
         bgr: bool = False,
@@ -114,8 +122,8 @@ class Detector(ModelRunner):
     def stream(
         self,
         source: StrPath | int | Sequence[StrPath | int],
-        thresh: float = 0.25,
-        nms: float = 0.45,
+        thresh: float | None = None,
+        nms: float | None = None,
         *,
         track: bool = False,
         stride: int = 1,
@@ -135,13 +143,16 @@ class Detector(ModelRunner):
 
     def predictor(
         self,
-        thresh: float,
-        nms: float,
+        thresh: float | None,
+        nms: float | None,
         batch: int | None = None,
         tile: bool = False,
         track: bool = False,
     ) -> BoxPredictor:
         """This detector with its settings fixed, as the loop over frames takes it."""
+        usual = self._postprocess
+        merges_tiles_at = Postprocess().nms if nms is None and not usual.nms else None
+        thresh, nms = usual.thresh if thresh is None else thresh, usual.nms if nms is None else nms
         check_number("thresh", thresh, 0, 1)
         check_number("nms", nms, 0, 1)
         lowest = min(thresh, WEAKEST) if track else thresh
@@ -149,10 +160,18 @@ class Detector(ModelRunner):
             device=self._pipeline.device,
             batch=self._pipeline.batch_size(batch),
             track_above=thresh if track else None,
-            pipeline=self._pipeline,
+            pipelines=self._pipelines,
             names=self._names,
-            settings=Settings(self._preprocess, float(lowest), float(nms) or math.inf),
+            settings=Settings(
+                self._preprocess,
+                score_threshold=float(lowest),
+                overlap_threshold=float(nms) or math.inf,
+                across_classes=usual.across_classes,
+                margin=usual.margin,
+                most_boxes=usual.most_boxes,
+            ),
             tile=tile,
+            merges_tiles_at=merges_tiles_at,
         )
 
 

@@ -15,12 +15,15 @@ from cldarknet.base.arguments import check_count
 from cldarknet.base.errors import CldarknetError, TooManyBoxesError
 from cldarknet.graph.operations import Graph, Head
 from cldarknet.graph.tensors import DType, Floats
-from cldarknet.kernels.detect.boxes import BoxFinder, Candidates, in_order
+from cldarknet.kernels.detect.boxes import BoxFinder, Candidates, in_order, order_of, with_field
+from cldarknet.kernels.detect.dense import DenseDecoder
+from cldarknet.kernels.detect.heads import HeadDecoder
+from cldarknet.kernels.detect.masks import MaskMaker
 from cldarknet.kernels.detect.pictures import (
     Settings,
     resize_launch,
     stage_pictures,
-    stage_threshold,
+    stage_thresholds,
 )
 from cldarknet.kernels.ops.rearrange import to_planes
 from cldarknet.kernels.target import HalfOverflowError, Target
@@ -44,10 +47,15 @@ class _Sent:
 class Pipeline(ABC):
     """A subclass supplies the step after the network."""
 
-    def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
-        self.executor = Executor(graph, device, options)
+    def __init__(
+        self, graph: Graph, device: Device, options: Options, twin: "Pipeline | None" = None
+    ) -> None:
+        self.executor: Executor = Executor(
+            graph, device, options, twin=twin.executor if twin else None
+        )
         self.device, self.size = device, (graph.input.shape.width, graph.input.shape.height)
-        self._free_uploads: list[Upload] = []  # there are as many as were ever in flight at once
+        # There are as many as were ever in flight at once.
+        self._free_uploads: list[Upload] = twin._free_uploads if twin else []
         self._resize: dict[tuple[int, Upload], Plan] = {}
 
     def batch_size(self, wanted: int | None) -> int:
@@ -125,7 +133,8 @@ class Pipeline(ABC):
         with executor.queue.lock:
             target, network = executor.bind(batch)
             if (batch, upload) not in self._resize:
-                launch = resize_launch(upload.buffer, target.views[executor.graph.input], target)
+                x = target.views[executor.graph.input]
+                launch = resize_launch(upload.buffer, x, sent.settings.preprocess, target)
                 self._resize[batch, upload] = Plan(executor.queue, [launch])
             try:
                 self._resize[batch, upload].run()
@@ -143,16 +152,25 @@ class Pipeline(ABC):
 class BoxPipeline(Pipeline):
     """Decodes the heads, and gives what NMS keeps: by picture, then best first."""
 
-    def __init__(self, graph: Graph, device: Device, options: Options = DEFAULTS) -> None:
-        heads = [operation for operation in graph.operations if isinstance(operation, Head)]
-        raw = replace(graph, outputs=tuple(head.inputs[0] for head in heads))
-        super().__init__(raw, device, options)
-        self._boxes = BoxFinder(self.executor.target, heads)
+    def __init__(
+        self,
+        graph: Graph,
+        device: Device,
+        options: Options = DEFAULTS,
+        twin: Pipeline | None = None,
+    ) -> None:
+        self.head, heads = graph.head, [op for op in graph.operations if isinstance(op, Head)]
+        self._decoder = DenseDecoder(graph.head) if graph.head else HeadDecoder(heads)
+        super().__init__(replace(graph, outputs=self._decoder.tensors), device, options, twin)
+        self._boxes = BoxFinder(self.executor.target, self._decoder)
+        self.masks = MaskMaker(self.executor.target)
 
-    def merge(self, candidates: Candidates, overlap_threshold: float) -> Candidates:
-        """NMS on one picture's candidates from the host."""
+    def merge(
+        self, candidates: Candidates, size: tuple[int, int], settings: Settings
+    ) -> Candidates:
+        """NMS on the candidates from the host of one picture of this size."""
         upload = self._take_upload()
-        stage_threshold(upload, overlap_threshold)
+        stage_thresholds(upload, size, settings)
         upload.send()
         with self.executor.queue.lock:
             kept = self._boxes.merge(candidates, upload.buffer)
@@ -167,7 +185,7 @@ class BoxPipeline(Pipeline):
 
     def _collect(self, sent: _Sent, target: Target) -> Candidates:
         try:
-            return self._boxes.collect(target, sent.upload.buffer)
+            return self._completed(self._boxes.collect(target, sent.upload.buffer), sent, target)
         except TooManyBoxesError:
             if len(sent.pictures) == 1:
                 raise
@@ -177,6 +195,25 @@ class BoxPipeline(Pipeline):
         second = self.submit(sent.pictures[half:], sent.settings)()
         second["picture"] += half
         return np.concatenate((first, second))
+
+    def _completed(self, kept: Candidates, sent: _Sent, target: Target) -> Candidates:
+        """No more boxes than the model gives, with their keypoints or masks."""
+        if self.head is None:
+            return kept
+        rows, most = np.arange(len(kept)), sent.settings.most_boxes
+        if most and len(kept) > most:
+            order = order_of(kept)
+            pictures = kept["picture"][order]
+            rows = order[rows - pictures.searchsorted(pictures) < most]
+        if self.head.keypoints:
+            points = np.empty((max(len(kept), 1), self.head.keypoints, 3), np.float32)
+            return with_field(kept[rows], "keypoints", self._boxes.extras.read(points)[rows])
+        if self.head.prototypes:
+            sizes = [picture.pixels.shape[1::-1] for picture in sent.pictures]
+            geometry = sizes, self.executor.graph.input.shape, sent.settings.preprocess
+            sources = target.views[self.head.prototypes], self._boxes.extras, rows
+            return self.masks.add_logits(kept[rows], *sources, *geometry)
+        return kept if len(rows) == len(kept) else kept[rows]
 
 
 class ScorePipeline(Pipeline):

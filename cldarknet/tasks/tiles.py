@@ -8,11 +8,11 @@ something that a larger tile sees well. NMS merges the rest.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cldarknet.kernels.detect.boxes import Candidates
+from cldarknet.kernels.detect.boxes import Candidates, upright
 from cldarknet.media.images.reader import Pixels
 
 _OVERLAP = 0.25
@@ -46,15 +46,23 @@ def cover(picture: Pixels, network_size: tuple[int, int]) -> list[Region]:
 def gather(regions: Sequence[Region], found: Sequence[Candidates]) -> Candidates:
     """The boxes that no tile's side cuts, in fractions of the whole picture."""
     full = np.array([regions[-1].width, regions[-1].height])
-    parts = []
+    parts, fields = [], found[0].dtype.names or ()
     for region, boxes in zip(regions, found, strict=True):
         start, size = np.array([region.left, region.top]), np.array([region.width, region.height])
-        centres, halves = boxes["xywh"][:, :2], boxes["xywh"][:, 2:] / 2
+        centres, sides = np.split(upright(boxes, size), 2, axis=1)
+        halves = sides / 2
         cut_before = (centres - halves < _EDGE) & (start > 0)
         cut_after = (centres + halves > 1 - _EDGE) & (start + size < full)
         too_long = (2 * halves > 0.5) & (size < full)
         whole = boxes[~(cut_before | cut_after | too_long).any(axis=1)]
         whole["xywh"] = (whole["xywh"] * np.tile(size, 2) + [*start, 0, 0]) / np.tile(full, 2)
+        if "keypoints" in fields:
+            points = whole["keypoints"][..., :2]
+            points[...] = (points * size + start) / full
+        if "mask" in fields:
+            whole["mask"] = [
+                replace(one, corner=(region.left, region.top)) for one in whole["mask"]
+            ]
         parts.append(whole)
     candidates = np.concatenate(parts)
     candidates["picture"], candidates["box"] = 0, np.arange(len(candidates))

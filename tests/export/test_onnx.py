@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -158,13 +157,6 @@ def test_nothing_is_replaced_unasked():
 def test_wrong_usage(arguments, status, words):
     Path("two.names").write_text("a\nb\n")
     assert words in run("export", *arguments, status=status).stderr
-
-
-def test_without_onnx_the_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    for name in [name for name in sys.modules if name.startswith("cldarknet.export.onnx_")]:
-        monkeypatch.delitem(sys.modules, name)
-    assert ".[onnx]" in run("export", "--onnx", *MODEL, status=1).stderr
 
 
 def test_an_unknown_operation_is_named(tmp_path, monkeypatch):

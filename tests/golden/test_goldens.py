@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from cldarknet import Detector, Network
+from cldarknet.graph.model import Preprocess
 from cldarknet.graph.operations import Graph, Head
 from cldarknet.kernels.detect.boxes import BoxFinder
+from cldarknet.kernels.detect.heads import HeadDecoder
 from cldarknet.kernels.detect.pictures import Settings, stage_pictures
 from cldarknet.media.images.reader import Picture, read_image
 from cldarknet.models.darknet.architecture import Architecture
@@ -38,7 +40,7 @@ def check_network(device, architecture, weights, x, golden):
 
     # The input is no 8-bit picture, so one only carries the thresholds to the decoder.
     upload, (target, _) = Upload(executor.queue), executor.bind(1)
-    finder, blank = BoxFinder(target, heads), Picture(np.zeros((1, 1, 3), np.uint8))
+    finder, blank = BoxFinder(target, HeadDecoder(heads)), Picture(np.zeros((1, 1, 3), np.uint8))
     for key, overlap in (("candidates", math.inf), ("detections", 0.45)):
         settings = Settings(STRETCH, float(golden["thresh"]), overlap)
         stage_pictures(upload, [blank], architecture.input, settings)
@@ -89,7 +91,7 @@ def test_single_layers(shared, tmp_path):
 @pytest.mark.parametrize("mode", ["stretch", "letterbox"])
 def test_resize(shared, device, mode):
     golden = np.load(shared("reference/forward/dog_input.npz"))
-    x = device_input(device, Picture(golden["image_u8"]), (3, 320, 320), mode == "letterbox")
+    x = device_input(device, Picture(golden["image_u8"]), (3, 320, 320), Preprocess(mode))
     assert np.abs(x - golden[mode]).max() <= 1e-4
 
 

@@ -30,7 +30,7 @@ from tests.support.profiles import PROFILES
 @pytest.mark.parametrize("size", [(22, 14), (7, 31), (100, 33), (1, 1), (300, 1)], ids=str)
 def test_resize(device, size, letterbox):
     pixels = random_pixels(*size)
-    x = device_input(device, Picture(pixels), (3, 14, 22), letterbox)
+    x = device_input(device, Picture(pixels), (3, 14, 22), LETTERBOX if letterbox else STRETCH)
     assert_close([x], [detection.network_input(pixels, 22, 14, letterbox)])
 
 
@@ -78,4 +78,6 @@ def test_equal_scores_go_to_the_earlier_box(tmp_path, device, max_group):
     candidates["box"] = np.random.default_rng(0).permutation(300)
     candidates["score"], candidates["xywh"] = 0.5, 1
     candidates["xywh"][:, 0] = candidates["box"] * 0.3  # each overlaps only its neighbours enough
-    assert pipeline.merge(candidates, 0.45)["box"].tolist() == list(range(0, 300, 2))
+    assert pipeline.merge(candidates, (1, 1), Settings(STRETCH, 0, 0.45))["box"].tolist() == list(
+        range(0, 300, 2)
+    )

@@ -35,7 +35,7 @@ def check_crowd(tmp_path, device, profile, count, overlap, case="yolo"):
     crowd["score"], crowd["box"] = generator.integers(1, 50, count) / 50, np.arange(count)
     crowd["class_id"] = generator.choice(3, count, p=[0.02, 0.8, 0.18])
     pipeline = BoxPipeline(graph, device, Options(PROFILES[profile]))
-    kept = pipeline.merge(generator.permutation(crowd), overlap)
+    kept = pipeline.merge(generator.permutation(crowd), (1, 1), Settings(STRETCH, 0, overlap))
     expected = detection.suppress(box_rows(crowd), overlap, graph.operations[-1].nms_beta)
     assert 0 < len(expected) < count
     np.testing.assert_array_equal(box_rows(kept), expected)

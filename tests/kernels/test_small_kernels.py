@@ -4,7 +4,7 @@ import numpy as np
 
 from cldarknet.graph.operations import Head
 from cldarknet.kernels import ceilings
-from cldarknet.kernels.detect.boxes import list_boxes
+from cldarknet.kernels.detect.heads import list_boxes
 from cldarknet.network.executor import Executor
 from cldarknet.runtime.queue import Buffer, Plan
 from tests.reference.operations import forward

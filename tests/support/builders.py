@@ -130,15 +130,16 @@ def assert_same_boxes(actual, expected, tolerance):
         free[near[error.argmin()]] = False
 
 
-def device_input(device, picture, shape, letterbox=False):
+def device_input(device, picture, shape, preprocess=STRETCH):
     """The CHW input that the device makes from a picture."""
     x = Tensor(Shape(*shape))
     executor = Executor(Graph(x, (), (x,)), device)
     queue, (target, _) = executor.queue, executor.bind(1)
     upload, planes, view = Upload(queue), Buffer(queue, 4 * x.shape.size), target.views[x]
-    stage_pictures(upload, [picture], x.shape, Settings(LETTERBOX if letterbox else STRETCH, 0, 0))
+    stage_pictures(upload, [picture], x.shape, Settings(preprocess))
     upload.send()
-    Plan(queue, [resize_launch(upload.buffer, view, target), to_planes(view, planes, target)]).run()
+    resize = resize_launch(upload.buffer, view, preprocess, target)
+    Plan(queue, [resize, to_planes(view, planes, target)]).run()
     result = np.empty(shape, np.float32)
     planes.read(result)
     return result

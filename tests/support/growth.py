@@ -11,10 +11,12 @@ from cldarknet import Detector, Network
 from cldarknet.analytics.tracking import Tracker
 from cldarknet.formats.labels import read_boxes
 from cldarknet.kernels.detect.boxes import CANDIDATE
+from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.results.detections import Detections
 from cldarknet.runtime.selection import select_device
 from cldarknet.tasks.pipeline import BoxPipeline
 from tests.support.builders import (
+    STRETCH,
     TINY_DETECTOR,
     cfg_text,
     random_graph,
@@ -76,7 +78,7 @@ def kept_boxes(count):
     crowd["box"], crowd["score"] = np.arange(len(crowd)), generator.random(len(crowd))
     places = np.divmod(crowd["box"] // 2, side)
     crowd["xywh"] = np.column_stack((*places, np.ones((len(crowd), 2)))) / side
-    return lambda: [pipeline.merge(crowd, 0.45) for _ in range(100)]
+    return lambda: [pipeline.merge(crowd, (1, 1), Settings(STRETCH, 0, 0.45)) for _ in range(100)]
 
 
 def candidates_without_nms(count):

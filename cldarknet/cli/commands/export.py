@@ -97,7 +97,7 @@ def _free_file(output: str, stem: str, suffix: str, force: bool) -> Output:
 
 
 def _write_onnx(model: Model, stem: str, output: str, force: bool) -> None:
-    from cldarknet.export.onnx_model import model_as_onnx  # it needs an extra
+    from cldarknet.export.onnx_model import model_as_onnx  # slow to import
 
     file = _free_file(output, stem, ".onnx", force)
     content = model_as_onnx(model)

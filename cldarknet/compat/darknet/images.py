@@ -11,7 +11,7 @@ from cldarknet.base.arguments import check_count
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.compat.darknet.buffers import check_room
 from cldarknet.graph.tensors import Floats
-from cldarknet.kernels.detect.pictures import letterboxed_size
+from cldarknet.kernels.detect.placement import letterboxed_size
 from cldarknet.media.images.reader import read_image
 
 Filename = bytes | StrPath

@@ -19,7 +19,7 @@ from cldarknet.formats.data import read_data
 from cldarknet.formats.names import read_names
 from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import Floats
-from cldarknet.kernels.detect.pictures import letterboxed_size
+from cldarknet.kernels.detect.placement import letterboxed_size
 from cldarknet.media.canvas import Colour
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.reader import check_task

@@ -6,7 +6,6 @@ cfg, so the size must match to the byte.
 
 import math
 import os
-import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.formats.darknet.zeros import Extent, find_gap
+from cldarknet.formats.kinds import kind_of
 
 Version = tuple[int, int, int]
 
@@ -25,18 +25,6 @@ _VERSION = struct.Struct("<iii")
 _FIRST_BYTES = 512  # they tell what kind of file it is
 _LARGEST_VALUE = 1e17  # batch norm multiplies two of them, and must not overflow
 _LEAST_VARIANCE = -1e-5  # with batch norm's epsilon, any above it is positive
-_IMPOSTORS = {
-    rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "a web page. Download the file again",
-    rb"(?s)PK\x03\x04.*data\.pkl|\x80[\x02-\x05]": "a PyTorch file",
-    rb"PK\x03\x04|\x1f\x8b": "an archive. Unpack it first",
-    rb"\x08[\x01-\x20][\x12\x1a\x28\x3a\x42]": "an ONNX file",
-    rb"\x89HDF": "a Keras (HDF5) file",
-    rb'(?s).{4}\0{4}\{"': "a safetensors file",
-    rb"\xff\xd8\xff|\x89PNG": "a picture",
-    rb"(?s)[^\0]*\[net(work)?\]": "a cfg file",
-    rb"[^\0]{20}": "text, or some other kind of file",
-}
 
 
 @dataclass(frozen=True)
@@ -161,9 +149,8 @@ def _check_kind(path: StrPath, start: bytes) -> None:
         raise CldarknetError(
             f"{path} starts with zeros, so its download or copy failed. Fetch it again."
         )
-    for pattern, what in _IMPOSTORS.items():
-        if re.match(pattern, start):
-            raise CldarknetError(f"{path} is not a Darknet .weights file: it is {what}.")
+    if what := kind_of(start):
+        raise CldarknetError(f"{path} is not a Darknet .weights file: it is {what}.")
 
 
 def _check_size(path: StrPath, header: _Header, specs: Sequence[ArraySpec]) -> None:

@@ -23,7 +23,11 @@ def fuse_depthwise_pairs(graph: Graph) -> Graph:
         is_pointwise = (second.window, second.groups) == (Window((1, 1)), 1)
         # The two share one width of vector, and so few filters would narrow the first's.
         pays = first.groups <= _MOST_CHANNELS and second.output.shape.channels > ALIGNMENT
-        if first.has_shortcut or not (is_pointwise and pays):
+        if (
+            first.has_shortcut
+            or second.inputs[0] is not first.output
+            or not (is_pointwise and pays)
+        ):
             return None
         return DepthwisePair((*first.inputs, *second.inputs[1:]), second.output, first, second)
 

@@ -1,6 +1,7 @@
 """From the heads' raw inputs to final boxes: decoding and NMS, both on the device."""
 
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -9,34 +10,54 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.base.errors import TooManyBoxesError
-from cldarknet.graph.operations import Head
-from cldarknet.graph.tensors import ALIGNMENT
-from cldarknet.kernels.target import HalfOverflowError, Target, View
+from cldarknet.graph.tensors import ALIGNMENT, Tensor
+from cldarknet.kernels.target import HalfOverflowError, Target
 from cldarknet.runtime.program import Program
-from cldarknet.runtime.queue import Buffer, Launch, Plan
+from cldarknet.runtime.queue import Argument, Buffer, Launch, Plan
 
 # Candidate in cl/common/pictures.cl. `xywh` is centre and size, in fractions of the picture.
 CANDIDATE = np.dtype(
-    [("xywh", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("box", "i4"), ("picture", "i4")]
+    [
+        *(("xywh", "f4", 4), ("angle", "f4"), ("score", "f4")),
+        *(("class_id", "i4"), ("box", "i4"), ("picture", "i4")),
+    ]
 )
-Candidates = NDArray[Any]
+Candidates = NDArray[Any]  # those fields, and perhaps `keypoints` or `mask` after them
 
 _FIRST_CAPACITY = 4096  # candidates for each picture; it grows when one has more
 _SHARE_OF_MEMORY = 8  # one list takes at most the device's memory over this
 _SCRATCH_BYTES = 16  # that NMS needs for each candidate
-_DECODERS = 64  # work-items for a box, over the whole batch: one alone keeps a GPU waiting
+_PAIR_FLOPS = 20  # that oriented NMS spends on most pairs of boxes
 _FIRST_READ = 128  # results for each picture that come back without a second copy
+
+
+class Decoder(ABC):
+    """The launches that turn one kind of head into candidates."""
+
+    tensors: tuple[Tensor, ...]  # that they read
+    classes: int
+    nms_beta: float | None = None  # see Head
+    is_oriented = False
+    extras = 0  # floats that `gather` gives for each box
+
+    @abstractmethod
+    def decode(self, target: Target, lists: Sequence[Argument]) -> list[Launch]:
+        """`lists` are the kernels' last arguments, from the pictures to the results."""
+
+    def gather(self, target: Target, lists: Sequence[Argument]) -> list[Launch]:
+        """Those after NMS. `lists` are the pictures, the results and the rows for their extras."""
+        return []
 
 
 class BoxFinder:
     """The last stage of detection, with buffers that grow to hold every candidate."""
 
-    def __init__(self, target: Target, heads: Sequence[Head]) -> None:
-        self._target, self._heads = target, heads
-        self._classes = heads[0].classes
+    def __init__(self, target: Target, decoder: Decoder) -> None:
+        self._target, self._decoder, self._classes = target, decoder, decoder.classes
         self._capacities: dict[int, int] = {}  # by batch size, once they have grown
         self._counters, self._candidates = Buffer(target.queue), Buffer(target.queue)
         self._scratch, self._results = Buffer(target.queue), Buffer(target.queue)
+        self.extras = Buffer(target.queue)  # a row for each box that `collect` gave
         self._plans: dict[tuple[int, Buffer], Plan] = {}
 
     def start(self, target: Target, pictures: Buffer) -> None:
@@ -49,7 +70,14 @@ class BoxFinder:
     def launches(self, target: Target, pictures: Buffer) -> list[Launch]:
         batch = self._batch(target)
         clear = self._clear(batch)
-        return [clear, *self._decode(target, pictures), self._suppress(batch, pictures)]
+        lists = pictures, self._counters, self._candidates, self._capacity(batch), self._results
+        gather = self._decoder.gather(target, (pictures, self._results, self.extras))
+        return [
+            clear,
+            *self._decoder.decode(target, lists),
+            self._suppress(batch, pictures),
+            *gather,
+        ]
 
     def collect(self, target: Target, pictures: Buffer) -> Candidates:
         """Wait for them, and return what NMS keeps, in any order.
@@ -65,7 +93,7 @@ class BoxFinder:
             self.start(target, pictures)
 
     def merge(self, candidates: Candidates, pictures: Buffer) -> Candidates:
-        """Run NMS on one picture's candidates from the host."""
+        """Run NMS on one picture's candidates from the host. No two have the same `box`."""
         if not len(candidates):
             return candidates
         self._grow(1, len(candidates))
@@ -73,18 +101,19 @@ class BoxFinder:
         Plan(queue, [self._clear(1)]).run()
         per_class = np.bincount(candidates["class_id"], minlength=self._classes)
         self._counters.write(np.array([len(candidates), *per_class], np.int32))
-        self._candidates.write(candidates)
+        self._candidates.write(candidates[list(CANDIDATE.names or ())].astype(CANDIDATE))
         Plan(queue, [self._suppress(1, pictures)]).run()
-        return self._read(1)[0]
+        order = np.argsort(candidates["box"])
+        return candidates[order[candidates["box"][order].searchsorted(self._read(1)[0]["box"])]]
 
     def _batch(self, target: Target) -> int:
-        return target.views[self._heads[0].inputs[0]].batch
+        return target.views[self._decoder.tensors[0]].batch
 
     def _most(self, batch: int) -> int:
         """Candidates for each picture. The results start with a header of the same size."""
         queue = self._target.queue
         room = min(queue.max_buffer, queue.device.memory // _SHARE_OF_MEMORY)
-        return max((room // CANDIDATE.itemsize - 1) // batch, 1)
+        return max((room // max(CANDIDATE.itemsize, 4 * self._decoder.extras) - 1) // batch, 1)
 
     def _capacity(self, batch: int) -> int:
         return self._capacities.get(batch) or min(_FIRST_CAPACITY, self._most(batch))
@@ -117,28 +146,24 @@ class BoxFinder:
         self._scratch.reserve(_SCRATCH_BYTES * places)
         self._candidates.reserve(CANDIDATE.itemsize * places)
         self._results.reserve(CANDIDATE.itemsize * (1 + places))
+        self.extras.reserve(4 * self._decoder.extras * places)
         arguments = self._counters, counters, self._results
         group = self._target.profile.group
         return Launch(self._nms_program()[0], "clear_counters", (counters,), group, arguments)
 
-    def _decode(self, target: Target, pictures: Buffer) -> list[Launch]:
-        launches, first_box = [], 0
-        for head in self._heads:
-            x = target.views[head.inputs[0]]
-            anchors = head_anchors(head, target)
-            inputs = *x.arguments, head_record(head), anchors, first_box, pictures
-            lists = self._counters, self._candidates, self._capacity(x.batch)
-            arguments = *inputs, *lists, self._results
-            sharers = 1 if target.profile.is_serial else min(_DECODERS // x.batch + 1, head.classes)
-            items, group = (x.batch * head.boxes, sharers), target.profile.group
-            launches.append(Launch(head_program(head, x), "decode_head", items, group, arguments))
-            first_box += head.boxes
-        return launches
-
     def _suppress(self, batch: int, pictures: Buffer) -> Launch:
-        program, group = self._nms_program()
-        beta = self._heads[-1].nms_beta
-        inputs = pictures, self._counters, self._candidates, self._capacity(batch)
+        capacity = self._capacity(batch)
+        inputs = pictures, self._counters, self._candidates, capacity
+        if self._decoder.is_oriented:
+            return Launch(
+                Program.of("detect/nms_oriented.cl", WIDTH=ALIGNMENT),
+                "suppress_oriented",
+                (capacity, batch),
+                self._target.profile.group,
+                (*inputs, self._classes, self._results),
+                self._target.pieces(_PAIR_FLOPS * batch * capacity**2),
+            )
+        (program, group), beta = self._nms_program(), self._decoder.nms_beta
         arguments = *inputs, self._scratch, self._results, beta is not None, beta or 0.0
         return Launch(program, "suppress", (self._classes * group, batch), group, arguments)
 
@@ -152,8 +177,34 @@ class BoxFinder:
 
 
 def in_order(kept: Candidates) -> Candidates:
+    return kept.take(order_of(kept))
+
+
+def order_of(kept: Candidates) -> NDArray[np.intp]:
     """By picture, then best first."""
-    return kept.take(np.lexsort((kept["class_id"], kept["box"], -kept["score"], kept["picture"])))
+    return np.lexsort((kept["class_id"], kept["box"], -kept["score"], kept["picture"]))
+
+
+def with_field(kept: Candidates, name: str, values: NDArray[Any]) -> Candidates:
+    wider = np.empty(len(kept), [*CANDIDATE.descr, (name, values.dtype, values.shape[1:])])
+    wider[list(CANDIDATE.names or ())], wider[name] = kept, values
+    return wider
+
+
+def half_axes(kept: Candidates, sizes: NDArray[Any]) -> NDArray[np.float32]:
+    """[box][along, across][x, y], in pixels of pictures with these widths and heights."""
+    cos, sin = np.cos(kept["angle"]), np.sin(kept["angle"])
+    turns = np.stack((cos, sin, -sin, cos), axis=1).reshape(-1, 2, 2)
+    return np.asarray(turns * (kept["xywh"][:, 2:] * sizes / 2)[:, :, None], np.float32)
+
+
+def upright(kept: Candidates, sizes: NDArray[Any]) -> NDArray[np.float32]:
+    """`xywh`, in which an oriented box is replaced by the upright one around it."""
+    xywh: NDArray[np.float32] = kept["xywh"]
+    if not kept["angle"].any():
+        return xywh
+    sides = 2 * np.abs(half_axes(kept, sizes)).sum(axis=1) / sizes
+    return np.hstack((xywh[:, :2], sides), dtype=np.float32)
 
 
 def picture_slices(ordered: Candidates, pictures: int) -> list[slice]:
@@ -163,43 +214,3 @@ def picture_slices(ordered: Candidates, pictures: int) -> list[slice]:
 
 def by_picture(ordered: Candidates, pictures: int) -> list[Candidates]:
     return [ordered[part] for part in picture_slices(ordered, pictures)]
-
-
-def head_launches(head: Head, target: Target) -> list[Launch]:
-    x, y = target.views[head.inputs[0]], target.views[head.output]
-    arguments = *x.arguments, *y.arguments, head_record(head)
-    items, group = (x.batch * head.boxes,), target.profile.group
-    return [Launch(head_program(head, x), "activate_head", items, group, arguments)]
-
-
-def list_boxes(head: Head, least_score: float, rows: Buffer, target: Target) -> Launch:
-    """Every box of a head, decoded into a table. cl/detect/box_rows.cl has its columns."""
-    x = target.views[head.inputs[0]]
-    program = head_program(head, x, "detect/box_rows.cl")
-    arguments = *x.arguments, head_record(head), head_anchors(head, target), least_score, rows
-    return Launch(program, "list_boxes", (x.batch * head.boxes,), target.profile.group, arguments)
-
-
-def head_anchors(head: Head, target: Target) -> Buffer:
-    return target.constant(head, lambda: np.array(head.anchors, np.float32))
-
-
-def head_record(head: Head) -> bytes:
-    counts = head.classes, *head.grid, len(head.anchors)
-    return struct.pack("4i2f", *counts, head.scale_x_y, head.centre_shift)
-
-
-def head_program(head: Head, x: View, file: str = "detect/decode.cl") -> Program:
-    is_grid = head.kind == "grid"
-    return x.program(
-        file,
-        WIDTH=ALIGNMENT,
-        IS_GRID=is_grid,
-        IS_GAUSSIAN=head.kind == "gaussian",
-        LOGISTIC_BOXES=not is_grid and not head.activated,
-        LOGISTIC_CLASSES=head.kind in ("yolo", "gaussian") and not head.activated,
-        SOFTMAX_CLASSES=head.softmax,
-        SQUARED_SIZES=head.squared_sizes,
-        EXPONENTIAL_SIZES=not is_grid and not head.squared_sizes,
-        STOP_AT_OBJECTNESS=not is_grid,
-    )

@@ -9,15 +9,16 @@ import numpy as np
 from PIL import Image
 
 from cldarknet.graph.model import Preprocess
-from cldarknet.graph.tensors import ALIGNMENT, Shape, divide_up
+from cldarknet.graph.tensors import ALIGNMENT, Shape
 from cldarknet.kernels.detect.copying import copy_all
+from cldarknet.kernels.detect.placement import centre_square, place_picture
 from cldarknet.kernels.target import Target, View
 from cldarknet.media.images.reader import Picture
 from cldarknet.runtime.queue import Buffer, Launch
 from cldarknet.runtime.transfers import Upload
 
 _SPARE_BYTE = 1  # the last pixel, too, is loaded as four bytes
-_PICTURE = struct.Struct("I7i8f")  # Picture in cl/common/pictures.cl
+_PICTURE = struct.Struct("I7i8fif")  # Picture in cl/common/pictures.cl
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Settings:
     preprocess: Preprocess
     score_threshold: float = 0.0
     overlap_threshold: float = 0.0
+    across_classes: bool = False  # these three are Postprocess's
+    margin: int = 0
+    most_boxes: int | None = None
 
 
 def stage_pictures(
@@ -34,6 +38,8 @@ def stage_pictures(
 
     What exceeds the largest buffer is shrunk first. Boxes are fractions, so they stay right.
     """
+    if (settings.preprocess.fit, settings.preprocess.placement) == ("crop", "yolov5"):
+        pictures = [Picture(centre_square(one.pixels), one.is_bgr) for one in pictures]
     start = _PICTURE.size * len(pictures)
     room = max(upload.largest - start - _SPARE_BYTE, 3 * len(pictures))
     while (size := sum(picture.pixels.size for picture in pictures)) > room:
@@ -48,24 +54,28 @@ def stage_pictures(
     copy_all(copies)
 
 
-def stage_threshold(upload: Upload, overlap_threshold: float) -> None:
-    """Lay out one record with no picture, for NMS alone."""
-    _PICTURE.pack_into(upload.stage(_PICTURE.size).data, 0, *[0] * 15, overlap_threshold)
+def stage_thresholds(upload: Upload, size: tuple[int, int], settings: Settings) -> None:
+    """Lay out one record with no pixels, for NMS alone."""
+    _PICTURE.pack_into(
+        upload.stage(_PICTURE.size).data, 0, 0, *size, *[0] * 11, *_thresholds(settings)
+    )
 
 
-def resize_launch(pictures: Buffer, y: View, target: Target) -> Launch:
+def resize_launch(pictures: Buffer, y: View, preprocess: Preprocess, target: Target) -> Launch:
     whole_rows = target.profile.is_serial
-    program = y.program("detect/resize.cl", WIDTH=ALIGNMENT, WHOLE_ROWS=whole_rows)
     items = y.pixels // y.shape.width if whole_rows else y.pixels
-    group = target.group(target.profile.group, items)
-    return Launch(program, "resize", (items,), group, (*y.arguments, pictures))
-
-
-def letterboxed_size(picture: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
-    (width, height), (most_width, most_height) = picture, room
-    if most_width * height < most_height * width:
-        return most_width, max(height * most_width // width, 1)
-    return max(width * most_height // height, 1), most_height
+    group, arguments = target.group(target.profile.group, items), (*y.arguments, pictures)
+    if preprocess.interpolation == "darknet":
+        program = y.program("detect/resize.cl", WIDTH=ALIGNMENT, WHOLE_ROWS=whole_rows)
+        return Launch(program, "resize", (items,), group, arguments)
+    program = y.program(
+        "detect/resize_bytes.cl",
+        WIDTH=ALIGNMENT,
+        WHOLE_ROWS=whole_rows,
+        ANTIALIASED=preprocess.interpolation == "pillow",
+    )
+    colours = float(preprocess.fill), float(preprocess.scale), preprocess.is_bgr
+    return Launch(program, "resize_bytes", (items,), group, (*arguments, *colours))
 
 
 def _shrunk(picture: Picture, factor: int) -> Picture:
@@ -74,27 +84,20 @@ def _shrunk(picture: Picture, factor: int) -> Picture:
     return Picture(np.asarray(smaller), picture.is_bgr)
 
 
-def _fitted_size(width: int, height: int, shape: Shape, settings: Settings) -> tuple[int, int]:
-    if settings.preprocess.fit == "crop":
-        # Darknet makes the short side the input's width. A tall input may need more.
-        short = min(width, height)
-        side = max(shape.width, divide_up(shape.height * short, height))
-        return width * side // short, height * side // short
-    if settings.preprocess.fit == "stretch":
-        return shape.width, shape.height
-    return letterboxed_size((width, height), (shape.width, shape.height))
-
-
 def _record(start: int, picture: Picture, shape: Shape, settings: Settings) -> tuple[float, ...]:
     height, width, _ = picture.pixels.shape
-    fitted_width, fitted_height = _fitted_size(width, height, shape, settings)
-    spare_width, spare_height = shape.width - fitted_width, shape.height - fitted_height
+    at = place_picture((width, height), shape, settings.preprocess)
+    step = width / at.width, height / at.height
+    if settings.preprocess.interpolation == "darknet":  # which aligns the corner pixels' centres
+        step = (width - 1) / max(at.width - 1, 1), (height - 1) / max(at.height - 1, 1)
+    left, top, across, down = at.frame
     return (
-        *(start, width, height, picture.is_bgr),
-        *(int(spare_width / 2), int(spare_height / 2), fitted_width, fitted_height),
-        *((width - 1) / max(fitted_width - 1, 1), (height - 1) / max(fitted_height - 1, 1)),
-        # Darknet pastes the picture at a whole pixel, but moves boxes back by the true half.
-        *(spare_width / 2 / shape.width, spare_height / 2 / shape.height),
-        *(shape.width / fitted_width, shape.height / fitted_height),
-        *(settings.score_threshold, settings.overlap_threshold),
+        *(start, width, height, picture.is_bgr, at.left, at.top, at.width, at.height, *step),
+        *(left / shape.width, top / shape.height, shape.width / across, shape.height / down),
+        *_thresholds(settings),
     )
+
+
+def _thresholds(settings: Settings) -> tuple[float, ...]:
+    nms = settings.overlap_threshold, settings.across_classes, settings.margin
+    return settings.score_threshold, *nms

@@ -3,7 +3,7 @@
 from cldarknet.graph.operations import Constant, Copy, DepthMax, Reorg
 from cldarknet.graph.tensors import ALIGNMENT
 from cldarknet.graph.training import InputGradient, Supplied
-from cldarknet.kernels.ops.common import launch, per_value, views_of
+from cldarknet.kernels.ops.common import launch, per_value, per_vector, views_of
 from cldarknet.kernels.ops.resample import copy_vectors
 from cldarknet.kernels.target import Target, View
 from cldarknet.kernels.train.target import TrainingTarget
@@ -32,6 +32,8 @@ def depth_max_gradient(op: InputGradient, of: DepthMax, target: Target) -> list[
 
 
 def reorg(op: Reorg, target: Target) -> list[Launch]:
+    if not (op.to_depth or op.scrambled or op.output.shape.channels % ALIGNMENT):
+        return per_vector(target, "ops/resample.cl", "spread_channels", op, op.stride)
     kernel = "space_to_depth" if op.to_depth else "depth_to_space"
     return per_value(target, _FILE, kernel, op, op.stride, op.stride if op.scrambled else 1)
 

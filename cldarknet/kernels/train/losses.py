@@ -8,7 +8,7 @@ import numpy as np
 from cldarknet.graph.operations import Head
 from cldarknet.graph.tensors import ALIGNMENT, DType, Shape
 from cldarknet.graph.training import MEASURES, ClassLoss, Loss, Narrow, RegionLoss, Widen, YoloLoss
-from cldarknet.kernels.detect.boxes import head_anchors, head_program, head_record
+from cldarknet.kernels.detect.heads import head_anchors, head_program, head_record
 from cldarknet.kernels.ops.common import launch, views_of
 from cldarknet.kernels.target import View
 from cldarknet.kernels.train.optimiser import SCALING

@@ -1,0 +1,78 @@
+"""The candidates of today's YOLOs, and the keypoints or mask coefficients of those that stay."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cldarknet.graph.heads import Channels, DenseHead, Level
+from cldarknet.graph.tensors import ALIGNMENT
+from cldarknet.kernels.detect.boxes import Decoder
+from cldarknet.kernels.target import Target
+from cldarknet.runtime.program import Program
+from cldarknet.runtime.queue import Argument, Launch
+
+_GATHERING_GROUPS = 16  # for each picture
+
+
+class DenseDecoder(Decoder):
+    def __init__(self, head: DenseHead) -> None:
+        self._head, self.tensors, self.classes = head, head.tensors, head.classes
+        self.is_oriented = head.is_oriented
+        self._parts = head.prototypes.shape.channels if head.prototypes else head.keypoints
+        self.extras = 3 * head.keypoints or self._parts
+
+    def decode(self, target: Target, lists: Sequence[Argument]) -> list[Launch]:
+        launches, batch = [], target.views[self.tensors[0]].batch
+        for level, record in self._levels():
+            # A kernel is given the boxes again in place of what its head lacks.
+            parts = level.boxes, level.scores, level.objectness, level.extras
+            views = (one for part in parts for one in _arguments(part or level.boxes, target))
+            anchors = target.constant(level.anchors, partial(np.array, level.anchors, np.float32))
+            arguments, items = (*views, record, anchors, *lists), (level.count, batch)
+            program, group = self._program(target), target.profile.group
+            launches.append(Launch(program, "decode_level", items, group, arguments))
+        return launches
+
+    def gather(self, target: Target, lists: Sequence[Argument]) -> list[Launch]:
+        group, batch = target.profile.group, target.views[self.tensors[0]].batch
+        return [
+            Launch(
+                self._program(target),
+                "gather_extras",
+                (_GATHERING_GROUPS * batch * group,),
+                group,
+                (*_arguments(level.extras, target), record, self._parts, *lists),
+            )
+            for level, record in self._levels()
+            if level.extras and self._parts
+        ]
+
+    def _levels(self) -> Iterator[tuple[Level, bytes]]:
+        first_box = 0
+        for level in self._head.levels:
+            anchors = len(level.anchors)
+            anchor_channels = level.boxes.tensor.shape.channels // anchors
+            yield level, struct.pack("4i", self.classes, anchors, anchor_channels, first_box)
+            first_box += level.count
+
+    def _program(self, target: Target) -> Program:
+        head = self._head
+        return target.views[self.tensors[0]].program(
+            "detect/dense.cl",
+            WIDTH=ALIGNMENT,
+            HAS_ANCHORS=head.boxes == "anchors",
+            HAS_EXPONENTS=head.boxes == "exponents",
+            BINS=head.bins,
+            EVERY_CLASS=head.every_class,
+            IS_ORIENTED=head.is_oriented,
+            KEYPOINT_VALUES=head.keypoint_values if head.keypoints else 0,
+            HAS_RAW_EXTRAS=head.has_raw_extras,
+        )
+
+
+def _arguments(part: Channels, target: Target) -> tuple[Argument, Argument]:
+    view = target.views[part.tensor]
+    return replace(view, offset=view.offset + part.start).arguments

@@ -1,0 +1,1 @@
+"""ONNX files of YOLOs and of classifiers."""
