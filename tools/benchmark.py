@@ -31,6 +31,8 @@ from cldarknet.diagnostics.bench import (
     training_steps,
 )
 from cldarknet.formats.darknet.weights import write_weights
+from cldarknet.graph.model import Model
+from cldarknet.models import is_whole_model, load
 from cldarknet.models.catalogue import find_model
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import random_weights
@@ -122,6 +124,20 @@ def time_network(job: peers.Job, real: bool, on: list[Device]) -> dict[str, floa
     return printed(race(timers | timers_of({peer.name: peer.call for peer in others})))
 
 
+def time_file(model: Model, batch: int, precision: str, on: list[Device]) -> dict[str, float]:
+    """An ONNX detector, from picture to boxes."""
+    picture, timers = sample_picture((model.input.width, model.input.height)), Timers()
+    for device in on:
+        detector = Detector(model, device=device, precision=precision)
+        found = detector.batch([picture] * batch, batch=batch)[0]
+        name = f"cldarknet on {device}, {len(found)} boxes, {megabytes(detector.device_memory)}"
+        timers[name] = partial(time_batches, detector, picture, model.postprocess.thresh, batch)
+        best = detector(picture, 0.001).confidence.max(initial=0)
+    if precision == "fp32" and (batch == 1 or any(one.kind == "cpu" for one in on)):
+        timers |= timers_of(peer_onnx.onnx_file(model, picture, batch, best))
+    return printed(race(timers))
+
+
 def time_training(job: peers.Job, device: Device) -> None:
     print(f"  a training step of {job.batch} pictures in {job.precision}")
     steps = training_steps(job.architecture, job.weights, job.batch, device, job.precision)
@@ -166,7 +182,7 @@ def model_files(name: str) -> tuple[Path, Path | None]:
 
 
 @click.command(help=__doc__)
-@click.argument("models", metavar="[MODEL|CFG]...", nargs=-1)
+@click.argument("models", metavar="[MODEL|CFG|ONNX]...", nargs=-1)
 @click.option("--device", "specs", multiple=True, help="Repeat it to compare devices.")
 @click.option("--batch", "batches", multiple=True, default=[1], help="Repeat it for several.")
 @click.option(
@@ -191,7 +207,20 @@ def main(
         print(f"{device}, driver {device.driver}, {device.compute_units} compute units")
         if side:
             time_gemm(device, side)
-    for cfg, real in map(model_files, models or ("yolov4-tiny", "yolov4")):
+
+    def keep(name: str, batch: int, precision: str, seconds: dict[str, float]) -> None:
+        if record:
+            case = {"network": name, "batch": batch, "precision": precision, "seconds": seconds}
+            print(json.dumps(case), file=record, flush=True)
+
+    for name in models or ("yolov4-tiny", "yolov4"):
+        if is_whole_model(name):
+            model, stem = load(name, task="detect"), Path(name).stem
+            for batch, precision in itertools.product(batches, precisions):
+                print(f"{stem} {model.input}, {precision}, batch {batch}")
+                keep(stem, batch, precision, time_file(model, batch, precision, chosen))
+            continue
+        cfg, real = model_files(name)
         network = Architecture(cfg)
         picture = sample_picture((network.input.width, network.input.height))
         with weights_or_random(network, real) as weights:
@@ -199,10 +228,7 @@ def main(
                 kind = "real" if real else "random"
                 print(f"{cfg.stem} {network.input}, {precision}, batch {batch}, {kind} weights")
                 job = peers.Job(network, weights, picture, batch, precision)
-                seconds = time_network(job, bool(real), chosen)
-                if record:
-                    case = {"network": cfg.stem, "batch": batch, "precision": precision}
-                    print(json.dumps(case | {"seconds": seconds}), file=record, flush=True)
+                keep(cfg.stem, batch, precision, time_network(job, bool(real), chosen))
             for device in chosen:
                 if start:
                     time_start(network, weights, device)

@@ -38,8 +38,10 @@ def judge(
     detector: Detector, examples: Sequence[Example], decoded: Sequence[Picture] = ()
 ) -> list[Judged]:
     """NMS works within each class. Boxes are clipped to the picture if their makers' are."""
-    predictor = detector.predictor(THRESH, NMS)
-    settings = replace(predictor.settings, across_classes=False, margin=0)
+    predictor = detector.predictor(THRESH, None)
+    settings = predictor.settings
+    if math.isfinite(settings.overlap_threshold):  # an end-to-end head needs no NMS
+        settings = replace(settings, overlap_threshold=NMS, across_classes=False, margin=0)
     rows_of = partial(_rows, clips=settings.preprocess.placement != "darknet")
     with Stages() as stages:
         pictures = _pictures(examples, decoded, stages)

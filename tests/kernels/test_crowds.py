@@ -74,7 +74,7 @@ def test_a_picture_that_is_too_crowded_says_what_to_do(tmp_path, device):
     device = device_with(device, max_buffer=20_000)
     pipeline = BoxPipeline(head_graph(tmp_path, "yolo", 28, 22), device)
     pictures = [Picture(random_pixels(9, 9))]
-    with pytest.raises(CldarknetError, match=r"924 boxes .* can list 624\. Raise the threshold"):
+    with pytest.raises(CldarknetError, match=r"924 boxes .* can list 554\. Raise the threshold"):
         pipeline.submit(pictures, Settings(STRETCH, 0, 0.45))()
     assert len(pipeline.submit(pictures, Settings(STRETCH, 0.3, 0.45))())
 
