@@ -1,4 +1,7 @@
-"""Passes for inference that move work into a convolution. Each maps a graph to a graph."""
+"""Passes for inference that spare launches, most by moving work into a convolution.
+
+Each maps a graph to a graph.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,7 +11,16 @@ from typing import TypeVar
 import numpy as np
 
 from cldarknet.graph import operations
-from cldarknet.graph.operations import Activate, Add, BatchNorm, Convolution, Graph, Operation
+from cldarknet.graph.operations import (
+    Activate,
+    Add,
+    BatchNorm,
+    Concat,
+    Convolution,
+    Graph,
+    Operation,
+    Slice,
+)
 from cldarknet.graph.tensors import Floats, Parameter, Tensor
 
 Pass = Callable[[Graph], Graph]
@@ -66,8 +78,35 @@ def fuse_shortcuts(graph: Graph) -> Graph:
     return absorb(graph, Convolution, fuse)
 
 
+def rejoin_slices(graph: Graph) -> Graph:
+    """A route that lists all the slices of a tensor in order takes the tensor itself.
+
+    That can then be a view of the route, where each slice would have to be copied into it.
+    """
+    slices = {op.output: op for op in graph.operations if isinstance(op, Slice)}
+
+    def rejoined(route: Concat) -> Concat:
+        parts: list[Tensor] = []
+        first, whole, covered = 0, None, 0  # of the run of slices that ends `parts`
+        for part in route.inputs:
+            cut = slices.get(part)
+            if cut and cut.start == 0:
+                first, whole, covered = len(parts), cut.inputs[0], 0
+            elif not cut or (cut.inputs[0], cut.start) != (whole, covered):
+                whole = None
+            parts.append(part)
+            covered += part.shape.channels
+            if whole and covered == whole.shape.channels:
+                parts[first:] = [whole]
+        return replace(route, inputs=tuple(parts))
+
+    rewritten = (rejoined(op) if isinstance(op, Concat) else op for op in graph.operations)
+    return replace(graph, operations=tuple(rewritten))
+
+
 # Activations are fused twice: before a shortcut and, as in ResNet, after it.
 INFERENCE_PASSES: tuple[Pass, ...] = (
+    rejoin_slices,
     drop_unused,
     fold_batch_norm,
     fuse_activations,
