@@ -6,14 +6,14 @@ It reads the file's real outputs, and shares nothing with the product.
 import ast
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 MARGIN = 0.01  # a score or an overlap this near to its threshold may fall on either side
@@ -40,8 +40,10 @@ class Found:
 class File:
     """A session, and what the makers' code knows of the model."""
 
-    def __init__(self, path, family=None):
+    def __init__(self, path, family, leniency):
         model = _in_float32(onnx.load(path))
+        if leniency:
+            _raise_oriented_limit(model.graph, leniency)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         self.session = onnxruntime.InferenceSession(
@@ -81,14 +83,22 @@ class File:
         return [output[0] for output in self.session.run(None, {self.input.name: x})]
 
 
-def load(path, family=None):
+def load(path, family=None, leniency=0):
     """`family` is a key of OVERLAP. It is guessed if left out."""
-    return _load(str(path), family, Path(path).stat().st_mtime_ns)
+    return _load(str(path), family, leniency, Path(path).stat().st_mtime_ns)
 
 
-@functools.lru_cache(maxsize=2)
-def _load(path, family, _modified):
-    return File(path, family)
+@functools.lru_cache(maxsize=3)
+def _load(path, family, leniency, _modified):
+    return File(path, family, leniency)
+
+
+def _raise_oriented_limit(graph, amount):
+    """NMS inside a graph compares the triangle of overlaps with its limit, so lower those."""
+    graph.initializer.append(numpy_helper.from_array(np.array(amount, np.float32), "leniency"))
+    for node in [node for node in graph.node if node.op_type == "Trilu"]:
+        overlaps, node.input[0] = node.input[0], f"{node.input[0]} lowered"
+        graph.node.append(helper.make_node("Sub", [overlaps, "leniency"], [node.input[0]]))
 
 
 def _in_float32(model):
@@ -165,6 +175,24 @@ def detect(path, rgb, thresh=0.25, nms=None, size=None, *, family=None, scoring=
     `scoring` is for mAP: a threshold of 0.005, and plain NMS at 0.45 within each class.
     """
     file = load(path, family)
+    found = _detect(file, rgb, thresh, nms, size, scoring)
+    if "Trilu" not in file.operators or scoring:
+        return found
+    # Oriented NMS is inside. Its close calls show only when its limit is moved.
+    strict, lenient = (
+        _detect(load(path, family, amount), rgb, thresh, nms, size, scoring)
+        for amount in (-MARGIN, MARGIN)
+    )
+    spared, misses = ~np.isin(lenient.confidence, found.confidence), lenient.near_misses
+    columns = (
+        np.concatenate([getattr(misses, name), getattr(lenient, name)[spared]])
+        for name in ("xyxy", "confidence", "class_id")
+    )
+    doubtful = found.doubtful | ~np.isin(found.confidence, strict.confidence)
+    return replace(found, doubtful=doubtful, near_misses=Found(*columns))
+
+
+def _detect(file, rgb, thresh, nms, size, scoring):
     box = Letterbox(file, rgb, size)
     canvas = box.paint(rgb)
     output, *prototypes = file.run(canvas[..., ::-1] if file.family == "yolox" else canvas / 255)

@@ -365,10 +365,11 @@ def yolox_head(net, levels):
 def anchor_head(net, levels):
     scores, masks = 1 + net.design.classes, PROTOTYPES * (net.design.task == "segment")
     values, rows = 4 + scores + masks, []
-    means = np.tile([0, 0, 0, 0, -3] + [1] * net.design.classes + [0] * masks, 3)
+    means = np.tile([0, 0, 0, 0, -1.4] + [1] * net.design.classes + [0] * masks, 3)
     for x, stride in zip(levels, STRIDES, strict=True):
         batch, _, height, width = net.shape(x)
-        x, cells = net.linear(x, 3 * values, mean=means), net.cells(x)
+        # More spread would square some sizes down to slivers, whose IoU is all rounding.
+        x, cells = net.linear(x, 3 * values, mean=means, spread=0.3), net.cells(x)
         x = net.transpose(net.reshape(x, batch, 3, values, height, width), 0, 1, 3, 4, 2)
         anchors = np.reshape([20, 26, 28, 40, 42, 30], (1, 3, 1, 1, 2)) + stride / 4
         if net.design.dynamic:
