@@ -43,7 +43,10 @@ INLINE int first_value(const Layout t, const Level level, const Box box)
 
 INLINE float logistic(const float x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
 
-INLINE float2 load_pair(global const stored *x) { return (float2)(load_value(x), load_value(x + 1)); }
+INLINE float2 load_pair(global const stored *x)
+{
+    return (float2)(load_value(x), load_value(x + 1));
+}
 
 INLINE float2 logistic_pair(const float2 x) { return (float2)(logistic(x.x), logistic(x.y)); }
 
@@ -136,7 +139,8 @@ kernel void decode_level(global const stored *boxes, const Layout in,
     found.angle = IS_ORIENTED ? load_value(extras + first_value(extras_in, level, box)) : 0.0f;
     if (IS_ORIENTED && !HAS_RAW_EXTRAS)
         found.angle = (logistic(found.angle) - 0.25f) * M_PI_F;
-    const float4 cells = box_of(boxes + first_value(in, level, box), anchors[box.anchor], found.angle);
+    boxes += first_value(in, level, box);
+    const float4 cells = box_of(boxes, anchors[box.anchor], found.angle);
     if (IS_HALF && any(isnan(cells)))
         atomic_or(&results->overflowed, 1);
     const float2 centre = point_in(pictures[picture], in, box.corner + cells.lo);
@@ -179,7 +183,9 @@ kernel void gather_extras(global const stored *extras, const Layout in, const Le
         const Box box = box_at(in, level, picture, number);
         global const stored *own = extras + first_value(in, level, box);
         if (KEYPOINT_VALUES == 0) {
-            rows[item] = load_value(own + part);
+            // YOLOv5 scales all that follows the objectness by it, coefficients too.
+            const float weight = HAS_ANCHORS ? logistic(load_value(own - level.classes - 1)) : 1.0f;
+            rows[item] = weight * load_value(own + part);
             continue;
         }
         own += part * KEYPOINT_VALUES;

@@ -40,15 +40,16 @@ INLINE Taps taps_at(const Axis axis, const int fineness, const int pixel)
     const float fine =
         clamp((pixel + 0.5f) * axis.fines / axis.length - 0.5f, 0.0f, axis.fines - 1.0f);
     const float2 ends = axis.first_fine + floor(fine) + (float2)(0.0f, 1.0f);
-    const float2 cells =
-        clamp((ends + 0.5f) / (float)fineness - 0.5f - (float)axis.first_cell, 0.0f, axis.cells - 1.0f);
+    const float2 places = (ends + 0.5f) / (float)fineness - 0.5f;
+    const float2 cells = clamp(places - (float)axis.first_cell, 0.0f, axis.cells - 1.0f);
     const float first = floor(cells.x);
     const Taps taps = {(int)first, mix(weights_of(cells.x - first), weights_of(cells.y - first),
                                        fine - floor(fine))};
     return taps;
 }
 
-INLINE float along_row(global const float *logits, const Mask mask, const int row, const Taps across)
+INLINE float along_row(global const float *logits, const Mask mask, const int row,
+                       const Taps across)
 {
     const int3 columns = min(across.first + (int3)(0, 1, 2), mask.x.cells - 1);
     logits += mask.first_logit + min(row, mask.y.cells - 1) * mask.x.cells;
@@ -75,7 +76,8 @@ kernel void mix_prototypes(global const stored *prototypes, const Layout in,
     if (get_global_id(0) == 0)
         has_pixels[get_global_id(1)] = 0;
     coefficients += mask.row * in.channels;
-    for (int cell = get_global_id(0); cell < mask.x.cells * mask.y.cells; cell += get_global_size(0)) {
+    const int cells = mask.x.cells * mask.y.cells;
+    for (int cell = get_global_id(0); cell < cells; cell += get_global_size(0)) {
         const int pixel = pixel_at(in, mask.picture, mask.y.first_cell + cell / mask.x.cells,
                                    mask.x.first_cell + cell % mask.x.cells);
         float4 sums = 0.0f;
@@ -94,15 +96,18 @@ INLINE int2 reach_of(const Axis axis, const int fineness, const int cell)
 {
     const float2 fine = (axis.first_cell + cell + (float2)(-2.0f, 3.0f)) * (float)fineness;
     const float2 pixels = (fine - (float)axis.first_fine) * (float)axis.length / (float)axis.fines;
-    return clamp(convert_int2(pixels) + (int2)(0, 1), axis.first_pixel, axis.first_pixel + axis.pixels);
+    const int end = axis.first_pixel + axis.pixels;
+    return clamp(convert_int2(pixels) + (int2)(0, 1), axis.first_pixel, end);
 }
 
 // Whether each mask has any pixel. One can only lie near a positive cell, and the first that a
 // work-item tries nearly always has one.
-kernel void find_pixels(global const Mask *masks, global const float *logits, global int *has_pixels)
+kernel void find_pixels(global const Mask *masks, global const float *logits,
+                        global int *has_pixels)
 {
     const Mask mask = masks[get_global_id(1)];
-    for (int cell = get_global_id(0); cell < mask.x.cells * mask.y.cells; cell += get_global_size(0)) {
+    const int cells = mask.x.cells * mask.y.cells;
+    for (int cell = get_global_id(0); cell < cells; cell += get_global_size(0)) {
         if (!(logits[mask.first_logit + cell] > 0.0f))
             continue;
         const int2 rows = reach_of(mask.y, mask.fineness, cell / mask.x.cells);

@@ -41,7 +41,8 @@ void attend_tiled(ATTENTION_ARGUMENTS)
 
     const int member = get_local_id(0) % TEAM, own = get_local_id(0) / TEAM * ITEM_QUERIES;
     const int first_query = my_group(ITEMS) * TILE_QUERIES;
-    copy_tile(query_tile, TILE_QUERIES, KEY_QUADS, KEY_PITCH, queries, queries_in, length, first_query);
+    copy_tile(query_tile, TILE_QUERIES, KEY_QUADS, KEY_PITCH, queries, queries_in, length,
+              first_query);
 
     float largest[ITEM_QUERIES], totals[ITEM_QUERIES];
     float4 sums[ITEM_QUERIES][ITEM_QUADS];
@@ -56,7 +57,8 @@ void attend_tiled(ATTENTION_ARGUMENTS)
 
     for (int first_key = 0; first_key < length; first_key += TILE_KEYS) {
         copy_tile(key_tile, TILE_KEYS, KEY_QUADS, KEY_PITCH, keys, keys_in, length, first_key);
-        copy_tile(value_tile, TILE_KEYS, VALUE_QUADS, VALUE_QUADS, values, values_in, length, first_key);
+        copy_tile(value_tile, TILE_KEYS, VALUE_QUADS, VALUE_QUADS, values, values_in, length,
+                  first_key);
         barrier(CLK_LOCAL_MEM_FENCE);
 
         float products[ITEM_QUERIES][ITEM_KEYS];
@@ -91,7 +93,8 @@ void attend_tiled(ATTENTION_ARGUMENTS)
             #pragma unroll
             for (int k = 0; k < ITEM_KEYS; k++) {
                 const int key = k * TEAM + member;
-                weights[own + q][key] = first_key + key < length ? exp(products[q][k] - largest[q]) : 0.0f;
+                const bool exists = first_key + key < length;
+                weights[own + q][key] = exists ? exp(products[q][k] - largest[q]) : 0.0f;
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -104,10 +107,11 @@ void attend_tiled(ATTENTION_ARGUMENTS)
                 totals[q] += (four.x + four.y) + (four.z + four.w);
                 #pragma unroll
                 for (int v = 0; v < ITEM_QUADS; v++) {
-                    const int quad = min(v * TEAM + member, VALUE_QUADS - 1);
+                    local const float4 *column =
+                        value_tile + key * VALUE_QUADS + min(v * TEAM + member, VALUE_QUADS - 1);
                     #pragma unroll
                     for (int k = 0; k < 4; k++)
-                        sums[q][v] = mad(lane_of(four, k), value_tile[(key + k) * VALUE_QUADS + quad], sums[q][v]);
+                        sums[q][v] = mad(lane_of(four, k), column[k * VALUE_QUADS], sums[q][v]);
                 }
             }
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -40,6 +40,22 @@ def test_a_map_that_a_route_reads_keeps_its_value(tmp_path):
     assert fused(graph).operations[0].activation == "linear"
 
 
+@pytest.mark.parametrize(("halves", "copies"), [("1,3", 0), ("3,1", 2), ("1,1", 2)])
+def test_halves_that_are_joined_in_order_are_not_copied(tmp_path, halves, copies):
+    half = "route layers=0 groups=2 group_id={} | conv filters=4"
+    layers = f"conv filters=8 | {half.format(0)} | {half.format(1)} | route layers={halves},2,4"
+    graph = random_graph(tmp_path, cfg_text(layers))
+    assert [type(op) for op in schedule(fused(graph)).operations].count(Copy) == copies
+    assert_close(forward(fused(graph), x := random_input(graph)), forward(graph, x))
+
+
+def test_a_shortcut_is_fused_whichever_operand_the_convolution_is(tmp_path):
+    layers = "conv filters=8 | conv filters=8 | route layers=0 | shortcut from=1"
+    graph = random_graph(tmp_path, cfg_text(layers))
+    assert [type(op) for op in schedule(fused(graph)).operations] == [Convolution] * 2
+    assert_close(forward(fused(graph), x := random_input(graph)), forward(graph, x))
+
+
 def test_a_chain_of_layers_takes_turns_in_two_buffers(tmp_path):
     graph = fused(random_graph(tmp_path, cfg_text(" | ".join(["conv filters=8"] * 5))))
     assert len(schedule(graph).buffer_bytes) == 2

@@ -188,7 +188,18 @@ def _(op, x, factor):
 
 @compute.register(ops.Constant)
 def _(op):
-    return op.value.values[None, :, :, None]
+    shape = op.output.shape
+    return op.value.values.reshape(shape.channels, shape.height, shape.width)
+
+
+@compute.register(ops.Attention)
+def _(op, queries, keys, values):
+    def runs(x):  # [picture][area][head][pixel][channel]
+        sides = len(x), op.heads, -1, op.areas, op.output.shape.pixels // op.areas
+        return x.reshape(sides).transpose(0, 3, 1, 4, 2)
+
+    weights = softmax(op.scale * runs(queries) @ runs(keys).swapaxes(-1, -2), -1)
+    return (weights @ runs(values)).transpose(0, 2, 4, 1, 3).reshape(values.shape)
 
 
 @compute.register(ops.Softmax)

@@ -1,5 +1,6 @@
 """Seeded mutations of valid files, each given to our readers and to what uses their results."""
 
+import copy
 import io
 import json
 import logging
@@ -13,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from onnx import numpy_helper
 
 from cldarknet import CldarknetError
 from cldarknet.formats.cascade import read_cascade
@@ -25,6 +27,7 @@ from cldarknet.graph.memory import schedule
 from cldarknet.kernels import tuning
 from cldarknet.kernels.cascade import tables as cascade_tables
 from cldarknet.kernels.train.optimiser import live_parameters
+from cldarknet.models import load
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.layers.layer import KEYS_OF_ANY_LAYER, Training
 from cldarknet.models.darknet.start import starting_weights
@@ -35,6 +38,7 @@ from cldarknet.train.resume_state import History, write_state
 from tests.support.builders import TINY_DETECTOR, cfg_text, write_model
 from tests.support.cascades import write_cascade
 from tests.support.networks import random_network
+from tests.support.onnx_models import Design, build
 from tests.support.shapes import BODY, HEAD
 
 NUMBERS = (
@@ -241,6 +245,45 @@ def tuning_cases(dice):
     good = json.dumps({"format_version": 1, "methods": methods}, indent=1).encode()
     while True:
         yield Path("a.json"), mutated(good, dice), tuning.read_tuning
+
+
+def onnx_cases(dice):
+    """Most of a file is weights, so most mutations are of one node or one small constant."""
+    designs = Design(task="segment", block="attention", dynamic=True), Design("yolox")
+    models = [*map(build, designs), build(Design(task="obb", choice="nms"))]
+    odd = [-7, -1, 0, 1, 2, 3, 5, 64, 10**6, 2**31, 2**62]
+
+    def use(path):
+        graph = load(path).graph
+        for rewrite in INFERENCE_PASSES:
+            graph = rewrite(graph)
+        schedule(graph)
+
+    while True:
+        model = copy.deepcopy(dice.choice(models))
+        node, other = dice.choice(model.graph.node), dice.choice(model.graph.node)
+        small = [one for one in model.graph.initializer if math.prod(one.dims) < 8]
+        small += [one.t for each in model.graph.node for one in each.attribute if one.t.raw_data]
+        match dice.randrange(7):
+            case 0:
+                node.op_type = other.op_type
+            case 1 if node.input:
+                node.input[dice.randrange(len(node.input))] = dice.choice([other.output[0], ""])
+            case 2:
+                del dice.choice([node.input, node.attribute, node.output])[-1:]
+            case 3:
+                for one in node.attribute:
+                    one.i = dice.choice(odd)
+                    one.ints[-1:] = [dice.choice(odd)] * len(one.ints[-1:])
+            case 4 | 5:
+                tensor = dice.choice(small)
+                values = numpy_helper.to_array(tensor).copy()
+                values.flat[-1:] = dice.choice(odd)
+                tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+            case _:
+                yield Path("a.onnx"), mutated(model.SerializeToString(), dice), use
+                continue
+        yield Path("a.onnx"), model.SerializeToString(), use
 
 
 def fuzz(kind, count):

@@ -12,6 +12,7 @@ COUNTS = {
     "cascade": 500,
     "resume": 500,
     "tuning": 500,
+    "onnx": 100,
 }
 
 

@@ -12,7 +12,10 @@ from tests.support.builders import ROOT
 
 SUBJECTS = [
     *(f"kernels/test_{name}" for name in "convolution layers boxes gradients batch_norm".split()),
-    *(f"kernels/test_{name}" for name in "cascade_kernels small_kernels crowds".split()),
+    *(
+        f"kernels/test_{name}"
+        for name in "cascade_kernels small_kernels crowds attention dense".split()
+    ),
     *"test_custom train/test_half_training train/test_augmentation data/test_datasets".split(),
     "golden/test_training_goldens",
     "network/test_gemm",

@@ -106,6 +106,17 @@ def global_mean(node: Node, builder: Builder, x: View, axes: Any = None) -> View
     )
 
 
+def depth_max(node: Node, builder: Builder, x: View) -> View:
+    """As our export has it: the rivals for each channel are gathered along a new axis."""
+    _, count, channels, *sides = x.sides
+    rivals = np.arange(count * channels).reshape(count, channels)
+    rivals = np.where(rivals < x.tensor.shape.channels, rivals, rivals[0])
+    is_ours = (node.attributes.get("axes"), node.attributes.get("keepdims"), x.scale) == ([1], 0, 1)
+    if not is_ours or not np.array_equal(x.numbers, View(x.tensor, x.batch).numbers[:, rivals]):
+        raise UnreadableError("is not Darknet's maxpool over channels")
+    return builder.add(ops.DepthMax((x.tensor,), Tensor(Shape(channels, *sides))))
+
+
 def resize(node: Node, builder: Builder, x: View, _: Any, scales: Any, sizes: Any = None) -> View:
     tensor, own = builder.tensor_of(x), node.attributes
     axes, sides = own.get("axes", range(4)), np.array(x.sides)
@@ -130,18 +141,18 @@ def resize(node: Node, builder: Builder, x: View, _: Any, scales: Any, sizes: An
 
 
 def pad(node: Node, builder: Builder, x: View, pads: Any, value: Any = None) -> View:
-    """As a depthwise convolution that changes nothing, since those pad with zeros."""
     tensor, (before, after) = builder.tensor_of(x), pads.reshape(2, 4).tolist()
     is_zeros = node.attributes.get("mode", "constant") == "constant" and not np.any(value)
-    if (
-        not is_zeros
-        or any(before[:2] + after[:2])
-        or not 0 <= pads.min() <= pads.max() <= limits.LARGEST_WINDOW
-    ):
-        raise UnreadableError("does not put zeros around the pixels")
     channels, height, width = np.add(x.sides, np.add(before, after))[1:].tolist()
-    ones, window = np.ones((channels, 1, 1, 1), np.float32), replace(_POINT, padding=(*before[2:],))
     y = Tensor(Shape(channels, height, width))
+    if is_zeros and after[1] == np.abs(pads).sum() > 0:  # Darknet's shortcut from fewer channels
+        zeros = builder.constant(0, replace(y.shape, channels=after[1])).tensor
+        return builder.add(ops.Concat((tensor, zeros), y))
+    is_near = 0 <= pads.min() <= pads.max() <= limits.LARGEST_WINDOW
+    if not (is_zeros and is_near) or any(before[:2] + after[:2]):
+        raise UnreadableError("does not put zeros around the pixels")
+    # A depthwise convolution that changes nothing, since those pad with zeros.
+    ones, window = np.ones((channels, 1, 1, 1), np.float32), replace(_POINT, padding=(*before[2:],))
     return builder.add(ops.Convolution((tensor,), y, Parameter(ones), None, window, channels))
 
 
@@ -168,6 +179,7 @@ LAYERS: dict[str, Callable[..., View]] = {
     "MatMul": connected,
     "MaxPool": pool,
     "Pad": pad,
+    "ReduceMax": depth_max,
     "ReduceMean": global_mean,
     "Resize": resize,
     "Softmax": softmax,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError
+from cldarknet.base.limits import MOST_PARAMETERS
 from cldarknet.graph import operations as ops
 from cldarknet.graph.tensors import Parameter, Shape, Tensor
 from cldarknet.models.onnx import attention
@@ -31,6 +32,7 @@ from cldarknet.models.onnx.nodes import (
 from cldarknet.models.onnx.views import Builder, View
 
 _LONGEST_ACTIVATION = 8  # nodes
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,11 @@ class Lowering:
         self.node_of: dict[Tensor, Node] = {}
         # For the result of elementwise nodes, its curve over each map that it is a function of.
         self._curves: dict[str, dict[Tensor, Array]] = {}
+        self._computed = 0
         for node in file.nodes:
             first = len(self.builder.operations)
-            self.values |= zip(node.outputs, self._results(node), strict=False)
+            self.count(node, results := self._results(node))
+            self.values |= zip(node.outputs, results, strict=False)
             self.node_of |= {op.output: node for op in self.builder.operations[first:]}
 
     def tensor(self, name: str) -> Tensor:
@@ -69,9 +73,21 @@ class Lowering:
     def constant(self, name: str) -> Array | None:
         return value if isinstance(value := self.values.get(name), np.ndarray) else None
 
+    def count(self, node: Node, results: Sequence[Value]) -> None:
+        """Keep the arrays that reading holds within the limit, however many nodes make them."""
+        arrays = (one.picks if isinstance(one, View) else one for one in results)
+        self._computed += sum(
+            a.size for a in arrays if isinstance(a, np.ndarray) and a.base is None
+        )
+        if self._computed > MOST_PARAMETERS:
+            raise node.refusal(self.file.path, f"brings the values past {MOST_PARAMETERS:,} in all")
+
     def _results(self, node: Node) -> Sequence[Value]:
         operands = [self.values[name] for name in node.inputs]
         try:
+            if node.kind in ELEMENTWISE - _ARITHMETIC and _is_cut(operands[0]):
+                x = self.builder.tensor_of(operands[0])  # an activation needs a map
+                operands[0] = self.values[node.inputs[0]] = View(x, self.builder.batch)
             if all(one is None or isinstance(one, np.ndarray) for one in operands):
                 results: Sequence[Value] = node.compute(operands)  # type: ignore[arg-type]
             elif node.kind in ELEMENTWISE and (activated := self._activation(node, operands)):
@@ -99,7 +115,7 @@ class Lowering:
             return [attention.step(node, operands, builder)]
         if kind in MOVES:
             return [replace(x, picks=picks) for picks in node.compute([x.numbers, *operands[1:]])]
-        if kind in ("Add", "Sub", "Mul", "Div"):
+        if kind in _ARITHMETIC:
             return [self._arithmetic(kind, *operands)]
         if kind == "Concat":
             return [self._joined(node, operands)]
@@ -172,8 +188,10 @@ class Lowering:
         if view.picks is not None and kind in ("Mul", "Div") and values.size == 1:
             return replace(view, scale=view.scale * scale.item())
         sides = (1,) * (len(view.sides) - values.ndim) + values.shape
-        if len(sides) != len(view.sides) or values.size != sides[1]:
-            raise UnreadableError("has a constant that differs from pixel to pixel")
+        if len(sides) != len(view.sides) or values.size != sides[1]:  # it differs by the pixel
+            if kind not in ("Add", "Mul"):
+                raise UnreadableError("has a constant that differs from pixel to pixel")
+            return self._arithmetic(kind, view, builder.constant(values, Shape(*view.sides[1:])))
         scaled = builder.scaled(builder.tensor_of(view), np.ravel(scale), np.ravel(shift))
         return scaled if len(sides) == 4 else replace(scaled, picks=scaled.numbers[..., 0, 0])
 
@@ -202,3 +220,7 @@ class Lowering:
             raise UnreadableError(f"joins maps of {' and '.join(str(x.shape) for x in parts[:4])}")
         y = Tensor(replace(parts[0].shape, channels=sum(x.shape.channels for x in parts)))
         return builder.add(ops.Concat(parts, y))
+
+
+def _is_cut(value: Value) -> bool:
+    return isinstance(value, View) and value.picks is not None and value.picks.ndim == 4

@@ -60,36 +60,59 @@ class Node:
 
     def compute(self, operands: Sequence[Array | None]) -> list[Array]:
         """Every kind of float becomes float32."""
-        x = operands[0]
-        if self.kind not in COMPUTABLE or x is None:
+        if self.kind not in COMPUTABLE:
             raise UnreadableError("is not an operator that cldarknet has")
+        try:
+            with np.errstate(all="ignore"):
+                return [in_float32(np.asarray(result)) for result in self._evaluated(*operands)]
+        except UnreadableError:
+            raise
+        except Exception as error:  # whatever NumPy makes of operands that do not fit
+            raise UnreadableError("does not fit its operands") from error
+
+    def _evaluated(self, x: Any, *others: Any) -> Sequence[Any]:
         if self.kind == "DequantizeLinear" and x.dtype.kind != "f":
-            return [_dequantised(self.attributes.get("axis", 1), *operands)]
+            return [_dequantised(self.attributes.get("axis", 1), x, *others)]
         if self.kind in COPIES - {"Cast", "CastLike"}:
             return [x] * len(self.outputs)
-        if (
-            _result_size(self.kind, [one for one in operands if one is not None])
-            > MOST_COMPUTED_VALUES
-        ):
+        if self._result_size(x, *(one for one in others if one is not None)) > MOST_COMPUTED_VALUES:
             raise UnreadableError(f"makes more than {MOST_COMPUTED_VALUES:,} values")
-        names = ["" if one is None else f"in{k}" for k, one in enumerate(operands)]
         attributes = {
             key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
             for key, value in self.attributes.items()
         }
         if attributes.get("to") in FLOAT_TYPES:
             attributes["to"] = TensorProto.FLOAT
+        names = ["" if one is None else f"in{k}" for k, one in enumerate((x, *others))]
         outputs = [f"out{k}" for k in range(len(self.outputs))]
-        try:
-            node = helper.make_node(self.kind, names, outputs, **attributes)
-            ends = map(helper.make_empty_tensor_value_info, outputs)
-            graph = helper.make_graph([node], "", [], list(ends))  # a bare node ignores its opset
-            with np.errstate(all="ignore"):
-                evaluator = ReferenceEvaluator(graph, opsets={"": self.opset})
-                results = evaluator.run(None, dict(zip(names, operands, strict=True)))
-        except Exception as error:  # whatever NumPy makes of operands that do not fit
-            raise UnreadableError("does not fit its operands") from error
-        return [in_float32(np.asarray(result)) for result in results]
+        node = helper.make_node(self.kind, names, outputs, **attributes)
+        ends = list(map(helper.make_empty_tensor_value_info, outputs))
+        graph = helper.make_graph([node], "", [], ends)  # a bare node would ignore its opset
+        evaluator = ReferenceEvaluator(graph, opsets={"": self.opset})
+        return list(evaluator.run(None, dict(zip(names, (x, *others), strict=True))))
+
+    def _result_size(self, x: Array, *others: Array) -> float:
+        """At most. A few bytes of a file must not be able to ask for all the memory."""
+        match self.kind:
+            case kind if kind in ELEMENTWISE:
+                return math.prod(np.broadcast_shapes(x.shape, *(one.shape for one in others)))
+            case "Concat":
+                return x.size + sum(one.size for one in others)
+            case "ConstantOfShape":
+                return float(math.prod(x.tolist()))
+            case "Conv":  # only DFL's is computed
+                return math.inf if any(self.attributes.get("pads", ())) else x.size * len(others[0])
+            case "Expand":
+                return math.prod(np.broadcast_shapes(x.shape, tuple(others[0].tolist())))
+            case "Gather":
+                return float(x.size / x.shape[self.attributes.get("axis", 0)] * others[0].size)
+            case "MatMul":
+                return float(x.size * others[0].size / x.shape[-1] ** 2)
+            case "Range":
+                return float((others[0].item() - x.item()) / others[1].item())
+            case "Tile":
+                return float(x.size * math.prod(others[0].tolist()))
+        return x.size
 
 
 def in_float32(values: Array) -> Array:
@@ -105,21 +128,3 @@ def _dequantised(axis: int, x: Any, scale: Any = 1, zero: Any = None) -> Array:
         return np.reshape(values, sides if np.size(values) > 1 else ()).astype(np.float32)
 
     return np.asarray((x.astype(np.float32) - spread(0 if zero is None else zero)) * spread(scale))
-
-
-def _result_size(kind: str, operands: Sequence[Array]) -> float:
-    """At most. A few bytes of a file must not be able to ask for all the memory."""
-    x, last = operands[0], operands[-1]
-    if kind in ELEMENTWISE:
-        return math.prod(np.broadcast_shapes(*(one.shape for one in operands)))
-    if kind == "ConstantOfShape":
-        return math.prod(x.tolist())
-    if kind == "Expand":
-        return math.prod(np.broadcast_shapes(x.shape, tuple(last.tolist())))
-    if kind == "Tile":
-        return x.size * float(math.prod(last.tolist()))
-    if kind == "Range":
-        return float((operands[1].item() - x.item()) / last.item())
-    if kind in ("Conv", "Gather", "MatMul"):
-        return x.size * operands[1].size if operands[1].size > 64 else x.size
-    return sum(one.size for one in operands) if kind == "Concat" else 0

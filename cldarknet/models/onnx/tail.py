@@ -63,8 +63,9 @@ def run_tail(lowering: Lowering, has_prototypes: bool = True) -> Tail:
             continue
         try:
             results = node.compute([values.get(name) for name in node.inputs])
-        except (UnreadableError, ValueError, TypeError, ArithmeticError) as error:
-            raise node.refusal(file.path, "does not fit its operands") from error
+        except UnreadableError as error:
+            raise node.refusal(file.path, error) from error
+        lowering.count(node, results)
         values |= zip(node.outputs, results, strict=False)
         if varying.intersection(node.inputs):
             varying.update(node.outputs)

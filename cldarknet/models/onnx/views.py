@@ -4,6 +4,7 @@ Nodes that only move values are not matched against patterns. They are run on th
 values, and what comes out says what they did together, in whichever way they were spelt.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -75,6 +76,11 @@ class Builder:
         arrays = (np.broadcast_to(one, x.shape.channels).astype(np.float32) for one in values)
         return self.add(ops.BatchNorm((x,), Tensor(x.shape), *map(Parameter, arrays)))
 
+    def constant(self, values: Array | float, shape: Shape) -> View:
+        y = Tensor(shape)
+        planes = np.broadcast_to(np.asarray(values, np.float32), View(y, 1).sides)[0]
+        return self.add(ops.Constant((), y, Parameter(planes)))
+
     def tensor_of(self, value: object) -> Tensor:
         """A view as a map of its own. Rows of (batch, values) count as maps of one pixel."""
         if not isinstance(value, View):
@@ -87,32 +93,12 @@ class Builder:
         if picks.ndim != 4 or len(picks) != self.batch or not picks.size:
             raise UnreadableError(f"takes values of shape {picks.shape}, which is not a map's")
         whole, y = View(x, self.batch).numbers, Tensor(Shape(*picks.shape[1:]))
-        _, channels, tops, lefts = np.unravel_index(picks[0, :, 0, 0], whole.shape)
+        channels = np.unravel_index(picks[0, :, 0, 0], whole.shape)[1]
         if np.array_equal(picks, whole[:, channels]):
             return self.pick(x, tuple(channels.tolist()))
-        stride = max(x.shape.width // y.shape.width, 1)
-        if x.shape.channels <= _FEW_CHANNELS and max(*tops, *lefts) < stride:  # Focus
-            corners = list(zip(channels, tops, lefts, strict=True))
-            parts = [whole[:, c, top::stride, left::stride] for c, top, left in corners]
-            if all(map(np.array_equal, parts, picks.swapaxes(0, 1))):
-                weights = np.zeros((len(corners), x.shape.channels, stride, stride), np.float32)
-                weights[range(len(corners)), channels, tops, lefts] = 1
-                window = ops.Window((stride, stride), (stride, stride))
-                return self.add(ops.Convolution((x,), y, Parameter(weights), None, window)).tensor
-        if picks.size == whole.size:
-            spread = max(y.shape.width // x.shape.width, 1)
-            for reorg in (
-                ops.Reorg((x,), y, stride),
-                ops.Reorg((x,), y, stride, scrambled=True),
-                ops.Reorg((x,), y, spread, to_depth=False),
-            ):
-                if np.array_equal(picks.ravel(), _reorganised(whole, reorg).ravel()):
-                    return self.add(reorg).tensor
-        top, left = (x.shape.height - y.shape.height) // 2, (x.shape.width - y.shape.width) // 2
-        if np.array_equal(
-            picks, whole[..., top : top + y.shape.height, left : left + y.shape.width]
-        ):
-            return self.add(ops.Crop((x,), y, 1.0, 0.0)).tensor
+        for operation, numbers in _rearrangements(x, y, whole, picks):
+            if np.array_equal(picks.ravel(), numbers.ravel()):
+                return self.add(operation).tensor
         raise UnreadableError("takes values that were rearranged in a way that cldarknet has not")
 
 
@@ -122,18 +108,34 @@ def numbers_of(sides: tuple[int, ...]) -> Array:
     return np.arange(count, dtype=np.int32).reshape(sides)
 
 
-def _reorganised(x: Array, reorg: ops.Reorg) -> Array:
-    """In the right order, though not in the right shape. Empty if the sizes do not allow it."""
-    (batch, channels, height, width), s = x.shape, reorg.stride
-    if (reorg.scrambled or not reorg.to_depth) and channels % (s * s):
-        return x[:0]
-    if not reorg.to_depth:
-        return x.reshape(batch, s, s, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
-    if reorg.scrambled:
-        height, width = height * s, width * s
-    if height % s or width % s:
-        return x[:0]
-    return x.reshape(batch, -1, height // s, s, width // s, s).transpose(0, 3, 5, 1, 2, 4)
+def _rearrangements(
+    x: Tensor, y: Tensor, whole: Array, picks: Array
+) -> Iterator[tuple[ops.Operation, Array]]:
+    """Operations that may give `y`, each with the numbers of `whole` in the order of its output."""
+    (batch, depth, height, width), (_, _, rows, columns) = whole.shape, picks.shape
+    step, spread = max(round(width / columns), 1), max(columns // width, 1)
+    window = ops.Window((1, 1), (step, step))
+    if depth == y.shape.channels:
+        sampled = whole[..., ::step, ::step][..., :rows, :columns]
+        yield ops.Pool((x,), y, "max", window), sampled
+        top, left = (height - rows) // 2, (width - columns) // 2
+        yield ops.Crop((x,), y, 1.0, 0.0), whole[..., top : top + rows, left : left + columns]
+    if (height, width) == (step * rows, step * columns):
+        _, channels, tops, lefts = np.unravel_index(picks[0, :, 0, 0], whole.shape)
+        blocks = whole.reshape(batch, depth, rows, step, columns, step).transpose(0, 3, 5, 1, 2, 4)
+        if depth <= _FEW_CHANNELS and max(*tops, *lefts) < step:  # Focus, in any order
+            weights = np.zeros((len(channels), depth, step, step), np.float32)
+            weights[range(len(channels)), channels, tops, lefts] = 1
+            window = replace(window, size=(step, step))
+            focus = ops.Convolution((x,), y, Parameter(weights), None, window)
+            yield focus, blocks[:, tops, lefts, channels]
+        yield ops.Reorg((x,), y, step), blocks
+        if depth % step**2 == 0:
+            misread = whole.reshape(batch, -1, height, step, width, step)
+            yield ops.Reorg((x,), y, step, scrambled=True), misread.transpose(0, 3, 5, 1, 2, 4)
+    if (rows, columns) == (spread * height, spread * width) and depth % spread**2 == 0:
+        blocks = whole.reshape(batch, spread, spread, -1, height, width)
+        yield ops.Reorg((x,), y, spread, to_depth=False), blocks.transpose(0, 3, 4, 1, 5, 2)
 
 
 def sort_filters(graph: ops.Graph) -> ops.Graph:

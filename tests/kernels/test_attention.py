@@ -1,0 +1,61 @@
+"""Both kernels for attention, and the other operations that ONNX models brought, against NumPy."""
+
+import pytest
+
+from cldarknet.graph.operations import Attention, Graph, Reorg, Slice
+from cldarknet.graph.tensors import Shape, Tensor
+from cldarknet.network.executor import Executor, Options
+from tests.reference.operations import forward
+from tests.support.builders import TOLERANCES, assert_close, random_input, run_poisoned
+from tests.support.cards import device_with
+from tests.support.profiles import PROFILES
+from tests.support.sweeps import combinations, sweep
+
+# Heads, areas, the widths of a key and of a value, and the map's height and width.
+CASES = {
+    "areas that end within rows": (2, 4, 8, 8, 6, 14),
+    "several tiles of keys": (1, 1, 12, 72, 5, 15),
+    "widths that are no whole vectors": (3, 1, 3, 5, 3, 7),
+    "one pixel": (1, 1, 4, 4, 1, 1),
+}
+
+
+def attention_graph(heads, areas, key, value, height, width, scale=0.5):
+    x = Tensor(Shape(heads * (2 * key + value), height, width))
+    parts = [Tensor(Shape(heads * each, height, width)) for each in (key, key, value)]
+    slices = [Slice((x,), part, k * heads * key) for k, part in enumerate(parts)]
+    y = Tensor(parts[2].shape)
+    return Graph(x, (*slices, Attention(tuple(parts), y, heads, areas, scale)), (y,))
+
+
+def check(graph, device, profile, precision="fp32", tolerance=None):
+    """Return the kernel that ran last."""
+    x = random_input(graph).astype("f2").astype("f4")
+    executor = Executor(graph, device, Options(PROFILES[profile], precision=precision))
+    assert_close(run_poisoned(executor, x), forward(graph, x), tolerance or TOLERANCES[precision])
+    return executor.binding(len(x)).launches[-1].kernel
+
+
+@combinations(case=CASES, profile=["gpu", "cpu8", "cpu16", "mali"], precision=["fp32", "fp16"])
+def test_attention(device, case, profile, precision):
+    check(attention_graph(*CASES[case]), device, profile, precision)
+
+
+@pytest.mark.parametrize("units", [1, sweep(1000)])
+def test_a_gpu_tiles_it_whether_or_not_the_queries_fill_it(device, units):
+    graph = attention_graph(*CASES["areas that end within rows"])
+    kernel = check(graph, device_with(device, compute_units=units), "gpu")
+    assert kernel == ("attend_tiled" if device.max_group >= 128 else "attend_blocked")
+
+
+@pytest.mark.parametrize("profile", ["gpu", "cpu8"])
+def test_products_that_would_overflow_a_plain_softmax(device, profile):
+    graph = attention_graph(*CASES["several tiles of keys"], scale=40.0)
+    check(graph, device, profile, tolerance=2e-4)  # the products are near 400, in floats
+
+
+@combinations(profile=["gpu", "cpu16"], precision=["fp32", "fp16"])
+def test_spreading_channels_over_pixels(device, profile, precision):
+    x, y = Tensor(Shape(72, 3, 5)), Tensor(Shape(8, 9, 15))
+    graph = Graph(x, (Reorg((x,), y, 3, to_depth=False),), (y,))
+    assert check(graph, device, profile, precision) == "spread_channels"
