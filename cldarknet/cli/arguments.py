@@ -15,16 +15,19 @@ from cldarknet.base.arguments import Size
 from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.base.text import read_lines
 from cldarknet.cli import console
+from cldarknet.formats.kinds import refuse_other_formats, refuse_pytorch
 from cldarknet.formats.lists import LIST_SUFFIXES, read_list
 from cldarknet.formats.yaml import is_yaml
 from cldarknet.graph.model import Model, Task
+from cldarknet.graph.tensors import divide_up
 from cldarknet.media.discovery import is_picture, is_video
-from cldarknet.models.catalogue import MODELS
+from cldarknet.models.catalogue import COCO_CLASSES, COCO_NAMES, MODELS, PUBLISHED_ONNX
 
 log = logger(__name__)
 
-# Other frameworks' files count as weights, so that the reader can say what they really are.
-_WEIGHTS = re.compile(r".*\.(weights?|backup|bin|conv\.\d+|pth?|onnx|h5|safetensors)")
+# These count as weights, so that the built-in model does not run in their place.
+OTHER_FRAMEWORKS = ".h5", ".safetensors", ".engine", ".tflite", ".torchscript"
+_WEIGHTS = re.compile(r".*\.(weights?|backup|bin|conv\.\d+)")
 _LIKE_A_MODEL = re.compile(r"(yolo|resnet)[\w-]*")
 _NO_SOURCE = "name a picture, a video, a camera or another SOURCE."
 _NOUNS = {
@@ -50,6 +53,11 @@ class Arguments:
         return self.model is None and self.cfg is None and self.weights is None
 
     @property
+    def is_onnx(self) -> bool:
+        model = self.model or ""
+        return model.strip().lower() in PUBLISHED_ONNX or models.is_whole_model(model)
+
+    @property
     def lacks_a_file(self) -> bool:
         return self.model is None and (self.cfg is None) != (self.weights is None)
 
@@ -69,9 +77,31 @@ class Arguments:
             raise click.UsageError(_NO_SOURCE + hint)
 
 
+def note_missing_names(model: Model) -> None:
+    """For a kind of file that could have held them."""
+    if model.names is None and models.is_whole_model(model.file):
+        hint = f" COCO's are in {COCO_NAMES}" if model.classes == COCO_CLASSES else ""
+        console.note(f"{model.name} has no class names, so give them with --names.{hint}", "dim")
+
+
+def note_smaller_inputs(model: Model) -> None:
+    """`bench` and `tune` work on one input, but such a model has one for each shape of picture."""
+    width, step = model.input.width, model.size_step
+    wide = divide_up(width * 9, 16 * step) * step
+    if model.graph_for and wide < model.input.height:
+        console.note(
+            f"This is for pictures that fill {width}x{model.input.height}. {model.name} takes "
+            f"others in a smaller input: for 16:9 video, give --size {width}x{wide}.",
+            "dim",
+        )
+
+
 def sort_arguments(positional: Sequence[str], **options: str | None) -> Arguments:
     """`options` are the values of --model, --cfg, --weights and --names."""
     files = {kind: value for kind, value in options.items() if value is not None}
+    if models.is_whole_model(files.get("weights", "")):  # as Ultralytics' users give it
+        _set_once(files, "model", files.pop("weights"))
+    refuse_pytorch(files.get("model"))
     for kind, value in files.items():
         if kind != "model":
             check_kind(value, kind, f"--{kind}")
@@ -84,12 +114,13 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
             sources.append(argument)
         elif kind == "text":
             guessed_names.append(argument)
-        elif files.setdefault(kind, argument) != argument:
-            raise click.UsageError(f"both {files[kind]} and {argument} are given as the {kind}.")
+        else:
+            _set_once(files, kind, argument)
     if files.keys() >= {"model", "cfg"}:
-        raise click.UsageError("give a model's name or a cfg, but not both.")
+        raise click.UsageError(f"give {files['model']} or a cfg, but not both.")
+    takes_names = "cfg" in files or models.is_whole_model(files.get("model", ""))
     for text in guessed_names:
-        if len(guessed_names) == 1 and "cfg" in files and "names" not in files:
+        if len(guessed_names) == 1 and takes_names and "names" not in files:
             files["names"] = text
             console.note(f"Taking {text} as the class names.", "dim")
         else:
@@ -99,6 +130,8 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
 
 def check_kind(argument: str, kind: str, place: str) -> None:
     """Refuse a file whose name says that it is of another kind."""
+    if kind != "names":
+        refuse_other_formats(argument)
     found = "data" if kind == "data" and is_yaml(argument) else _kind_by_name(argument)
     if found in _NOUNS and found != kind:
         raise click.UsageError(f"{place} takes {_NOUNS[kind]}, but {argument} is {_NOUNS[found]}.")
@@ -119,13 +152,16 @@ def cascade_and_sources(
 
 
 def model_alone(positional: Sequence[str]) -> Arguments:
-    """For commands that take a cfg or a model's name, and perhaps weights."""
+    """For commands that take a cfg, a model's name or an ONNX file, and perhaps weights."""
     weights = [argument for argument in positional if _kind_by_name(argument) == "weights"]
     others = [argument for argument in positional if argument not in weights]
     if len(others) != 1 or len(weights) > 1:
-        raise click.UsageError("give one cfg or model's name, and at most one .weights file.")
+        raise click.UsageError(
+            "give one cfg, model's name or .onnx file, and at most one .weights file."
+        )
     is_name = not Path(others[0]).suffix and not os.path.isfile(others[0])  # noqa: PTH113
-    model, cfg = (others[0], None) if is_name else (None, others[0])
+    is_model = is_name or models.is_whole_model(others[0])
+    model, cfg = (others[0], None) if is_model else (None, others[0])
     return Arguments(model=model, cfg=cfg, weights=weights[0] if weights else None)
 
 
@@ -140,16 +176,23 @@ def data_and_model(
         files["cfg"] = others.pop()
     has_folder = any(map(os.path.isdir, others))
     if len(others) != 1 or len(kinds) != len(files) + 1 or (has_folder and not takes_folder):
-        files_meant = "one .data or data.yaml file, and at most one .cfg and one .weights file"
+        files_meant = (
+            "one .data or data.yaml file, and at most one model, or one .cfg and one .weights file"
+        )
         if takes_folder:
             raise click.UsageError(f"give one folder or {files_meant}.")
         advice = "For a folder of photos, `cldarknet init` writes them."
         raise click.UsageError(f"give {files_meant}. {advice}")
-    if "cfg" in files and (model or "model" in files):
-        raise click.UsageError("give a model's name or a cfg, but not both.")
     if model:
-        files["model"] = model
+        _set_once(files, "model", model)
+    if files.keys() >= {"model", "cfg"}:
+        raise click.UsageError(f"give {files['model']} or a cfg, but not both.")
     return others[0], Arguments(**files)
+
+
+def _set_once(files: dict[str, str], kind: str, argument: str) -> None:
+    if files.setdefault(kind, argument) != argument:
+        raise click.UsageError(f"both {files[kind]} and {argument} are given as the {kind}.")
 
 
 def _without_labels(positional: Sequence[str]) -> list[str]:
@@ -164,13 +207,14 @@ def _kind_by_name(argument: str) -> str | None:
     # pathlib's is_dir raises for names that are too long.
     if is_address(argument) or os.path.isdir(argument):  # noqa: PTH112
         return "source"
+    refuse_pytorch(argument)
     if path.suffix in (".cfg", ".names", ".data"):
         return path.suffix[1:]
     if is_yaml(path):
         return "names"
     if str(path) in MODELS or models.is_whole_model(path):
         return "model"
-    if _WEIGHTS.fullmatch(path.name):
+    if _WEIGHTS.fullmatch(path.name) or path.suffix in OTHER_FRAMEWORKS:
         return "weights"
     if _LIKE_A_MODEL.fullmatch(str(path)) and not os.path.exists(argument):  # noqa: PTH110
         return "model"  # mistyped, so the built-in one must not run in its place

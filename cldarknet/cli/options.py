@@ -70,8 +70,13 @@ def device_options(*names: str, **settings: Any) -> Decorator:
 
 DEVICE_HELP = "A number from `cldarknet devices`, gpu, cpu, or part of a name."
 
+model = click.option(
+    "--model",
+    metavar="NAME|FILE",
+    help="From `cldarknet models`, or an .onnx file.  [default: built in]",
+)
 size = click.option(
-    "--size", metavar="N|WxH", callback=parse_size, help="The network's input, if not the cfg's."
+    "--size", metavar="N|WxH", callback=parse_size, help="The network's input, if not its own."
 )
 device = device_options(help=f"{DEVICE_HELP}  [default: the fastest]")
 devices = device_options(help=f"{DEVICE_HELP} 0,1 shares the work.  [default: the fastest]")

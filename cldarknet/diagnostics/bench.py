@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,11 +15,13 @@ from cldarknet.base.errors import StrPath
 from cldarknet.base.ranks import ALONE, Ranks
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.data.dataset import Example
+from cldarknet.graph.model import Model
 from cldarknet.media.images.reader import Pixels, read_image
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import stored_or_random
 from cldarknet.network.executor import Options
 from cldarknet.runtime.device import Device
+from cldarknet.tasks.classifier import Classifier
 from cldarknet.tasks.detector import Detector
 from cldarknet.train.augment.augmentation import Augmentation
 from cldarknet.train.augment.loader import Loader
@@ -47,17 +50,37 @@ def time_calls(call: Callable[[], object], seconds: float = 2.0) -> Timing:
     return Timing(median=statistics.median(times), fastest=min(times))
 
 
+def time_model(
+    model: Model, device: Device, precision: str, batch: int
+) -> tuple[Timing, int | None, int]:
+    """Its time for a batch, the boxes in a picture if it finds any, and its bytes on the device."""
+    picture = sample_picture((model.input.width, model.input.height))
+    if model.task == "classify":
+        classifier = Classifier(model, device=device, precision=precision)
+        timing = time_batches(classifier, picture, None, batch)
+        return timing, None, classifier.predictor(1).pipeline.executor.queue.allocated
+    detector = Detector(model, device=device, precision=precision)
+    thresh = busy_threshold(detector, picture) if model.has_random_weights else None
+    timing = time_batches(detector, picture, thresh, batch)
+    return timing, len(detector(picture, thresh)), detector.device_memory
+
+
 def time_batches(
-    detector: Detector, picture: Pixels, thresh: float, batch: int, seconds: float = 2.0
+    runner: Detector | Classifier,
+    picture: Pixels,
+    thresh: float | None,
+    batch: int,
+    seconds: float = 2.0,
 ) -> Timing:
     """Seconds for one batch. Batches of several follow each other, so that transfers overlap."""
+    chosen: dict[str, Any] = {} if thresh is None else {"thresh": thresh}
     if batch == 1:
-        return time_calls(lambda: detector(picture, thresh), seconds)
+        return time_calls(lambda: runner(picture, **chosen), seconds)
     copies = [picture.copy() for _ in range(_COPIES)]
     pictures = [copies[place % _COPIES] for place in range(batch)]
-    once = time_calls(lambda: detector.batch(pictures, thresh, batch=batch), 0).median
+    once = time_calls(lambda: runner.batch(pictures, batch=batch, **chosen), 0).median
     count = min(math.ceil(seconds / 5 / once), _MOST_BATCHES)
-    timing = time_calls(lambda: detector.batch(pictures * count, thresh, batch=batch), seconds)
+    timing = time_calls(lambda: runner.batch(pictures * count, batch=batch, **chosen), seconds)
     return Timing(median=timing.median / count, fastest=timing.fastest / count)
 
 

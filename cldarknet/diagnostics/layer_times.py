@@ -8,14 +8,14 @@ import numpy as np
 
 from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.model import Model
-from cldarknet.graph.operations import Convolution, Copy, Operation
+from cldarknet.graph.operations import Attention, Convolution, Copy, Operation
 from cldarknet.kernels.ceilings import Ceilings, measure_ceilings
 from cldarknet.kernels.conv.choice import choose_method
 from cldarknet.kernels.target import Target
 from cldarknet.network.executor import Options
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.queue import Plan
-from cldarknet.tasks.pipeline import BoxPipeline
+from cldarknet.tasks.pipeline import BoxPipeline, ScorePipeline
 
 _RUNS = 7
 
@@ -38,7 +38,8 @@ def time_layers(
     model: Model, device: Device, precision: str, batch: int
 ) -> tuple[list[LayerTime], Ceilings]:
     options = Options(profiling=True, precision=precision)
-    executor = BoxPipeline(model.graph, device, options).executor
+    pipeline = ScorePipeline if model.task == "classify" else BoxPipeline
+    executor = pipeline(model.graph, device, options).executor
     if batch > executor.max_batch:
         raise CldarknetError(f"{device} runs this at batches up to {executor.max_batch:,}.")
     binding, shape = executor.binding(batch), model.input
@@ -51,7 +52,8 @@ def time_layers(
         method = re.sub("(?<=.)(?=[A-Z])", " ", type(op).__name__).lower()
         if isinstance(op, Convolution):
             method = str(choose_method(op, target))
-        flops, moved = batch * sum(conv.flops for conv in op.convolutions), _bytes(op, target)
+        parts = [op] if isinstance(op, Attention) else op.convolutions
+        flops, moved = batch * sum(part.flops for part in parts), _bytes(op, target)
         layer = model.graph.layer_of.get(op.output, layer)  # what was split has none of its own
         rows.append(LayerTime(layer, method, str(op.output.shape), own, flops, moved))
     return rows, measure_ceilings(target, executor.dtype)

@@ -1,6 +1,10 @@
-"""What a file that was given as a model really is, told from its first bytes."""
+"""What a file that was given as a model really is, told from its first bytes or its suffix."""
 
 import re
+import shlex
+from pathlib import Path
+
+from cldarknet.base.errors import CldarknetError
 
 _KINDS = {
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
@@ -18,3 +22,38 @@ _KINDS = {
 
 def kind_of(start: bytes) -> str | None:
     return next((what for pattern, what in _KINDS.items() if re.match(pattern, start)), None)
+
+
+def export_command(checkpoint: str) -> str:
+    """Its makers' command that writes a PyTorch file as ONNX."""
+    path = Path(checkpoint)
+    if path.suffix.lower() == ".pt":
+        return shlex.join(["yolo", "export", f"model={checkpoint}", "format=onnx"])
+    known = re.fullmatch("yolox[_-](nano|tiny|[smlx])", path.stem)
+    network = ["-n", f"yolox-{known[1]}"] if known else ["-f", "YOUR_EXP.py"]
+    files = ["-c", checkpoint, "--output-name", str(path.with_suffix(".onnx"))]
+    return shlex.join(["python", "tools/export_onnx.py", *network, *files])
+
+
+def refuse_pytorch(path: object) -> None:
+    """By its name alone: opening such a file runs whatever code it holds."""
+    if maker := {".pt": "Ultralytics'", ".pth": "YOLOX's"}.get(Path(str(path)).suffix.lower()):
+        raise CldarknetError(
+            f"{path} is a PyTorch file, which cldarknet does not open. If it is {maker}, export it "
+            f"with their command, and give the .onnx file:\n  {export_command(str(path))}"
+        )
+
+
+def needs_darknet(model: object) -> CldarknetError:
+    return CldarknetError(
+        f"{model} is an ONNX model, but this takes only Darknet's cfg and weights. An ONNX model "
+        "cannot be trained or exported. `cldarknet detect` and `classify` run it, as "
+        "cldarknet.Detector and Classifier do."
+    )
+
+
+def refuse_other_formats(path: object) -> None:
+    """Where only Darknet's files will do."""
+    refuse_pytorch(path)
+    if Path(str(path)).suffix.lower() == ".onnx":
+        raise needs_darknet(path)

@@ -11,6 +11,7 @@ import numpy as np
 from cldarknet.base.arguments import Size
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.formats.classes import one_for_each
+from cldarknet.formats.kinds import refuse_other_formats, refuse_pytorch
 from cldarknet.formats.names import read_names
 from cldarknet.graph.model import Model, Task
 
@@ -31,25 +32,35 @@ def load(
     letterbox: bool | None = None,
     random: bool = False,
 ) -> Model:
-    """A named model, a cfg with its weights, or with neither the built-in model.
+    """A named model, an ONNX file, a cfg with its weights, or with neither the built-in model.
 
-    One that cannot do `task` is refused. With `random`, weights that are not given are made up.
+    One that cannot do `task` is refused. With `random`, a cfg's missing weights are made up.
     """
+    for given in (model, weights):
+        refuse_pytorch(given)
+    refuse_other_formats(cfg)
+    if model is None and cfg is None and weights is not None and is_whole_model(weights):
+        model, weights = weights, None  # Ultralytics' users call the whole model its weights
     fetch_weights = None if weights is None else lambda: weights
     if model is None and cfg is not None and (weights is not None or random):
         file = name = cfg
     elif cfg is not None or (model is None and weights is not None):
         raise CldarknetError(
-            'give a model\'s name, as in Detector("yolov4-tiny"), or both cfg= and weights=.'
+            'give a model\'s name or an ONNX file, as in Detector("yolov4-tiny"), or both cfg= and '
+            "weights=."
         )
     elif model is not None and is_whole_model(model):
         file = name = model
     else:
-        from cldarknet.models.catalogue import BUILT_IN, find_model  # slow to import
+        from cldarknet.models import catalogue  # slow to import
 
-        entry = BUILT_IN if model is None else find_model(model)
-        file, name, names = entry.cfg, entry.name, entry.names if names is None else names
-        fetch_weights = fetch_weights or (None if random else entry.fetch)
+        entry = catalogue.BUILT_IN if model is None else catalogue.find_model(model)
+        name, names = entry.name, entry.names if names is None else names
+        if isinstance(entry, catalogue.PublishedOnnx):
+            entry.check(task, size, weights)
+            names, file = _one_name_for_each(names, catalogue.COCO_CLASSES, name), entry.fetch()
+        else:
+            file, fetch_weights = entry.cfg, fetch_weights or (None if random else entry.fetch)
     folder = _READERS.get(_suffix(file), "darknet")  # editors add .txt to a cfg's name
     reader = import_module(f"{__name__}.{folder}.reader")
     loaded: Model = reader.read(file, fetch_weights, task, size)
@@ -58,6 +69,10 @@ def load(
             raise CldarknetError(f"{name} finds rotated boxes, which stretching would shear.")
         fitted = replace(loaded.preprocess, fit="letterbox" if letterbox else "stretch")
         loaded = replace(loaded, preprocess=fitted)
+    if names is None and loaded.names is None and is_whole_model(file):
+        from cldarknet.models.catalogue import published_names
+
+        names = published_names(file)
     if names is not None:
         loaded = replace(loaded, names=_one_name_for_each(names, loaded.classes, name))
     return replace(loaded, name=str(name))

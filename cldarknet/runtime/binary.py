@@ -49,6 +49,7 @@ class Binary:
             raise CldarknetError(
                 f"{self.path} lacks the kernel {name}. A binary serves one cfg, one precision and "
                 "one version of cldarknet: for another, export and build it again. No binary can "
-                "train, run cascades or measure ceilings (bench --layers)."
+                "train, run cascades or measure ceilings (bench --layers), and none is made for an "
+                "ONNX model."
             )
         return cl.Kernel(self._program, name + suffix_of(program))

@@ -150,7 +150,7 @@ def test_nothing_is_replaced_unasked():
         (MODEL, 2, "choose one format"),
         (("--onnx", "net.cfg"), 2, "both a cfg and its weights"),
         (("--onnx", *MODEL, "a.jpg"), 2, "a.jpg is not a model's name"),
-        (("--onnx", "a.onnx", "--output", "b.onnx"), 2, "both a.onnx and b.onnx"),
+        (("--onnx", *MODEL, "a.onnx", "--output", "b.onnx"), 2, "both a.onnx and b.onnx"),
         (("--onnx", *MODEL, "two.names"), 1, "two.names has 2 names, but net.cfg has 3"),
     ],
 )

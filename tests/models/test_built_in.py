@@ -31,7 +31,7 @@ def test_the_first_command_needs_no_model():
     assert Path("predictions/astronaut.jpg").exists()
     said = " ".join(result.stderr.split())
     assert said.count("knows 20 classes: aeroplane, bicycle") == 1
-    assert "tvmonitor. --model yolov4-tiny knows 80." in said
+    assert "tvmonitor. --model yolox-tiny knows 80." in said
     assert "knows" not in run("detect", "--model", BUILT_IN.name, PHOTO).stderr
 
 

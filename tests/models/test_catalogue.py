@@ -1,19 +1,21 @@
 """Models by name, against a server of our own."""
 
 import hashlib
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
 
-from cldarknet import CldarknetError, Detector
+from cldarknet import CldarknetError, Detector, models
 from cldarknet.base.downloads import model_folder
 from cldarknet.cli import main
 from cldarknet.formats.darknet.weights import write_weights
-from cldarknet.models.catalogue import MODELS, PUBLISHED, Published
+from cldarknet.models.catalogue import MODELS, PUBLISHED, PUBLISHED_ONNX, Published
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import random_weights
 from tests.support.builders import random_pixels
 from tests.support.faults import full_disk
+from tests.support.onnx_models import Design, write_onnx
 
 CONTENT = b"weights" * 50_000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -83,6 +85,21 @@ def test_download_then_detect_by_name(server, tmp_path, monkeypatch):
     assert set(detector(random_pixels(50, 50)).labels) <= set(detector.names)
 
 
+def test_a_published_onnx_file_gets_cocos_names_by_name_and_by_path(server, tmp_path, monkeypatch):
+    name, path = "yolox-nano", write_onnx(tmp_path / "yolox_nano.onnx", Design("yolox", classes=80))
+    monkeypatch.setenv("CLDARKNET_MIRROR", server)
+    with pytest.raises(CldarknetError, match="SHA256"):
+        models.load(name)
+    entry = replace(MODELS[name], file_size=path.stat().st_size)
+    monkeypatch.setitem(PUBLISHED_ONNX, name, entry)
+    assert models.load(path).names is None
+    entry = replace(entry, sha256=hashlib.sha256(path.read_bytes()).hexdigest())
+    for table in (MODELS, PUBLISHED_ONNX):
+        monkeypatch.setitem(table, name, entry)
+    assert models.load(path).labels[16] == models.load("YOLOX-Nano").labels[16] == "dog"
+    assert [file.name for file in model_folder().iterdir()] == ["yolox_nano.onnx"]
+
+
 def test_each_model_with_a_pjreddie_address_has_another_host():
     """That host is reported to refuse some clients."""
     for model in PUBLISHED.values():
@@ -93,3 +110,6 @@ def test_checksums_are_the_published_ones(shared):
     rows = shared("models/published.md").read_text().splitlines()
     for name, model in PUBLISHED.items():
         assert model.sha256 in next(row for row in rows if row.startswith(f"| {name}.weights "))
+    for model in PUBLISHED_ONNX.values():
+        assert f"| {model.file} | {model.file_size} | {model.sha256} |" in rows
+        assert f"`{model.folders[0]}/`" in rows

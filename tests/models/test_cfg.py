@@ -5,7 +5,7 @@ import pytest
 from cldarknet import CldarknetError
 from cldarknet.formats.darknet.cfg import read_cfg
 from cldarknet.formats.names import read_names
-from cldarknet.models.catalogue import MODELS, PUBLISHED
+from cldarknet.models.catalogue import BUILT_IN, MODELS, PUBLISHED
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.keys import NET_KEYS
 from cldarknet.train.augment.augmentation import Augmentation
@@ -209,7 +209,7 @@ def test_bad_size(tmp_path, size):
         load(tmp_path, TINY_DETECTOR, size)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [BUILT_IN.name, *PUBLISHED])
 def test_our_cfgs_are_the_generators(name, caplog):
     assert MODELS[name].cfg.read_text() == str(NETWORKS[name]())
     assert Architecture(MODELS[name].cfg).heads[0].classes == len(read_names(MODELS[name].names))

@@ -43,6 +43,11 @@ def test_mistakes_are_reported_before_a_download(file_server, monkeypatch):
         "1 names, but yolov4-tiny has 80": lambda: Detector("yolov4-tiny", names=["cat"]),
         "no such card": lambda: Detector("yolov4-tiny", device="no such card"),
         "is a detector, not a classifier": lambda: Classifier("yolov4-tiny"),
+        "could not download yolox_s.onnx": lambda: Detector("yolox-s"),
+        "1 names, but yolox-s has 80": lambda: Detector("yolox-s", names=["cat"]),
+        "yolox-s takes only 640x640": lambda: Detector("yolox-s", size=320),
+        "yolox-s holds its own weights": lambda: Detector("yolox-s", weights="my.weights"),
+        "yolox-s is a detector": lambda: Classifier("yolox-s"),
     }.items():
         with pytest.raises(CldarknetError, match=message):
             call()

@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import click
@@ -14,13 +16,13 @@ from PIL import Image
 
 import cldarknet
 from cldarknet import dnn
+from cldarknet.base.downloads import checksum, model_folder
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.cli import main
 from cldarknet.models import catalogue as models
-from cldarknet.tasks import detector as detectors
 from tests.support.builders import ROOT, write_model
 from tests.support.commands import run
-from tests.support.findings import block, pose, segments
+from tests.support.onnx_models import Design, build
 from tests.support.shapes import write_cfg, write_set
 from tools import write_commands
 from tools.clips import write_clip
@@ -30,9 +32,15 @@ PAGES = sorted(page for page in PAGES if not page.parent.name.startswith("."))
 MANUAL = [page for page in PAGES if page.name != "CHANGELOG.md"]  # which may name what has gone
 # These need a camera, a screen, a second device, an FPGA or a large model, so they are only parsed.
 ELSEWHERE = r" 0 |rtsp:|--device (gpu|1|0,1)|--binary|mpiexec|srun|_port|darknet19|voc\.data|<"
-ELSEWHERE += r"|yolo11n-(seg|pose|obb)\.onnx"
 TUTORIAL = ("extending.md", "frameworks.md")  # test_extending_page.py runs their code
 CLASSIFIER = "conv filters=2 | avgpool | softmax"
+ONNX_FILES = {
+    "best.onnx": Design(),
+    "yolo11n-seg.onnx": Design(task="segment"),
+    "yolo11n-pose.onnx": Design(task="pose"),
+    "yolo11n-obb.onnx": Design(task="obb"),
+    "yolo11n-cls.onnx": Design(task="classify"),
+}
 
 
 def blocks(page, language):
@@ -78,15 +86,32 @@ class StandIn(models.CatalogueEntry):
     weights = property(lambda self: Path("yolov4-tiny.weights").resolve())
 
 
-def prepare(page):
+@cache
+def onnx_bytes(design):
+    return build(design).SerializeToString()
+
+
+def prepare(page, monkeypatch):
+    examples = "".join(blocks(page, "(?:sh|python)"))
+    for name, design in ONNX_FILES.items():
+        if name in examples:
+            Path(name).write_bytes(onnx_bytes(design))
+    if "yolox-tiny" in examples:
+        entry = models.MODELS["yolox-tiny"]
+        model_folder().mkdir()
+        entry.weights.write_bytes(onnx_bytes(Design("yolox", classes=80)))
+        small = replace(entry, sha256=checksum(entry.weights))
+        monkeypatch.setitem(models.MODELS, entry.name, small)
+    if page.name == "scoring.md":
+        run("export", "--onnx", "my.cfg", "my.weights", "my.names")
     if page.name == "classifying.md":
         write_cfg(layers=CLASSIFIER)
         write_model(Path(), Path("shapes.cfg").read_text(), "my")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name_of)
-def test_commands(files, page):
-    prepare(page)
+def test_commands(files, monkeypatch, page):
+    prepare(page, monkeypatch)
     for line in commands(page):
         words = shlex.split(line.partition("cldarknet ")[2], comments=True)
         if re.search(ELSEWHERE, line):
@@ -107,16 +132,12 @@ def test_commands(files, page):
     ids=name_of,
 )
 def test_python(files, monkeypatch, page):
-    prepare(page)
+    prepare(page, monkeypatch)
     if page.name == "exporting.md":
         run("export", "--onnx", "my.cfg", "my.weights")
     if page.name == "migrating.md":
         for name in ("dnn", "dnn_DetectionModel"):
             monkeypatch.setattr(cv2, name, getattr(cv2, name))  # so that it is put back
-    if page.name == "tasks.md":
-        found = {"yolo11n-seg.onnx": segments(block(9, 9, 50, 50))}
-        found["yolo11n-pose.onnx"] = pose(np.ones((17, 3)))
-        monkeypatch.setattr(detectors, "Detector", lambda file=None: lambda _: found[file])
     names = {name: getattr(cldarknet, name) for name in cldarknet.__all__}
     names |= {"cv2": cv2, "dnn": dnn, "onnxruntime": onnxruntime, "detector": cldarknet.Detector()}
     names |= {"image": "photo.jpg", "images": ["dog.jpg"], "x": np.ones((1, 3, 64, 64), "f4")}
@@ -169,7 +190,7 @@ def test_the_readme_leads_to_every_page():
 
 @pytest.mark.parametrize("page", MANUAL, ids=name_of)
 def test_the_source_files_that_a_page_names_exist(page):
-    text = page.read_text()
+    text = page.read_text().replace("tools/export_onnx.py", "")  # which is YOLOX's
     paths = re.findall(r"[` ]((?:cl|cfg|tests|tools)/[\w/.-]*\w|cldarknet/[\w/]+(?:\.py|/`))", text)
     paths += [f"tools/{name}.py" for name in re.findall(r"-m tools\.(\w+)", text)]
     assert [path for path in paths if not (ROOT / path.rstrip("`")).exists()] == []

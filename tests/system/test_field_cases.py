@@ -207,7 +207,7 @@ def test_names_from_a_yaml_and_classes_in_several_options():
     [
         (["a.png"], 2, "Try: cldarknet detect a.png"),
         (["detct", "a.png"], 2, "Did you mean 'detect'"),
-        (["detect", "yolov8n.pt", "a.png"], 2, "another framework's model"),
+        (["detect", "yolov8n.engine", "a.png"], 2, "another framework's model"),
         (["detect", *MODEL, ""], 1, "name is empty"),
         (["detect", *MODEL, "a.png", "--output", "boxes.json"], 2, "use --json"),
         (["detect", *MODEL, "a.png", "--names", "obj.data"], 2, "--names takes class names"),

@@ -8,16 +8,15 @@ import click
 from cldarknet.base import display
 from cldarknet.base.errors import megabytes, printable
 from cldarknet.cli import console, options
-from cldarknet.cli.arguments import model_alone
+from cldarknet.cli.arguments import Arguments, model_alone, note_smaller_inputs
 from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.diagnostics.bench import (
-    busy_threshold,
-    sample_picture,
-    time_batches,
     time_calls,
+    time_model,
     training_steps,
 )
 from cldarknet.diagnostics.layer_times import LayerTime, time_layers
+from cldarknet.graph.model import Model
 from cldarknet.kernels.ceilings import Ceilings
 from cldarknet.models.catalogue import find_model
 from cldarknet.models.darknet.architecture import Architecture
@@ -25,7 +24,6 @@ from cldarknet.models.darknet.reader import model_of
 from cldarknet.models.darknet.start import stored_or_random
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import devices, select_device, self_test
-from cldarknet.tasks.detector import Detector
 
 _HEADINGS = ["Device", ">ms a batch", ">Fastest", ">Pictures/s", ">GFLOP/s", ">Boxes", ">Memory"]
 
@@ -58,20 +56,22 @@ def bench(
 ) -> None:
     """Time detection, from 8-bit pictures on the host to final boxes on the host.
 
-    Without WEIGHTS, random ones are used, with a threshold that leaves about 30 boxes.
-    Repeat --device, or give --device all, to compare devices.
+    MODEL is a name from `cldarknet models`, or an .onnx file, which may be a classifier. A Darknet
+    model without WEIGHTS gets random ones, with a threshold that leaves about 30 boxes. Repeat
+    --device, or give --device all, to compare devices.
     """
     if train and layers:
         raise click.UsageError("--train goes without --layers.")
-    given = model_alone(positional)
+    given, chosen = model_alone(positional), _devices(specs)
     if train:
         architecture = Architecture(given.cfg or find_model(given.model).cfg, size)
         arrays = partial(stored_or_random, architecture, given.weights)
         model, net = model_of(architecture, None, arrays, not given.weights), architecture.net
         batch = batch or max(net.integer("batch", 1) // net.integer("subdivisions", 1, 1), 1)
     else:
-        model = given.load("detect", size, random=True)
-    chosen, rows, tables, batch = _devices(specs), [], [], batch or 1
+        model = _load(given, size)
+        note_smaller_inputs(model)
+    rows, tables, batch = [], [], batch or 1
     with JsonLines(json_path, force) as json_lines, display.progress_bar() as bar:
         for device in bar.track(chosen, description="Timing"):
             if train:
@@ -79,11 +79,7 @@ def bench(
                 with steps as (step, train_step):
                     timing, boxes, memory = time_calls(step), None, train_step.queue.allocated
             else:
-                detector = Detector(model, device=device, precision=precision)
-                picture = sample_picture(detector.size)
-                thresh = busy_threshold(detector, picture) if model.has_random_weights else 0.25
-                timing = time_batches(detector, picture, thresh, batch)
-                boxes, memory = len(detector(picture, thresh)), detector.device_memory
+                timing, boxes, memory = time_model(model, device, precision, batch)
             rate = batch / timing.median
             record = {
                 "cfg": model.file,
@@ -107,13 +103,20 @@ def bench(
             both = f"{1e3 * timing.median:.2f}", f"{1e3 * timing.fastest:.2f}"
             flops = model.flops * (3 if train else 1)  # backward is two more products a layer
             rates = f"{rate:,.1f}", f"{rate * flops / 1e9:,.0f}"
-            rows.append((device, *both, *rates, "" if train else boxes, megabytes(memory)))
+            rows.append((device, *both, *rates, "" if boxes is None else boxes, megabytes(memory)))
     if not json_lines.is_stdout:
         for table in tables:
             _print_layers(*table)
         console.print_table(_HEADINGS, rows)
         kind = "random" if model.has_random_weights else "its own"
         console.result(f"Medians. Input {model.input}, batch {batch}, {precision}, {kind} weights.")
+
+
+def _load(given: Arguments, size: tuple[int, int] | None) -> Model:
+    """An ONNX file says what it does. Any other model must be a detector."""
+    if given.is_onnx and (model := given.load(size=size)).task:
+        return model
+    return given.load("detect", size, random=True)
 
 
 def _print_layers(device: Device, times: Sequence[LayerTime], ceilings: Ceilings) -> None:

@@ -9,23 +9,31 @@ import click
 from cldarknet.base.display import tracked
 from cldarknet.base.errors import did_you_mean
 from cldarknet.cli import console, options
-from cldarknet.cli.arguments import Arguments, sort_arguments
+from cldarknet.cli.arguments import OTHER_FRAMEWORKS, Arguments, note_missing_names, sort_arguments
 from cldarknet.cli.run.options import job_options, run_job
 from cldarknet.formats.classes import meaning
-from cldarknet.runtime.selection import DeviceSpec
+from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.predictor import Predictor
 from cldarknet.tasks.detector import Detector
 
 
 @click.command()
-@click.argument("positional", metavar="[CFG WEIGHTS [NAMES]] SOURCE...", nargs=-1)
-@click.option("--model", metavar="NAME", help="From `cldarknet models`.  [default: built in]")
+@click.argument("positional", metavar="[MODEL | CFG WEIGHTS] [NAMES] SOURCE...", nargs=-1)
+@options.model
 @click.option("--cfg", metavar="FILE", help="A Darknet cfg.")
 @click.option("--weights", metavar="FILE", help="Its weights.")
 @click.option("--names", metavar="FILE", help="Class names: one to a line, or a data.yaml.")
-@click.option("--thresh", type=options.FRACTION, default=0.25, help="Keep scores above this.")
 @click.option(
-    "--nms", type=options.FRACTION, default=0.45, help="The overlap that drops a box; 0: none."
+    "--thresh",
+    type=options.FRACTION,
+    metavar="X",
+    help="Keep scores above this.  [default: the model's, usually 0.25]",
+)
+@click.option(
+    "--nms",
+    type=options.FRACTION,
+    metavar="X",
+    help="The overlap that drops a box; 0: none.  [default: the model's, often 0.45 or 0.7]",
 )
 @options.size
 @click.option("--letterbox/--stretch", default=None, help="Keep proportions, or not.")
@@ -42,8 +50,8 @@ def detect(
     cfg: str | None,
     weights: str | None,
     names: str | None,
-    thresh: float,
-    nms: float,
+    thresh: float | None,
+    nms: float | None,
     size: tuple[int, int] | None,
     letterbox: bool | None,
     classes: tuple[str, ...],
@@ -54,19 +62,21 @@ def detect(
 ) -> None:
     """Find objects in pictures and video, print them, and save copies with the boxes drawn.
 
-    A SOURCE is a picture, a video, a folder, a glob, a .txt list, a camera's number or a stream's
-    address. Model files and sources may come in any order. Cameras and live streams are saved only
-    with --output.
+    MODEL is an .onnx file, or a name from `cldarknet models`. A SOURCE is a picture, a video, a
+    folder, a glob, a .txt list, a camera's number or a stream's address. Model files and sources
+    may come in any order. Cameras and live streams are saved only with --output.
     """
     given = sort_arguments(positional, model=model, cfg=cfg, weights=weights, names=names)
     _check_complete(given)
 
     def prepare(device: DeviceSpec, track: bool) -> tuple[Predictor[Any], str]:
+        chosen = select_device(device)  # before a download that might be for nothing
         loaded = given.load("detect", size, letterbox)
-        detector = Detector(loaded, device=device, precision=precision)
+        detector = Detector(loaded, device=chosen, precision=precision)
+        note_missing_names(loaded)
         if given.is_default and given.names is None:
             known = f"{len(detector.names)} classes: {', '.join(detector.names)}"
-            console.note(f"The built-in model knows {known}. --model yolov4-tiny knows 80.", "dim")
+            console.note(f"The built-in model knows {known}. --model yolox-tiny knows 80.", "dim")
         predictor = detector.predictor(thresh, nms, batch, tile, track)
         predictor = replace(
             predictor, follow_tiles=lambda tiles: tracked(tiles, "Tiles", len(tiles))
@@ -74,16 +84,17 @@ def detect(
         if classes:
             predictor = replace(predictor, classes=_class_ids(",".join(classes), detector.names))
         mode = "letterboxed" if detector.letterbox else "stretched"
-        return predictor, "Pictures are {} to {}x{}.".format(mode, *detector.size)
+        bound = "at most " if loaded.graph_for and detector.letterbox else ""
+        return predictor, "Pictures are {} to {}{}x{}.".format(mode, bound, *detector.size)
 
     run_job(given.sources, prepare, **shared)
 
 
 def _check_complete(given: Arguments) -> None:
-    if given.lacks_a_file and str(given.weights).lower().endswith((".pt", ".pth", ".onnx", ".h5")):
+    if given.lacks_a_file and str(given.weights).lower().endswith(OTHER_FRAMEWORKS):
         raise click.UsageError(
-            f"{given.weights} is another framework's model. cldarknet reads Darknet's .cfg and "
-            ".weights; `cldarknet models` lists some."
+            f"{given.weights} is another framework's model. Export it to ONNX, and give the "
+            ".onnx file."
         )
     if given.lacks_a_file:
         missing = "--cfg" if given.cfg is None else "--weights"

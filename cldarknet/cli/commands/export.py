@@ -12,8 +12,10 @@ from cldarknet.base.output import Output, choose_another, prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import sort_arguments
 from cldarknet.export.opencl import model_as_opencl
+from cldarknet.formats.kinds import needs_darknet
 from cldarknet.graph.model import Model
 from cldarknet.kernels.conv.engine import DE5_NET, SMALLEST
+from cldarknet.models import is_whole_model
 from cldarknet.profiles.profile import Budget
 
 _FPGA_MHZ = 200
@@ -59,7 +61,7 @@ def export(
     force: bool,
     **files: str | None,
 ) -> None:
-    """Write a model for another runtime."""
+    """Write a Darknet model for another runtime."""
     if onnx == opencl:
         raise click.UsageError("choose one format: --onnx or --opencl.")
     for name in ("multipliers", "memory", "precision") if onnx else ():
@@ -67,6 +69,13 @@ def export(
             raise click.UsageError(f"--{name} is for --opencl.")
     outputs = [argument for argument in positional if argument.lower().endswith((".onnx", ".cl"))]
     arguments = sort_arguments([one for one in positional if one not in outputs], **files)
+    if arguments.is_onnx:
+        raise needs_darknet(arguments.model)
+    if arguments.is_default and (meant := next(filter(is_whole_model, outputs), None)):
+        raise click.UsageError(
+            f"{meant} is taken as the model, but only Darknet's cfg and weights can be exported. "
+            "To write the built-in model, name the file with --output."
+        )
     outputs += [output] if output else []
     if len(outputs) > 1:
         raise click.UsageError(f"both {outputs[0]} and {outputs[1]} are given as the output.")

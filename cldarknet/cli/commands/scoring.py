@@ -15,12 +15,13 @@ from cldarknet.evaluate.evaluation import judge
 from cldarknet.formats.data import DataFile, read_data
 from cldarknet.graph.model import Model
 from cldarknet.models.catalogue import find_model
+from cldarknet.runtime.selection import select_device
 from cldarknet.tasks.detector import Detector
 
 
 @click.command("map")
-@click.argument("positional", metavar="DATA [CFG WEIGHTS]", nargs=-1, required=True)
-@click.option("--model", metavar="NAME", help="From `cldarknet models`.  [default: built in]")
+@click.argument("positional", metavar="DATA [MODEL | CFG WEIGHTS]", nargs=-1, required=True)
+@options.model
 @click.option("--weights", metavar="FILE", help="In place of the named model's own.")
 @click.option("--names", metavar="FILE", help="The model's class names, to match with DATA's.")
 @options.size
@@ -49,10 +50,13 @@ def map_command(
     """
     data, given = _sorted_arguments(positional, **files)
     if given.lacks_a_file:
-        raise click.UsageError("name a model with --model, or a cfg and its weights.")
+        raise click.UsageError(
+            "name a model with --model, an .onnx file, or a cfg and its weights."
+        )
     if given.is_default:
         console.note("Scoring the built-in model, for PASCAL VOC. --model names another.", "dim")
-    model, described = given.load("detect", size), read_data(data).with_valid()
+    described, chosen = read_data(data).with_valid(), select_device(device)  # before a download
+    model = given.load("detect", size)
     matched = _match(described, model, given)
     labels, classes = matched.names, len(matched.names)
     scan = Scan(described, classes, model_names=given.names)
@@ -61,7 +65,7 @@ def map_command(
     json_lines = JsonLines(json_path, force)
     plot_names = () if no_save else ("precision_recall.png", "confusion.png")
     drawings = [drawing_of_set(Path(output, name), data, force) for name in plot_names]
-    detector = Detector(model, device=device, precision=precision)
+    detector = Detector(model, device=chosen, precision=precision)
     console.note(f"Using {detector.device} on {console.count(len(examples), 'picture')}.", "dim")
     judged = matched.renumbered(judge(detector, examples))
     scores = metrics.score(judged, classes)

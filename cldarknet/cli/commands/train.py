@@ -14,6 +14,7 @@ from cldarknet.cli import console, options
 from cldarknet.cli.arguments import data_and_model
 from cldarknet.cli.launching import joined
 from cldarknet.cli.signals import ending_signals
+from cldarknet.formats.kinds import needs_darknet, refuse_other_formats
 from cldarknet.train.trainer import Progress, Trainer
 
 _SECONDS_BETWEEN_LINES = 30
@@ -40,7 +41,11 @@ def train(positional: tuple[str, ...], no_map: bool, device: str | None, **other
     DATA is a .data or data.yaml file. WEIGHTS may be a backbone, or have other classes. Ctrl-C
     saves and stops.
     """
+    for argument in positional:
+        refuse_other_formats(argument)
     data, given = data_and_model(positional)
+    if given.is_onnx:
+        raise needs_darknet(given.model)
     if given.cfg is None:
         raise click.UsageError("name a cfg. `cldarknet init` makes one that fits the data set.")
     with joined(device) as comm:

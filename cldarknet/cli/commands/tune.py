@@ -7,7 +7,7 @@ import click
 from cldarknet.base import display
 from cldarknet.base.errors import CldarknetError, printable
 from cldarknet.cli import console, options
-from cldarknet.cli.arguments import model_alone
+from cldarknet.cli.arguments import model_alone, note_smaller_inputs
 from cldarknet.diagnostics.tune import shapes_of, tune_shape
 from cldarknet.kernels.tuning import save_tuning, tuning_file
 from cldarknet.network.executor import Executor, Options
@@ -36,17 +36,19 @@ def tune(
 ) -> None:
     """Find the fastest kernel for each of a network's layers on this device, and remember it.
 
-    Detection uses the results for those layers, at that size, batch and precision.
+    MODEL is an .onnx file, or a name from `cldarknet models`. Detection uses the results for those
+    layers, at that size, batch and precision.
     """
     given = model_alone(positional)
     if given.weights:
         console.note(f"Tuning needs no weights, so {given.weights} is not read.", "dim")
-    model, chosen = replace(given, weights=None).load(size=size, random=True), select_device(device)
+    chosen, model = select_device(device), replace(given, weights=None).load(size=size, random=True)
     executor = Executor(model.graph, chosen, Options(precision=precision, tuning={}))
     if not shapes_of(executor, 1):
         raise CldarknetError(f"{model.file} has no convolutions with a choice of kernels to tune.")
     save_tuning(chosen, {})  # fails now if it is going to
     console.note(f"Tuning on {chosen}. Other work on it makes the results worse.", "dim")
+    note_smaller_inputs(model)
     wanted = batches or (1, executor.target.profile.batch)
     for batch in sorted({min(batch, executor.max_batch) for batch in wanted}):
         shapes, before, after = shapes_of(executor, batch), 0.0, 0.0

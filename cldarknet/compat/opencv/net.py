@@ -15,6 +15,7 @@ from cldarknet.base.arguments import as_floats
 from cldarknet.base.errors import CldarknetError, StrPath, did_you_mean
 from cldarknet.compat.opencv.functions import TICKS_A_SECOND
 from cldarknet.compat.opencv.model import Content, OpenCvModel
+from cldarknet.formats.kinds import refuse_pytorch
 from cldarknet.graph.tensors import Floats
 from cldarknet.runtime.selection import DeviceSpec, select_device
 
@@ -164,8 +165,13 @@ def readNet(
         cfg = framework if bufferConfig is None else bufferConfig
         weights = config if bufferModel is None else bufferModel
         framework = str(framework if model is None else model)
+    if _suffix(weights):
+        refuse_pytorch(weights)
     if framework.lower() not in ("", "darknet") or _suffix(weights) in _OTHER_FORMATS:
-        raise CldarknetError("cldarknet.dnn reads only Darknet models. Others are for cv2.dnn.")
+        raise CldarknetError(
+            "cldarknet.dnn reads only Darknet models. cldarknet.Detector runs a YOLO in ONNX, and "
+            "other models are for cv2.dnn."
+        )
     return readNetFromDarknet(cfg, weights, device=device)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from cldarknet.base.errors import CldarknetError, StrPath, did_you_mean, logger
 from cldarknet.base.text import read_lines
+from cldarknet.formats.kinds import refuse_other_formats
 
 log = logger(__name__)
 
@@ -144,6 +145,7 @@ def _is_zero(text: str) -> bool:
 
 def read_cfg(path: StrPath) -> list[Section]:
     """Return the sections of a cfg file, `[net]` first."""
+    refuse_other_formats(path)
     if str(path).lower().endswith(".weights"):
         raise CldarknetError(f"{path} is a weights file, but the cfg goes here.")
     sections: list[Section] = []

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.formats.darknet.zeros import Extent, find_gap
-from cldarknet.formats.kinds import kind_of
+from cldarknet.formats.kinds import kind_of, refuse_other_formats
 
 Version = tuple[int, int, int]
 
@@ -150,6 +150,7 @@ def _check_kind(path: StrPath, start: bytes) -> None:
             f"{path} starts with zeros, so its download or copy failed. Fetch it again."
         )
     if what := kind_of(start):
+        refuse_other_formats(path)
         raise CldarknetError(f"{path} is not a Darknet .weights file: it is {what}.")
 
 
