@@ -58,7 +58,7 @@ def time_model(
     if model.task == "classify":
         classifier = Classifier(model, device=device, precision=precision)
         timing = time_batches(classifier, picture, None, batch)
-        return timing, None, classifier.predictor(1).pipeline.executor.queue.allocated
+        return timing, None, classifier.device_memory
     detector = Detector(model, device=device, precision=precision)
     thresh = busy_threshold(detector, picture) if model.has_random_weights else None
     timing = time_batches(detector, picture, thresh, batch)

@@ -17,7 +17,7 @@ class Network:
     def __init__(
         self,
         cfg: StrPath,
-        weights: StrPath,
+        weights: StrPath | None = None,  # to tell whoever gives one file what is missing
         *,
         device: DeviceSpec = None,
         precision: str = "fp32",

@@ -41,6 +41,11 @@ class ModelRunner:
     def device(self) -> Device:
         return self._pipeline.device
 
+    @property
+    def device_memory(self) -> int:
+        """The bytes that it holds on its device. They grow with the batch."""
+        return self._pipeline.executor.queue.allocated
+
 
 class Detector(ModelRunner):
     """Finds objects with the built-in model, a named one, an ONNX file, or a cfg and weights.
@@ -63,13 +68,13 @@ class Detector(ModelRunner):
         size: Size = None,
     ) -> None:
         check_precision(precision)
+        chosen = select_device(device)  # before a long download that might be for nothing
         if not isinstance(model, Model):
             model = models.load(
                 model, cfg, weights, names, task="detect", size=size, letterbox=letterbox
             )
         self._names, self._preprocess = model.labels, model.preprocess
         self._task, self._postprocess = model.task or "detect", model.postprocess
-        chosen = select_device(device)  # before a long download that might be for nothing
         self._pipelines = Pipelines(model, chosen, Options(precision=precision))
         self._pipeline = self._pipelines.full
 
@@ -82,11 +87,6 @@ class Detector(ModelRunner):
     def letterbox(self) -> bool:
         """Whether pictures keep their proportions, on a grey canvas, or are stretched."""
         return self._preprocess.fit == "letterbox"
-
-    @property
-    def device_memory(self) -> int:
-        """The bytes that this detector holds on its device. They grow with the batch."""
-        return self._pipeline.executor.queue.allocated
 
     def __call__(
         self,
