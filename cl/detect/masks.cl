@@ -51,7 +51,7 @@ INLINE Taps taps_at(const Axis axis, const int fineness, const int pixel)
 INLINE float along_row(global const float *logits, const Mask mask, const int row,
                        const Taps across)
 {
-    const int3 columns = min(across.first + (int3)(0, 1, 2), mask.x.cells - 1);
+    const int3 columns = min(across.first + (int3)(0, 1, 2), (int3)(mask.x.cells - 1));
     logits += mask.first_logit + min(row, mask.y.cells - 1) * mask.x.cells;
     return dot(across.weights, (float3)(logits[columns.x], logits[columns.y], logits[columns.z]));
 }
@@ -96,8 +96,8 @@ INLINE int2 reach_of(const Axis axis, const int fineness, const int cell)
 {
     const float2 fine = (axis.first_cell + cell + (float2)(-2.0f, 3.0f)) * (float)fineness;
     const float2 pixels = (fine - (float)axis.first_fine) * (float)axis.length / (float)axis.fines;
-    const int end = axis.first_pixel + axis.pixels;
-    return clamp(convert_int2(pixels) + (int2)(0, 1), axis.first_pixel, end);
+    return (int2)(max((int)pixels.x, axis.first_pixel),
+                  min((int)pixels.y + 1, axis.first_pixel + axis.pixels));
 }
 
 // Whether each mask has any pixel. One can only lie near a positive cell, and the first that a
