@@ -57,7 +57,9 @@ cfgs: $(VENV)/.product
 docs: $(VENV)/.product
 	$(BIN)/python -m tools.write_commands
 
+# These peers need only NumPy. Their other dependencies would add PyTorch and usage reports.
 bench: $(VENV)/.dev
+	$(BIN)/pip install --quiet --no-deps openvino ncnn pnnx
 	$(BIN)/python -m tools.benchmark
 
 clean:

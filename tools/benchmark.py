@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,11 +19,12 @@ import click
 import numpy as np
 import pyopencl as cl
 
-from cldarknet import Detector, Network
+from cldarknet import Detector
 from cldarknet.base.arguments import PRECISIONS
 from cldarknet.base.errors import StrPath, megabytes
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.diagnostics.bench import (
+    BUSY_SCENE,
     Timing,
     busy_threshold,
     sample_picture,
@@ -33,19 +35,20 @@ from cldarknet.diagnostics.bench import (
 from cldarknet.formats.darknet.weights import write_weights
 from cldarknet.graph.model import Model
 from cldarknet.models import is_whole_model, load
-from cldarknet.models.catalogue import find_model
+from cldarknet.models.catalogue import MODELS, PublishedOnnx, find_model
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import random_weights
-from cldarknet.network.executor import Executor
+from cldarknet.network.executor import Executor, Options
 from cldarknet.network.gemm import product_graph
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import select_device
-from tools import peer_onnx, peer_torch, peers
+from tools import peer_torch, peers
+from tools.peer_cpu import cpu_peers
 
 Timers = dict[str, Callable[[float], Timing]]  # each is given the seconds of its turn
 
 _ROUNDS, _TURN_SECONDS = 5, 0.5
-_TOLERANCES = {"fp32": 5e-3, "fp16": 2e-2}  # in objectness; OpenCV's batch norm differs a little
+_TOLERANCES = {"fp32": 5e-3, "fp16": 2e-2}  # in scores; OpenCV's batch norm differs a little
 _PLAIN_GEMM = """
 kernel void multiply(global const float *a, global const float *b, global float *c, const int n)
 {
@@ -102,54 +105,43 @@ def time_gemm(device: Device, side: int) -> None:
         print(f"  {2 * side**3 / seconds / 1e12:9.3f} TFLOP/s  {name}")
 
 
-def time_network(job: peers.Job, real: bool, on: list[Device]) -> dict[str, float]:
+def time_network(job: peers.Job, on: list[Device], compiled: bool) -> dict[str, float]:
     """Peers on the CPU are left out where they have no like: in fp16, and against a GPU's batch."""
-    cfg = job.architecture.cfg
     timers: Timers = {}
     answers = []
     for device in on:
-        detector = Detector(cfg=cfg, weights=job.weights, device=device, precision=job.precision)
-        thresh = 0.25 if real else busy_threshold(detector, job.picture)
+        detector = Detector(job.model, device=device, precision=job.precision)
+        thresh = None
+        if job.model.has_random_weights or len(detector(job.picture)) > BUSY_SCENE:
+            thresh = busy_threshold(detector, job.picture)
         boxes = len(detector.batch([job.picture] * job.batch, thresh, batch=job.batch)[0])
         name = f"cldarknet on {device}, {boxes} boxes, {megabytes(detector.device_memory)}"
         timers[name] = partial(time_batches, detector, job.picture, thresh, job.batch)
-        network = Network(cfg, job.weights, device=device, precision=job.precision)
-        answers.append(job.objectness(network.forward(job.planes())))
-    others = peer_torch.pytorch(job)
+        network = Executor(job.raw_graph(), device, Options(precision=job.precision))
+        answers.append(job.answer_of_heads(network.forward(job.planes())))
+    others = peer_torch.pytorch(job, compiled)
     if job.precision == "fp32" and (job.batch == 1 or any(one.kind == "cpu" for one in on)):
-        others += peers.opencv(job) + peer_onnx.onnx_runtime(job)
+        others += cpu_peers(job)
     for peer, ours in itertools.product(others, answers):
         tolerance = _TOLERANCES[job.precision]
-        np.testing.assert_allclose(peer.objectness, ours, atol=tolerance, err_msg=peer.name)
+        np.testing.assert_allclose(peer.answer, ours, atol=tolerance, err_msg=peer.name)
     return printed(race(timers | timers_of({peer.name: peer.call for peer in others})))
-
-
-def time_file(model: Model, batch: int, precision: str, on: list[Device]) -> dict[str, float]:
-    """An ONNX detector, from picture to boxes."""
-    picture, timers = sample_picture((model.input.width, model.input.height)), Timers()
-    for device in on:
-        detector = Detector(model, device=device, precision=precision)
-        found = detector.batch([picture] * batch, batch=batch)[0]
-        name = f"cldarknet on {device}, {len(found)} boxes, {megabytes(detector.device_memory)}"
-        timers[name] = partial(time_batches, detector, picture, model.postprocess.thresh, batch)
-        best = detector(picture, 0.001).confidence.max(initial=0)
-    if precision == "fp32" and (batch == 1 or any(one.kind == "cpu" for one in on)):
-        timers |= timers_of(peer_onnx.onnx_file(model, picture, batch, best))
-    return printed(race(timers))
 
 
 def time_training(job: peers.Job, device: Device) -> None:
     print(f"  a training step of {job.batch} pictures in {job.precision}")
-    steps = training_steps(job.architecture, job.weights, job.batch, device, job.precision)
+    steps = training_steps(
+        Architecture(job.model.file), job.weights, job.batch, device, job.precision
+    )
     with steps as (step, train_step):
         step()  # claims our memory before PyTorch's search takes all that is free
         ours = f"cldarknet on {device}, {megabytes(train_step.queue.allocated)}"
         printed(race(timers_of({ours: step} | peer_torch.pytorch_training(job))))
 
 
-def time_start(network: Architecture, weights: StrPath, device: Device) -> None:
+def time_start(model: Model, weights: StrPath | None, device: Device) -> None:
     """The whole command, first with empty kernel caches and then with full ones."""
-    files = "--cfg", str(network.cfg), "--weights", str(weights), str(SAMPLE_PHOTO)
+    files = model.file, *([str(weights)] if weights else []), str(SAMPLE_PHOTO)
     with TemporaryDirectory() as folder:
         options = "--device", str(device.index), "--output", folder, "--thresh", "0.5"
         caches = dict.fromkeys(("XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
@@ -164,12 +156,18 @@ def time_start(network: Architecture, weights: StrPath, device: Device) -> None:
 
 
 @contextmanager
-def weights_or_random(network: Architecture, weights: StrPath | None) -> Iterator[StrPath]:
-    """Peers read files, so random weights get a temporary one."""
+def loaded(name: str) -> Iterator[tuple[Model, StrPath | None]]:
+    """With the file of a cfg's weights. Peers read files, so random weights get a temporary one."""
+    if is_whole_model(name) or isinstance(MODELS.get(name), PublishedOnnx):
+        yield load(name, task="detect"), None
+        return
+    cfg, real = model_files(name)
     with TemporaryDirectory() as folder:
-        if weights is None:
-            write_weights(weights := Path(folder, "random.weights"), random_weights(network))
-        yield weights
+        weights = real or Path(folder, "random.weights")
+        if not real:
+            write_weights(weights, random_weights(Architecture(cfg)))
+        model = load(cfg=cfg, weights=weights, task="detect")
+        yield replace(model, has_random_weights=not real), weights
 
 
 def model_files(name: str) -> tuple[Path, Path | None]:
@@ -188,6 +186,7 @@ def model_files(name: str) -> tuple[Path, Path | None]:
 @click.option(
     "--precision", "precisions", type=click.Choice(PRECISIONS), multiple=True, default=["fp32"]
 )
+@click.option("--compile/--no-compile", "compiled", default=True, help="Add torch.compile.")
 @click.option("--gemm", "side", type=int, help="Also time a product of matrices of this side.")
 @click.option("--start", is_flag=True, help="Also time the whole command, cold and warm.")
 @click.option("--train", "train_batch", type=int, help="Also time a training step of this batch.")
@@ -197,6 +196,7 @@ def main(
     specs: tuple[str, ...],
     batches: tuple[int, ...],
     precisions: tuple[str, ...],
+    compiled: bool,
     side: int | None,
     start: bool,
     train_batch: int | None,
@@ -207,33 +207,22 @@ def main(
         print(f"{device}, driver {device.driver}, {device.compute_units} compute units")
         if side:
             time_gemm(device, side)
-
-    def keep(name: str, batch: int, precision: str, seconds: dict[str, float]) -> None:
-        if record:
-            case = {"network": name, "batch": batch, "precision": precision, "seconds": seconds}
-            print(json.dumps(case), file=record, flush=True)
-
     for name in models or ("yolov4-tiny", "yolov4"):
-        if is_whole_model(name):
-            model, stem = load(name, task="detect"), Path(name).stem
+        with loaded(name) as (model, weights):
+            stem, kind = Path(model.file).stem, "random" if model.has_random_weights else "its own"
+            picture = sample_picture((model.input.width, model.input.height))
             for batch, precision in itertools.product(batches, precisions):
-                print(f"{stem} {model.input}, {precision}, batch {batch}")
-                keep(stem, batch, precision, time_file(model, batch, precision, chosen))
-            continue
-        cfg, real = model_files(name)
-        network = Architecture(cfg)
-        picture = sample_picture((network.input.width, network.input.height))
-        with weights_or_random(network, real) as weights:
-            for batch, precision in itertools.product(batches, precisions):
-                kind = "real" if real else "random"
-                print(f"{cfg.stem} {network.input}, {precision}, batch {batch}, {kind} weights")
-                job = peers.Job(network, weights, picture, batch, precision)
-                keep(cfg.stem, batch, precision, time_network(job, bool(real), chosen))
+                print(f"{stem} {model.input}, {precision}, batch {batch}, {kind} weights")
+                job = peers.Job(model, weights, picture, batch, precision)
+                seconds = time_network(job, chosen, compiled)
+                if record:
+                    case = {"network": stem, "batch": batch, "precision": precision}
+                    print(json.dumps(case | {"seconds": seconds}), file=record, flush=True)
             for device in chosen:
                 if start:
-                    time_start(network, weights, device)
-                for precision in precisions if train_batch else ():
-                    job = peers.Job(network, weights, picture, train_batch or 1, precision)
+                    time_start(model, weights, device)
+                for precision in precisions if train_batch and weights else ():
+                    job = peers.Job(model, weights, picture, train_batch or 1, precision)
                     time_training(job, device)
 
 

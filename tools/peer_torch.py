@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from cldarknet.graph import operations as ops
+from cldarknet.graph.fusion import fold_batch_norm
 from cldarknet.graph.tensors import Floats
 from tools.peers import Job, Peer
 
@@ -21,9 +22,12 @@ def cuda_torch() -> Any:
     return torch if torch.cuda.is_available() else None
 
 
-def pytorch(job: Job) -> list[Peer]:
-    torch = cuda_torch()
-    return [_peer(torch, job, *layout) for layout in _layouts(torch).items()]
+def pytorch(job: Job, compiled: bool) -> list[Peer]:
+    layouts = _layouts(torch := cuda_torch()).items()
+    peers = [_peer(torch, job, name, layout, compiled=False) for name, layout in layouts]
+    for name, layout in list(layouts)[:1] if compiled else ():  # the compiler picks its own
+        peers.append(_peer(torch, job, f"{name}, torch.compile", layout, compiled=True))
+    return peers
 
 
 def pytorch_training(job: Job) -> dict[str, Callable[[], object]]:
@@ -39,13 +43,16 @@ def _layouts(torch: Any) -> dict[str, Any]:
     return {f"{name}, channels last": torch.channels_last, f"{name}, NCHW": torch.contiguous_format}
 
 
-def _peer(torch: Any, job: Job, name: str, layout: Any) -> Peer:
+def _peer(torch: Any, job: Job, name: str, layout: Any, compiled: bool) -> Peer:
     """The network alone, with its input and raw output on the device."""
     kind = torch.half if job.precision == "fp16" else torch.float
     on_device = partial(_on_device, torch, kind, layout)
-    network = _network(torch, job.plain_graph(), on_device)
+    network = _network(torch, fold_batch_norm(job.raw_graph()), on_device)
+    if compiled:  # traced first, since the compiler cannot follow our loop over the operations
+        torch.compiler.reset()
+        network = torch.compile(torch.fx.symbolic_trace(network), dynamic=False)
     call, outputs = _replayed(torch, partial(network, on_device(job.planes())))
-    return Peer(name, call, job.objectness([y.float().sigmoid().cpu().numpy() for y in outputs]))
+    return Peer(name, call, job.answer_of_heads([y.float().cpu().numpy() for y in outputs]))
 
 
 def _trainer(torch: Any, job: Job, layout: Any) -> Callable[[], object]:
@@ -115,24 +122,23 @@ def _network(
 def _torch_step(
     torch: Any, op: ops.Operation, on_device: Callable[[Floats], Any]
 ) -> Callable[..., Any]:
-    """Only what YOLOv3, YOLOv4 and Yolo-Fastest need."""
+    """Only what the YOLOs of the benchmark need."""
     nn = torch.nn.functional
     match op:
         case ops.Convolution(window=window, groups=groups):
             weights = on_device(op.weights.values)
             biases = on_device(op.biases.values) if op.biases else None
             geometry = window.stride, window.padding, window.dilation, groups
-            return lambda x: nn.conv2d(x, weights, biases, *geometry)
+            activate = _activation(torch, op.activation)
+            return lambda x: activate(nn.conv2d(x, weights, biases, *geometry))
         case ops.BatchNorm():  # inference has folded them all
             scales, biases = on_device(op.scales.values), on_device(op.biases.values)
             rolling = torch.zeros_like(scales), torch.ones_like(scales)
             return lambda x: nn.batch_norm(x, *rolling, scales, biases, training=True)
-        case ops.Activate(activation="leaky"):
-            return lambda x: nn.leaky_relu(x, 0.1)
-        case ops.Activate(activation="relu"):
-            return lambda x: x.relu()
-        case ops.Activate(activation="mish"):
-            return lambda x: nn.mish(x)
+        case ops.Activate():
+            return _activation(torch, op.activation)
+        case ops.Attention():
+            return partial(_attend, torch, op)
         case ops.Pool(method="max", window=window):
             return lambda x: nn.max_pool2d(x, window.size, window.stride, window.padding)
         case ops.Upsample(output=y):
@@ -144,3 +150,22 @@ def _torch_step(
         case ops.Add(factors=None):
             return lambda x, source: x + source
     raise NotImplementedError(f"the PyTorch peer has no {type(op).__name__}")
+
+
+def _activation(torch: Any, name: str) -> Callable[[Any], Any]:
+    nn = torch.nn.functional
+    functions = {"linear": lambda x: x, "leaky": partial(nn.leaky_relu, negative_slope=0.1)}
+    known: dict[str, Any] = {**functions, "relu": nn.relu, "mish": nn.mish, "swish": nn.silu}
+    return known[name]  # type: ignore[no-any-return]
+
+
+def _attend(torch: Any, op: ops.Attention, *maps: Any) -> Any:
+    shape = op.output.shape
+    length = shape.pixels // op.areas
+    runs = (
+        x.permute(0, 2, 3, 1).reshape(-1, length, op.heads, one.shape.channels // op.heads)
+        for x, one in zip(maps, op.inputs, strict=True)
+    )
+    attend = torch.nn.functional.scaled_dot_product_attention
+    y = attend(*(x.transpose(1, 2) for x in runs), scale=op.scale).transpose(1, 2)
+    return y.reshape(-1, shape.height, shape.width, shape.channels).permute(0, 3, 1, 2)

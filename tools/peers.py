@@ -1,68 +1,74 @@
-"""The same network in other libraries: what they are given, what they give back, and OpenCV."""
+"""The same network in other libraries: what they are given, and what they give back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
 from cldarknet.base.errors import StrPath
 from cldarknet.graph import operations as ops
-from cldarknet.graph.fusion import drop_unused, fold_batch_norm
+from cldarknet.graph.fusion import drop_unused
+from cldarknet.graph.model import Model
 from cldarknet.graph.tensors import Floats
 from cldarknet.media.images.reader import Pixels
-from cldarknet.models.darknet.architecture import Architecture
+
+_COMPARED_SCORES = 50
 
 
 @dataclass(frozen=True)
 class Peer:
     name: str
     call: Callable[[], object]
-    objectness: Floats  # of every box, sorted: an output that all libraries hold alike
+    answer: Floats  # an output that all libraries hold alike; see Job.answer_of_heads
 
 
 @dataclass(frozen=True)
 class Job:
-    architecture: Architecture
-    weights: StrPath
+    model: Model
+    weights: StrPath | None  # for a cfg; an ONNX file has its own
     picture: Pixels  # of the network's size
     batch: int
     precision: str
 
     def planes(self) -> Floats:
         """The batch as a network takes it."""
-        one = (self.picture.transpose(2, 0, 1) / 255).astype(np.float32)
+        preprocess = self.model.preprocess
+        colours = self.picture[..., ::-1] if preprocess.is_bgr else self.picture
+        one = (colours.transpose(2, 0, 1) * preprocess.scale).astype(np.float32)
         return np.ascontiguousarray(np.stack([one] * self.batch))
 
     def raw_graph(self) -> ops.Graph:
-        """To the heads' raw inputs, with nothing fused."""
-        graph = self.architecture.load(self.weights)
+        """To the heads' raw inputs."""
+        graph = self.model.graph
         raw = tuple(op.inputs[0] for op in graph.operations if isinstance(op, ops.Head))
-        return drop_unused(replace(graph, outputs=raw))
+        return drop_unused(replace(graph, outputs=raw or graph.outputs))
 
-    def plain_graph(self) -> ops.Graph:
-        return fold_batch_norm(self.raw_graph())
+    def answer_of_heads(self, raw: Sequence[Floats]) -> Floats:
+        """From `raw_graph`'s outputs: every objectness of a cfg, or else the best few scores."""
+        graph = self.raw_graph()
+        maps = {x: (1 + np.tanh(y[-1] / 2)) / 2 for x, y in zip(graph.outputs, raw, strict=True)}
+        if (head := graph.head) is None:
+            entries = 5 + self.model.classes
+            return np.sort(np.concatenate([y[4::entries].ravel() for y in maps.values()]))
+        scores = []
+        for level in head.levels:
+            sides = len(level.anchors), -1, level.scores.tensor.shape.pixels
+            own = maps[level.scores.tensor].reshape(sides)[:, level.scores.start :]
+            if part := level.objectness:
+                own = own * maps[part.tensor].reshape(sides)[:, part.start, None]
+            scores.append(own[:, : head.classes].ravel())
+        return self._best(np.concatenate(scores))
 
-    def objectness(self, heads: list[Floats]) -> Floats:
-        entries = 5 + self.architecture.heads[0].classes
-        return np.sort(np.concatenate([head[-1, 4::entries].ravel() for head in heads]))
+    def answer_of_file(self, outputs: Sequence[Floats]) -> Floats:
+        """The same from an ONNX file's own outputs."""
+        rows, classes, head = outputs[0][-1], self.model.classes, self.model.graph.head
+        if self.model.postprocess.most_boxes:
+            return self._best(rows[:, 4])
+        if head and head.boxes == "sides":
+            return self._best(rows[4 : 4 + classes])
+        return self._best(rows[:, 4:5] * rows[:, 5 : 5 + classes])
 
-
-def opencv(job: Job) -> list[Peer]:
-    """From 8-bit pictures to decoded boxes, in fp32, without NMS. OpenCV 5 has no reader."""
-    if find_spec("cv2") is None:
-        return []
-    import cv2
-
-    if not hasattr(cv2.dnn, "readNetFromDarknet"):
-        return []
-    net = cv2.dnn.readNetFromDarknet(str(job.architecture.cfg), str(job.weights))
-    outputs = net.getUnconnectedOutLayersNames()
-
-    def call() -> Any:
-        net.setInput(cv2.dnn.blobFromImages([job.picture] * job.batch, 1 / 255))
-        return net.forward(outputs)
-
-    objectness = np.hstack([boxes[..., 4].reshape(job.batch, -1) for boxes in call()])[-1]
-    return [Peer(f"OpenCV {cv2.__version__} dnn, CPU", call, np.sort(objectness))]
+    def _best(self, scores: Floats) -> Floats:
+        """A file that chooses its own boxes is sure to keep only the very best."""
+        count = 1 if self.model.postprocess.most_boxes else _COMPARED_SCORES
+        return np.sort(scores, axis=None)[-count:]

@@ -16,11 +16,11 @@ _EPSILON = 1e-4  # that Darknet adds to a sum before it divides by it
 
 
 def translate(op: ops.Operation, inputs: list[Value], nodes: Nodes) -> Value | None:
-    """None for an operation that has no translation. Activations must not have been fused."""
+    """None for an operation that has no translation. Shortcuts must not have been fused."""
     x, shape = inputs[0] if inputs else nodes.input, op.output.shape
     match op:
-        case ops.Convolution(activation="linear", has_shortcut=False):
-            return _convolution(op, x)
+        case ops.Convolution(has_shortcut=False) if op.activation in ACTIVATIONS:
+            return ACTIVATIONS[op.activation](_convolution(op, x))
         case ops.LocallyConnected():
             return _locally_connected(op, x)
         case ops.BatchNorm():

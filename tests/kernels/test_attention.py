@@ -5,6 +5,7 @@ import pytest
 from cldarknet.graph.operations import Attention, Graph, Reorg, Slice
 from cldarknet.graph.tensors import Shape, Tensor
 from cldarknet.network.executor import Executor, Options
+from cldarknet.runtime.program import SELF_TEST
 from tests.reference.operations import forward
 from tests.support.builders import TOLERANCES, assert_close, random_input, run_poisoned
 from tests.support.cards import device_with
@@ -45,7 +46,7 @@ def test_attention(device, case, profile, precision):
 def test_a_gpu_tiles_it_whether_or_not_the_queries_fill_it(device, units):
     graph = attention_graph(*CASES["areas that end within rows"])
     kernel = check(graph, device_with(device, compute_units=units), "gpu")
-    assert kernel == ("attend_tiled" if device.max_group >= 128 else "attend_blocked")
+    assert kernel == ("attend_tiled" if device.can_launch(*SELF_TEST, 128) else "attend_blocked")
 
 
 @pytest.mark.parametrize("profile", ["gpu", "cpu8"])
