@@ -43,10 +43,12 @@ class Job:
         raw = tuple(op.inputs[0] for op in graph.operations if isinstance(op, ops.Head))
         return drop_unused(replace(graph, outputs=raw or graph.outputs))
 
-    def answer_of_heads(self, raw: Sequence[Floats]) -> Floats:
+    def answer_of_heads(self, outputs: Sequence[Floats]) -> Floats:
         """From `raw_graph`'s outputs: every objectness of a cfg, or else the best few scores."""
         graph = self.raw_graph()
-        maps = {x: (1 + np.tanh(y[-1] / 2)) / 2 for x, y in zip(graph.outputs, raw, strict=True)}
+        maps = {
+            x: (1 + np.tanh(y[-1] / 2)) / 2 for x, y in zip(graph.outputs, outputs, strict=True)
+        }
         if (head := graph.head) is None:
             entries = 5 + self.model.classes
             return np.sort(np.concatenate([y[4::entries].ravel() for y in maps.values()]))

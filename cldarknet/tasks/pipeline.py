@@ -212,7 +212,9 @@ class BoxPipeline(Pipeline):
             sizes = [picture.pixels.shape[1::-1] for picture in sent.pictures]
             geometry = sizes, self.executor.graph.input.shape, sent.settings.preprocess
             sources = target.views[self.head.prototypes], self._boxes.extras, rows
-            return self.masks.add_logits(kept[rows], *sources, *geometry)
+            return self.masks.add_logits(
+                kept[rows], *sources, *geometry, self.head.boxes == "anchors"
+            )
         return kept if len(rows) == len(kept) else kept[rows]
 
 

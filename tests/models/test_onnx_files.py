@@ -85,6 +85,34 @@ def test_a_head_that_decodes_otherwise_is_not_taken_for_one_that_we_know(model, 
     assert "ends a head that is not" in refusal(model)
 
 
+@pytest.mark.parametrize("choice", [None, "nms"])
+@pytest.mark.parametrize("classes", [[2, 1, 0], [0, 0, 0]], ids=str)
+def test_a_tail_that_picks_among_the_classes_is_refused(model, choice, classes):
+    model = build(Design(choice=choice))
+    scores = nodes(model, "Sigmoid")[-1].output
+    model.graph.initializer.append(numpy_helper.from_array(np.array(classes), "order"))
+    model.graph.node.append(helper.make_node("Gather", ["all", "order"], scores, axis=1))
+    scores[0] = "all"
+    assert "ends a head that is not" in refusal(model)
+
+
+def test_the_limits_of_nms_inside_are_read_from_its_nodes(model):
+    model = build(Design(choice="nms", rows=5, overlap=0.0))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, "a.onnx")
+    assert load("a.onnx").postprocess.most_boxes == 5
+    assert 0 < load("a.onnx").postprocess.nms < 1e-3
+
+
+@pytest.mark.parametrize(("head", "facts"), [("v5", "task"), ("dfl", "stride")])
+def test_metadata_says_whose_a_classifier_is(model, head, facts):
+    model = build(Design(head, "classify"))
+    helper.set_model_props(model, {facts: "1"})
+    onnx.save(model, "a.onnx")
+    assert load("a.onnx").preprocess.placement == {"task": "ultralytics", "stride": "yolov5"}[facts]
+    assert Classifier("a.onnx")(PHOTO).confidence.sum() == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [

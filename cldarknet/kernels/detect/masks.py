@@ -55,8 +55,9 @@ class MaskMaker:
         sizes: Sequence[tuple[int, ...]],
         shape: Shape,
         preprocess: Preprocess,
+        is_yolov5: bool,
     ) -> Candidates:
-        """Add the field `mask`. As in Ultralytics, a box whose mask is empty is dropped."""
+        """Add the field `mask`. A box whose mask is empty is dropped, except by YOLOv5."""
         windows = [_window((x, y), shape, prototypes.shape, preprocess) for x, y in sizes]
         masks = _records(kept, np.array(sizes), np.array(windows), prototypes.shape)
         masks["row"], counts = rows, masks["axes"]["cells"].prod(axis=1)
@@ -65,7 +66,6 @@ class MaskMaker:
                 f"the masks of {len(kept):,} boxes need {megabytes(size)}. Raise the threshold."
             )
         program, group = prototypes.program(_FILE, WIDTH=ALIGNMENT), self._target.profile.nms_group
-        is_yolov5 = preprocess.placement == "yolov5"
         logits, stays = np.empty(len(kept), object), np.ones(len(kept), bool)
         for part in self._parts(4 * counts):
             own, values = masks[part], np.empty(counts[part].sum(), np.float32)

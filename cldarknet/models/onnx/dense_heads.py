@@ -30,6 +30,7 @@ class _Probe:
 
     logits: dict[Tensor, Array]  # [channel][cell]
     rows: Array  # [row][cell]: all that the tail has for their boxes
+    ends: Array  # the rows that it ends in
     corners: Array  # [x, y][cell]
     stride: Array  # [x, y][1]
     tolerance: float
@@ -39,6 +40,17 @@ class _Probe:
             values = np.concatenate((values[: _CHECKED // 2], values[-_CHECKED // 2 :]))
         errors = np.abs(values[:, None] - self.rows).mean(axis=2)
         return bool((errors < tolerance).any(axis=1).all())
+
+    def ends_in(self, scores: Array, objectness: Array | None = None) -> bool:
+        """Whether it gives these scores, all of them and in their order."""
+        for own in [scores] if objectness is None else [scores, scores * objectness]:
+            starts = np.flatnonzero(np.abs(self.ends - own[0]).max(axis=1) < _EXACT)
+            blocks = (self.ends[start : start + len(own)] for start in starts)
+            if any(
+                rows.shape == own.shape and np.allclose(rows, own, 0, _EXACT) for rows in blocks
+            ):
+                return True
+        return False
 
     def has_points(self, *points: Array) -> bool:
         """Each is [x, y][cell], in cells."""
@@ -60,7 +72,8 @@ def dense_head(tail: Tail, shape: Shape, is_quantised: bool) -> DenseHead | None
         picks = corners[1] * columns + corners[0]
         probe = _Probe(
             logits={x: tail.logits[x][:, picks] for x in tensors},
-            rows=_rows(tail, cells, before + picks),
+            rows=_rows(tail.computed, cells, before + picks),
+            ends=_rows(tail.ends, cells, before + picks, may_be_padded=True),
             corners=corners,
             stride=np.array([[shape.width / columns], [shape.height / rows]]),
             tolerance=_ROUGHLY if is_quantised else _NEAR,
@@ -79,13 +92,17 @@ def dense_head(tail: Tail, shape: Shape, is_quantised: bool) -> DenseHead | None
     return replace(heads[0], levels=tuple(head.levels[0] for head in heads))
 
 
-def _rows(tail: Tail, boxes: int, picks: Array) -> Array:
-    """The values at these places of every axis that has one for each box."""
+def _rows(arrays: Sequence[Array], boxes: int, picks: Array, may_be_padded: bool = False) -> Array:
+    """The values at these places of every axis that has one for each box.
+
+    A dynamic file may put rows of zeros after the boxes, so that its top-k finds enough.
+    """
+    lengths = range(boxes, 2**31 if may_be_padded else boxes + 1)
     parts = [
         np.moveaxis(values.take(picks, axis), axis, -1).reshape(-1, len(picks))
-        for values in tail.computed
+        for values in arrays
         for axis in range(values.ndim)
-        if values.shape[axis] == boxes and values.dtype == np.float32
+        if values.shape[axis] in lengths and values.dtype == np.float32
     ]
     return np.asarray(np.nan_to_num(np.concatenate([np.empty((0, len(picks))), *parts])))
 
@@ -95,7 +112,7 @@ def _free(tail: Tail, probe: _Probe) -> Iterator[DenseHead]:
     orders = list(permutations(probe.logits)) if len(probe.logits) <= 3 else []
     for boxes, scores, *third in orders:
         bins, rest = divmod(boxes.shape.channels, 4)
-        if rest or not probe.has(logistic(probe.logits[scores])):
+        if rest:
             continue
         level = Level(boxes=Channels(boxes), scores=Channels(scores))
         head = DenseHead(levels=(level,), classes=scores.shape.channels, boxes="sides", bins=bins)
@@ -103,6 +120,10 @@ def _free(tail: Tail, probe: _Probe) -> Iterator[DenseHead]:
         if bins > 1:
             weights = np.exp(sides.reshape(4, bins, -1))
             sides = (weights * np.arange(bins)[:, None]).sum(axis=1) / weights.sum(axis=1)
+        if third:
+            yield from _yolox(head, level, probe, third[0])
+        if not probe.ends_in(logistic(probe.logits[scores])):
+            continue
         if not third:
             is_right = probe.has_box(
                 probe.corners + 0.5 + (sides[2:] - sides[:2]) / 2, sides[2:] + sides[:2]
@@ -111,7 +132,6 @@ def _free(tail: Tail, probe: _Probe) -> Iterator[DenseHead]:
             continue
         head = replace(head, levels=(replace(level, extras=Channels(third[0])),))
         yield from _with_extras(head, tail, probe, sides, probe.logits[third[0]])
-        yield from _yolox(head, level, probe, third[0])
 
 
 def _with_extras(
@@ -143,6 +163,8 @@ def _yolox(head: DenseHead, level: Level, probe: _Probe, objectness: Tensor) -> 
     raw, logits = probe.logits[level.boxes.tensor], probe.logits[objectness]
     if (len(raw), len(logits)) != (4, 1) or not probe.has(logistic(logits)):
         return
+    if not probe.ends_in(logistic(probe.logits[level.scores.tensor]), logistic(logits)):
+        return
     is_undecoded = len(probe.rows) % (5 + head.classes) == 0 and probe.has(raw)
     if is_undecoded or probe.has_box(probe.corners + raw[:2], np.exp(raw[2:])):
         yield replace(
@@ -159,8 +181,13 @@ def _anchored(
     for count in range(1, min(len(logits) // (6 + coefficients), MOST_ANCHORS) + 1):
         if len(logits) % count:
             continue
-        places = (count * before + k * x.shape.pixels + picks for k in range(count))
-        probes = [replace(probe, rows=_rows(tail, count * cells, own)) for own in places]
+        places = [
+            (count * cells, count * before + k * x.shape.pixels + picks) for k in range(count)
+        ]
+        probes = [
+            replace(probe, rows=_rows(tail.computed, *own), ends=_rows(tail.ends, *own))
+            for own in places
+        ]
         values = logits.reshape(count, -1, len(picks))
         classes = values.shape[1] - 5 - coefficients
         anchors = tuple(_anchors(probes, logistic(values[:, : 5 + classes])))
@@ -181,7 +208,9 @@ def _anchors(probes: Sequence[_Probe], outputs: Array) -> Iterator[tuple[float, 
     """Those that fit. An anchor is what a row of sizes is a multiple of its formula by."""
     for probe, own in zip(probes, outputs, strict=True):
         centre, units = probe.corners + 2 * own[:2] - 0.5, (2 * own[2:4]) ** 2
-        if not (probe.has(own[4:]) and probe.has_points(centre)):
+        if not (
+            probe.has(own[4:5]) and probe.ends_in(own[5:], own[4]) and probe.has_points(centre)
+        ):
             return
         ratios = probe.rows / (units * probe.stride)[:, None]
         spread = ratios.std(axis=2) / np.maximum(np.abs(ratios.mean(axis=2)), 1e-9)

@@ -32,7 +32,7 @@ _MAKERS = {
         Postprocess(across_classes=True, margin=1),
     ),
 }
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+_IMAGENET = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # means and deviations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,8 @@ def read(
     graph, layers = layers_of(reading.graph, lowering)
     if graph.head:
         step = shape.width // graph.head.levels[-1].boxes.tensor.shape.width
-    shrinks = file.input_sides[2:] == (None, None) and reading.preprocess == _ULTRALYTICS
+    is_ultralytics = graph.head is not None and graph.head.boxes == "sides"
+    shrinks = is_ultralytics and file.input_sides[2:] == (None, None)  # as their canvas does
     return Model(
         name=file.path,
         file=file.path,
@@ -94,7 +95,7 @@ def _input_of(file: OnnxFile, size: Size) -> Shape:
     if wanted != (sides[3] or wanted[0], sides[2] or wanted[1]):
         raise CldarknetError(
             f"{file.path} takes only {width}x{height}. Export it at {wanted[0]}x{wanted[1]}, "
-            "or with dynamic=True for any size."
+            "or with dynamic shapes for any size."
         )
     shape = Shape(sides[1] or 3, wanted[1], wanted[0])
     if shape.padded_size > limits.MOST_MAP_VALUES:
@@ -146,22 +147,20 @@ def _ours(lowering: Lowering) -> _Reading:
 
 
 def _classifier(lowering: Lowering) -> _Reading:
-    """Ultralytics' end in a softmax. YOLOv5's do not, and want ImageNet's mean and deviation."""
-    builder, x = lowering.builder, lowering.input
-    y = lowering.tensor(next(iter(lowering.file.outputs)))
+    file, builder, x = lowering.file, lowering.builder, lowering.input
+    y = lowering.tensor(next(iter(file.outputs)))
     graph, preprocess = _graph(lowering, (y,)), Preprocess("crop", "ultralytics", "pillow")
-    if not isinstance(graph.operations[-1], ops.Softmax):
+    has_softmax = isinstance(graph.operations[-1], ops.Softmax)
+    if not has_softmax:
+        last = ops.Softmax((y,), Tensor(y.shape), 1, 1.0)
+        graph = ops.Graph(x, (*graph.operations, last), (last.output,))
+    # YOLOv5 records a stride but no task. With neither, only its lack of a softmax tells it.
+    if "task" not in file.metadata and ("stride" in file.metadata or not has_softmax):
         raw, preprocess = Tensor(x.shape), Preprocess("crop", "yolov5", "opencv")
-        mean, deviation = (
-            _IMAGENET_MEAN[: x.shape.channels],
-            _IMAGENET_DEVIATION[: x.shape.channels],
-        )
+        mean, deviation = _IMAGENET[:, : x.shape.channels]
         builder.scaled(raw, 1 / deviation, -mean / deviation)
-        first, last = (
-            replace(builder.operations[-1], output=x),
-            ops.Softmax((y,), Tensor(y.shape), 1, 1.0),
-        )
-        graph = ops.Graph(raw, (first, *graph.operations, last), (last.output,))
+        first = replace(builder.operations[-1], output=x)
+        graph = ops.Graph(raw, (first, *graph.operations), graph.outputs)
     return _Reading(graph=graph, task="classify", classes=y.shape.channels, preprocess=preprocess)
 
 

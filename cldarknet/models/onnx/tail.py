@@ -18,8 +18,8 @@ from cldarknet.models.onnx.views import View
 
 # What top-k and NMS are written with. These are not run.
 _CHOOSING = frozenset(
-    """ArgMax GatherElements GatherND NonMaxSuppression NonZero Pad ScatterElements TopK Trilu
-    EfficientNMS_TRT TRT.EfficientNMS_TRT""".split()
+    """ArgMax GatherElements GatherND If NonMaxSuppression NonZero Pad ScatterElements TopK
+    Trilu EfficientNMS_TRT TRT.EfficientNMS_TRT""".split()
 )
 
 
@@ -28,7 +28,8 @@ class Tail:
     logits: Mapping[Tensor, Array]  # [channel][cell], for each of the last convolutions
     prototypes: Tensor | None
     values: Mapping[str, Array]  # of the nodes that ran, and the constants
-    computed: list[Array]  # the outputs or, if boxes are chosen, all that came before that
+    ends: list[Array]  # the outputs, and what the boxes are chosen by
+    computed: list[Array]  # those or, if boxes are chosen, all that came before that
     choosing: list[Node]  # those that did not run
 
 
@@ -57,7 +58,9 @@ def run_tail(lowering: Lowering, has_prototypes: bool = True) -> Tail:
         if node in body or node.outputs[0] in values:
             continue
         if node.kind not in COMPUTABLE | _CHOOSING:
-            raise node.refusal(file.path, "is not an operator that cldarknet has")
+            raise node.refusal(
+                file.path, "follows the last convolutions, but is no part of decoding boxes"
+            )
         if node.kind in _CHOOSING or not all(name in values for name in node.inputs if name):
             choosing.append(node)
             continue
@@ -70,7 +73,9 @@ def run_tail(lowering: Lowering, has_prototypes: bool = True) -> Tail:
         if varying.intersection(node.inputs):
             varying.update(node.outputs)
     names = [name for name in (values if choosing else file.outputs) if name in varying]
-    return Tail(logits, prototypes, values, [values[name] for name in names], choosing)
+    read = {*file.outputs, *(name for node in choosing for name in node.inputs)}
+    lists = ([values[n] for n in names if n in read], [values[name] for name in names])
+    return Tail(logits, prototypes, values, *lists, choosing)
 
 
 def _is_map(value: object) -> bool:
