@@ -50,7 +50,7 @@ def judge(
 
 
 def _rows(group: Sequence[Picture], kept: Candidates, clips: bool) -> list[Floats]:
-    sizes = np.array([picture.pixels.shape[1::-1] for picture in group])
+    sizes = np.array([picture.size for picture in group])
     xywh = upright(kept, sizes[kept["picture"]])
     if clips:
         low, high = ((xywh[:, :2] + side * xywh[:, 2:]).clip(0, 1) for side in (-0.5, 0.5))

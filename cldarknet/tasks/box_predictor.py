@@ -42,10 +42,10 @@ class Pipelines:
         self._by_input, self._lock = {model.input: self.full}, threading.Lock()
 
     def of(self, picture: Picture) -> BoxPipeline:
-        model, (height, width, _) = self._model, picture.pixels.shape
+        model = self._model
         if model.graph_for is None:
             return self.full
-        shape = least_input((width, height), model.input, model.size_step, model.preprocess)
+        shape = least_input(picture.size, model.input, model.size_step, model.preprocess)
         with self._lock:
             if shape not in self._by_input:
                 graph = model.graph_for(shape)
@@ -92,7 +92,7 @@ class BoxPredictor(Predictor[Detections]):
     def _tiled(self, picture: Picture) -> Candidates:
         regions = tiles.cover(picture.pixels, self.pipelines.full.size)
         pieces = (
-            replace(picture, pixels=region.of(picture.pixels))
+            Picture(region.of(picture.pixels), picture.is_bgr)
             for region in self.follow_tiles(regions)
         )
         found = self.each(pieces, lambda group, kept: by_picture(kept, len(group)))
@@ -105,7 +105,7 @@ class BoxPredictor(Predictor[Detections]):
         """The whole batch at once: picture by picture, this took longer than a fast GPU's work."""
         if self.classes is not None:
             kept = kept[np.isin(kept["class_id"], self.classes)]
-        sides = np.array([picture.pixels.shape[1::-1] * 2 for picture in group], np.float32)
+        sides = np.array([picture.size * 2 for picture in group], np.float32)
         sizes, head = sides.take(kept["picture"], axis=0), self.pipelines.full.head
         xywh = upright(kept, sizes[:, :2]) if head and head.is_oriented else kept["xywh"]
         scores, class_ids = kept["score"].copy(), kept["class_id"].copy()
@@ -124,7 +124,7 @@ class BoxPredictor(Predictor[Detections]):
 
     def _shapes(self, kept: Candidates, picture: Picture) -> dict[str, Any]:
         """What the model finds besides boxes, in pixels."""
-        pipeline, (height, width, _) = self.pipelines.full, picture.pixels.shape
+        pipeline, (width, height) = self.pipelines.full, picture.size
         head, size = pipeline.head, np.array([width, height], np.float32)
         if head and head.prototypes:
             return {"masks": Masks((width, height), list(kept["mask"]), pipeline.masks.patches)}

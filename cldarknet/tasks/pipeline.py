@@ -209,7 +209,7 @@ class BoxPipeline(Pipeline):
             points = np.empty((max(len(kept), 1), self.head.keypoints, 3), np.float32)
             return with_field(kept[rows], "keypoints", self._boxes.extras.read(points)[rows])
         if self.head.prototypes:
-            sizes = [picture.pixels.shape[1::-1] for picture in sent.pictures]
+            sizes = [picture.size for picture in sent.pictures]
             geometry = sizes, self.executor.graph.input.shape, sent.settings.preprocess
             sources = target.views[self.head.prototypes], self._boxes.extras, rows
             return self.masks.add_logits(

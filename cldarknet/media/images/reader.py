@@ -64,6 +64,11 @@ class Picture:
     pixels: Pixels
     is_bgr: bool = False
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its width and height."""
+        return self.pixels.shape[1], self.pixels.shape[0]
+
 
 def as_pixels(image: AnyImage) -> Pixels:
     if isinstance(image, np.ndarray):
