@@ -7,11 +7,12 @@ note that is named after a checksum stands in for it in between.
 import glob
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from cldarknet.base.downloads import checksum
-from cldarknet.base.errors import file_errors
+from cldarknet.base.errors import CldarknetError, file_errors
 from cldarknet.base.output import Output, as_it_is
 from cldarknet.formats.darknet.weights import Weights, write_weights
 from cldarknet.train.resume_state import History, State, read_state, write_state
@@ -66,11 +67,19 @@ class Checkpoints:
 
     def save_weights(self, path: Path, weights: Weights) -> None:
         output = self._outputs.get(path) or Output(path, False, "Give each run its own folder.")
-        with output.writing(durable=True, hold=path == self.last) as temporary:
-            write_weights(temporary, weights)
-            self._saved.add(saved := checksum(temporary))
-            if self.state.exists():
-                self._note(saved).touch()
+        note = None
+        try:
+            with output.writing(durable=True, hold=path == self.last) as temporary:
+                write_weights(temporary, weights)
+                saved = checksum(temporary)
+                if self.state.exists() and saved not in self._saved:
+                    (note := self._note(saved)).touch()
+        except CldarknetError:
+            if note:  # the state beside it may be another run's
+                with suppress(OSError):
+                    note.unlink()
+            raise
+        self._saved.add(saved)
 
     def save_state(self, history: History, state: State) -> None:
         with self._outputs[self.state].writing(durable=True) as temporary:
