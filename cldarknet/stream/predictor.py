@@ -29,6 +29,11 @@ class Predictor(ABC, Generic[Result]):
     names: Sequence[str]
     track_above: float | None = None  # the score that starts a track; None for no tracking
 
+    @property
+    def needs_rgb(self) -> bool:
+        """Whether it reads `Picture.pixels` on the host, and so has no use for a video's planes."""
+        return False
+
     @abstractmethod
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Result]]:
         """Upload a batch, and return the call that gives what is in it.

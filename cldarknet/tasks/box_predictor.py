@@ -65,6 +65,10 @@ class BoxPredictor(Predictor[Detections]):
     clips: bool = True  # boxes to their picture
     follow_tiles: Callable[[Sequence[tiles.Region]], Iterable[tiles.Region]] = iter  # for progress
 
+    @property
+    def needs_rgb(self) -> bool:
+        return self.tile
+
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
         if self.tile:
             return lambda: self.run(group)

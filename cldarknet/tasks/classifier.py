@@ -26,6 +26,10 @@ class ClassPredictor(Predictor[Classifications]):
     settings: Settings
     top: int
 
+    @property
+    def needs_rgb(self) -> bool:
+        return self.settings.cuts_on_host
+
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Classifications]]:
         finish = self.pipeline.submit(group, self.settings, ahead)
         return lambda: list(map(self._best, finish()))

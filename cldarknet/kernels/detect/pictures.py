@@ -30,6 +30,10 @@ class Settings:
     margin: int = 0
     most_boxes: int | None = None
 
+    @property
+    def cuts_on_host(self) -> bool:
+        return (self.preprocess.fit, self.preprocess.placement) == ("crop", "yolov5")
+
 
 def stage_pictures(
     upload: Upload, pictures: Sequence[Picture], shape: Shape, settings: Settings
@@ -38,7 +42,7 @@ def stage_pictures(
 
     What exceeds the largest buffer is shrunk first. Boxes are fractions, so they stay right.
     """
-    if (settings.preprocess.fit, settings.preprocess.placement) == ("crop", "yolov5"):
+    if settings.cuts_on_host:
         pictures = [Picture(centre_square(one.pixels), one.is_bgr) for one in pictures]
     start = _PICTURE.size * len(pictures)
     room = max(upload.largest - start - _SPARE_BYTE, 3 * len(pictures))

@@ -23,6 +23,10 @@ class CascadePredictor(Predictor[Detections]):
     scales: Scales
     min_neighbors: int
 
+    @property
+    def needs_rgb(self) -> bool:
+        return True
+
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
         """This starts the search too, so the device goes on while the host groups earlier hits."""
         started = [(self._start(picture), picture) for picture in group]
