@@ -1,13 +1,18 @@
 """A pool of threads. The standard one refuses all work once the main thread has ended."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
+from itertools import pairwise
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
+
+_PART_BYTES = 2**20  # fewer are copied before a thread has started
+_MOST_PARTS = 8  # memory delivers no more
 
 
 class Workers(Executor):
@@ -54,3 +59,13 @@ class Workers(Executor):
             except BaseException as error:
                 future.set_exception(error)
         return True
+
+
+def in_parts(work: Callable[[slice], _Result], length: int, size: int) -> list[_Result]:
+    """Share an array's `length` rows, of `size` bytes in all, among the processor's cores."""
+    count = max(min(size // _PART_BYTES, os.cpu_count() or 1, _MOST_PARTS, length), 1)
+    edges = (length * number // count for number in range(count + 1))
+    own, *others = (slice(*pair) for pair in pairwise(edges))
+    with Workers(len(others)) as workers:
+        futures = [workers.submit(work, part) for part in others]
+        return [work(own), *(future.result() for future in futures)]

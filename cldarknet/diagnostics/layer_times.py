@@ -63,6 +63,6 @@ def _bytes(op: Operation, target: Target) -> int:
     y = target.views[op.output]
     if isinstance(op, Copy):
         return 2 * y.dtype.size * op.count * y.pixels
-    weights = sum(conv.weights.values.size for conv in op.convolutions)
+    weights = sum(conv.weights.size for conv in op.convolutions)
     maps = sum(target.views[tensor].values for tensor in (*op.inputs, op.output))
     return y.dtype.size * (weights + maps)

@@ -48,9 +48,9 @@ def fold_batch_norm(graph: Graph) -> Graph:
         if not isinstance(norm, BatchNorm) or conv.activation != "linear" or conv.has_shortcut:
             return None
         scale, shift = scale_and_shift(norm)
-        weights = conv.weights.values * scale[:, None, None, None]
+        weights = Parameter(conv.weights.values, scales=scale)
         biases = shift + scale * conv.biases.values if conv.biases else shift
-        return replace(conv, weights=Parameter(weights), biases=Parameter(biases))
+        return replace(conv, weights=weights, biases=Parameter(biases))
 
     return absorb(graph, Convolution, fold)
 

@@ -55,7 +55,7 @@ class Convolution(Operation):
 
     @property
     def flops(self) -> int:
-        return 2 * self.weights.values.size * self.output.shape.pixels
+        return 2 * self.weights.size * self.output.shape.pixels
 
 
 @dataclass(frozen=True, eq=False)

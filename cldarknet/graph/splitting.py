@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cldarknet.graph import operations as ops
-from cldarknet.graph.tensors import Parameter, Tensor, divide_up, round_up
+from cldarknet.graph.tensors import Tensor, divide_up, round_up
 
 _WHOLE_FILTERS = 64  # no family pads a multiple of this
 _PIXELWISE = ops.Activate, ops.Add, ops.BatchNorm, ops.Concat, ops.Slice
@@ -34,9 +34,8 @@ def split_filters(graph: ops.Graph, most: int) -> ops.Graph:
         parts = []
         for start in range(0, shape.channels, step):
             own = slice(start, start + step)
-            weights = Parameter(conv.weights.values[own])
-            biases = conv.biases and Parameter(conv.biases.values[own])
-            y = Tensor(replace(shape, channels=len(weights.values)))
+            weights, biases = conv.weights.filters(own), conv.biases and conv.biases.filters(own)
+            y = Tensor(replace(shape, channels=weights.shape[0]))
             shortcuts = [ops.Slice((source,), Tensor(y.shape), start) for source in conv.inputs[1:]]
             yield from shortcuts
             inputs = x, *(shortcut.output for shortcut in shortcuts)

@@ -77,8 +77,29 @@ class Parameter:
     parameters on the device. Packing it then says where each packed value comes from.
     """
 
-    values: NDArray[Any]
+    stored: NDArray[Any]
     is_live: bool = False
+    # One for each filter. They are applied on use, so that a network's weights are held only once.
+    scales: Floats | None = None
+
+    @property
+    def values(self) -> NDArray[Any]:
+        if self.scales is None:
+            return self.stored
+        scaled: NDArray[Any] = self.stored * self.scales[:, None, None, None]
+        return scaled
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    @property
+    def size(self) -> int:
+        return self.stored.size
+
+    def filters(self, part: slice) -> "Parameter":
+        scales = None if self.scales is None else self.scales[part]
+        return Parameter(self.stored[part], self.is_live, scales)
 
     @property
     def start(self) -> int:

@@ -38,7 +38,7 @@ def _of_phase(conv: Convolution, dy: Tensor, phase: tuple[int, int], shape: Shap
     rows, columns = (_reach(window, axis, phase[axis]) for axis in (0, 1))
     if not (rows and columns):
         return Zeros((), Tensor(shape))
-    _, channels, *size = conv.weights.values.shape
+    _, channels, *size = conv.weights.shape
     by_group = conv.weights.values.reshape(conv.groups, -1, channels, *size).swapaxes(1, 2)
     swapped = by_group.reshape(shape.channels, -1, *size)
 
@@ -53,7 +53,7 @@ def _of_phase(conv: Convolution, dy: Tensor, phase: tuple[int, int], shape: Shap
         tap = (rows[row] - top) // dilation, (columns[column] - left) // dilation
         weights[:, :, tap[0], tap[1]] = swapped[:, :, row, column]
     turned = Window((height, width), (1, 1), (-top, -left), dilation)
-    parameter = replace(conv.weights, values=weights)
+    parameter = replace(conv.weights, stored=weights, scales=None)
     return Convolution((dy,), Tensor(shape), parameter, None, turned, conv.groups)
 
 

@@ -135,7 +135,7 @@ class Executor:
         device, maps = self.queue.device, sum(self.schedule.buffer_bytes)
         convolutions = [conv for op in self.schedule.operations for conv in op.convolutions]
         parameters = {conv.weights for conv in convolutions}  # bands of rows share theirs
-        weights = self.dtype.size * sum(one.values.size for one in parameters)
+        weights = self.dtype.size * sum(one.size for one in parameters)
         if weights + maps > device.memory:
             raise CldarknetError(
                 f"this network needs {megabytes(weights + maps)}, but {device} has "

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.runtime.device import Device
+from cldarknet.runtime.host_memory import fill_new, is_worth_mapping
 from cldarknet.runtime.program import Program
 
 # Kernels index floats with `int`.
@@ -56,7 +57,11 @@ class Queue:
 
     def constant(self, values: NDArray[Any]) -> "Buffer":
         buffer = Buffer(self, values.nbytes)
-        buffer.write(values)
+        if is_worth_mapping(self.device, values.nbytes):
+            with self.device.errors():
+                fill_new(self.handle, buffer.handle, values)
+        else:
+            buffer.write(values)
         return buffer
 
     def flush(self) -> None:
@@ -192,7 +197,7 @@ class Plan:
             return
         for launch, ((kernel, *_), *_) in zip(self.launches, self._pieces, strict=True):
             for position, argument in enumerate(launch.arguments):
-                kernel.set_arg(position, _native(argument))
+                _set_argument(kernel, position, argument)
         self._revision = revision
 
 
@@ -204,9 +209,10 @@ def _driver_call(queue: Queue, call: _Call) -> tuple[Any, ...]:
     return *handles, len(items), offsets, sizes(*items), sizes(*group), 0, None, None
 
 
-def _native(argument: Argument) -> Any:
-    if isinstance(argument, Buffer):
-        return argument.handle
-    if isinstance(argument, int):
-        return np.int32(argument)
-    return np.float32(argument) if isinstance(argument, float) else argument
+def _set_argument(kernel: Any, position: int, argument: Argument) -> None:
+    if isinstance(argument, int | float):
+        argument = (np.int32 if isinstance(argument, int) else np.float32)(argument).tobytes()
+    if isinstance(argument, bytes):
+        kernel._set_arg_buf(position, argument)  # set_arg gets there through two C++ exceptions
+    else:
+        kernel.set_arg(position, argument and argument.handle)

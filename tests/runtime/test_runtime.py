@@ -162,3 +162,10 @@ def test_a_binary_that_needs_too_much_local_memory(device, tmp_path):
     # Some drivers would run it, or abort. The refusal is the one that the specification states.
     with lost_device(0, []), pytest.raises(CldarknetError, match=message):
         plan.run()
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 7), (1, 3, 100_001), (301, 33, 65)])
+def test_a_constant_may_have_any_strides(device, shape):
+    values = np.arange(np.prod(shape), dtype=np.float32).reshape(shape).swapaxes(1, 2)
+    stored = Queue(device).constant(values).read(np.empty(values.shape, np.float32))
+    assert np.array_equal(stored, values)

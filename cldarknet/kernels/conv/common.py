@@ -1,11 +1,13 @@
 """What every convolution family shares: the counterpart of cl/conv/convolution.cl."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError, megabytes
+from cldarknet.base.workers import in_parts
 from cldarknet.graph.operations import Convolution, Window
 from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter
 from cldarknet.kernels.target import Target, padded
@@ -99,20 +101,27 @@ def product_of(conv: Convolution, target: Target, pixels: int | None = None) -> 
 
 
 def weight_matrices(conv: Convolution, product: Product) -> Floats:
-    """The weights as [group][term][filter]. Merged groups lie along a diagonal of zeros."""
-    weights = conv.weights.values
-    merged = conv.groups // product.groups
+    """The weights as [group][term][filter]. Merged groups lie along a diagonal of zeros.
+
+    It is a view in which each filter's terms lie together, since they are quickest to gather so.
+    """
+    weights, merged = conv.weights, conv.groups // product.groups
     filters, channels = weights.shape[0] // conv.groups, weights.shape[1]
-    by_group = weights.reshape(product.groups, merged, filters, channels, product.taps)
-    shape = product.groups, product.taps, product.channels, product.filters
-    matrices = np.zeros(shape, weights.dtype)
-    for part in range(merged):
-        rows = slice(part * channels, (part + 1) * channels)
-        own = matrices[:, :, rows, part * filters : (part + 1) * filters]
-        for first in range(0, filters, 16):  # a cache line at a time is twice as fast
-            some = slice(first, first + 16)
-            own[..., some] = by_group[:, part, some].transpose(0, 3, 2, 1)
-    return matrices.reshape(product.groups, product.terms, product.filters)
+    shape = product.groups, product.filters, product.taps, product.channels
+    allocate = np.empty if math.prod(shape) == weights.size else np.zeros
+    rows: Floats = allocate(shape, weights.stored.dtype)
+    by_group = weights.stored.reshape(product.groups, merged, filters, channels, product.taps)
+    scales = None if weights.scales is None else weights.scales.reshape(*by_group.shape[:3], 1, 1)
+
+    def gather(some: slice) -> None:
+        for part in range(merged):
+            own = rows[:, part * filters :, :, part * channels :][:, some, :, :channels]
+            own[...] = by_group[:, part, some].swapaxes(2, 3)
+            if scales is not None:
+                own *= scales[:, part, some]
+
+    in_parts(gather, filters, weights.stored.nbytes)
+    return rows.reshape(product.groups, product.filters, product.terms).swapaxes(1, 2)
 
 
 def program_of(file: str, conv: Convolution, target: Target, **constants: int | str) -> Program:

@@ -39,7 +39,7 @@ class Direct(Method):
             IS_SERIAL=is_serial,
             WHOLE_ROWS=whole_rows,
             IS_DEPTHWISE=is_depthwise(conv),
-            CHANNELS=conv.weights.values.shape[1],
+            CHANNELS=conv.weights.shape[1],
         )
         items = rows * (1 if whole_rows else divide_up(y.shape.width, self.run))
         weights = target.packed(conv.weights, "direct", lambda: direct_weights(conv), y.dtype)
