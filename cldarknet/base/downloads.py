@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import platformdirs
-from rich import progress
 
-from cldarknet.base.display import stderr
 from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.base.output import prepare_folder
 
@@ -23,8 +21,11 @@ def model_folder() -> Path:
 
 
 def checksum(path: StrPath) -> str:
-    with file_errors("read", path):
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    digest = hashlib.sha256()
+    with file_errors("read", path), Path(path).open("rb") as file:
+        while piece := file.read(2**18):  # which stays in the processor's cache
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def fetch(name: str, sha256: str, folders: Sequence[str], option: str) -> Path:
@@ -42,17 +43,18 @@ def fetch(name: str, sha256: str, folders: Sequence[str], option: str) -> Path:
 
 
 def _download(name: str, sha256: str, folders: Sequence[str]) -> None:
-    import pooch  # slow to import, and seldom needed
+    import pooch  # both are slow to import, and seldom needed
+
+    from cldarknet.base.terminal import DownloadBar
 
     prepare_folder(model_folder())
     pooch.get_logger().setLevel("WARNING")
     mirror = os.environ.get("CLDARKNET_MIRROR", "").strip().rstrip("/")
-    columns = (*progress.Progress.get_default_columns(), progress.DownloadColumn())
     failures = []
     for folder in [mirror] if mirror else folders:
+        bar = DownloadBar(f"Downloading {name}")
         try:
-            with progress.Progress(*columns, console=stderr) as display:
-                bar = _Bar(display, f"Downloading {name}")
+            with bar.display:
                 downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=30)
                 pooch.retrieve(
                     f"{folder}/{name}", sha256, name, model_folder(), downloader=downloader
@@ -65,20 +67,3 @@ def _download(name: str, sha256: str, folders: Sequence[str]) -> None:
             return
     advice = f"Put the file in {model_folder()}, or set CLDARKNET_MIRROR to an address with it."
     raise CldarknetError("\n".join([f"could not download {name}.", *failures, advice]))
-
-
-class _Bar:
-    """The progress bar that pooch expects, shown by rich."""
-
-    def __init__(self, display: progress.Progress, title: str) -> None:
-        self.total = 0
-        self._display, self._task = display, display.add_task(title, total=None, visible=False)
-
-    def update(self, size: int) -> None:
-        self._display.update(self._task, total=self.total or None, advance=size, visible=True)
-
-    def reset(self) -> None:
-        self._display.update(self._task, completed=0)
-
-    def close(self) -> None:
-        self._display.refresh()

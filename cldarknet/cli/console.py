@@ -6,12 +6,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from contextlib import contextmanager
 
 from cldarknet.base import display
 from cldarknet.base.errors import CldarknetError, harmless, printable
@@ -41,8 +36,7 @@ def note(message: str, style: str = "") -> None:
 
 
 def _say(message: str, style: str) -> None:
-    with suppress(OSError):  # a log on a full disk
-        display.stderr.print(Text(harmless(message), style))
+    display.say(harmless(message), style)
 
 
 def result(text: str, end: str = "\n") -> None:
@@ -90,16 +84,10 @@ def share_warnings(ranks: Ranks) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A heading that starts with ">" aligns its column to the right."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        title = heading.lstrip(">")
-        table.add_column(title, justify="left" if title == heading else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    screen = Console(width=None if sys.stdout.isatty() else 1000)
-    with screen.capture() as captured:
-        screen.print(table)
-    result(captured.get(), end="")
+    from cldarknet.base.terminal import table_text
+
+    cells = ([printable(str(cell)) for cell in row] for row in rows)
+    result(table_text(headings, cells), end="")
 
 
 class _LogHandler(logging.Handler):

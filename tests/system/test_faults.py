@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 from cldarknet import Trainer
-from cldarknet.base import display
 from cldarknet.base.output import Output
 from cldarknet.cli import main
 from cldarknet.formats.darknet.weights import stored_values
@@ -87,7 +86,6 @@ class Job:
             use_cache_in(Path("cache").resolve(), patch)
             if self.arguments[0] == "tune":  # one run then fills a round
                 patch.setattr("time.perf_counter", itertools.count().__next__)
-            patch.setattr(display.stderr, "quiet", False)  # a closed pipe sets it for good
             patch.setattr(sys, "stdout", stdout or nowhere)
             patch.setattr(sys, "stderr", stderr or errors)
             with pytest.raises(SystemExit) as ending, fault or nullcontext():

@@ -72,8 +72,9 @@ def bench(
         model = _load(given, size)
         note_smaller_inputs(model)
     rows, tables, batch = [], [], batch or 1
-    with JsonLines(json_path, force) as json_lines, display.progress_bar() as bar:
-        for device in bar.track(chosen, description="Timing"):
+    bar = display.progress_bar("Timing", len(chosen))
+    with JsonLines(json_path, force) as json_lines, bar:
+        for device in chosen:
             if train:
                 steps = training_steps(architecture, given.weights, batch, device, precision)
                 with steps as (step, train_step):
@@ -104,6 +105,7 @@ def bench(
             flops = model.flops * (3 if train else 1)  # backward is two more products a layer
             rates = f"{rate:,.1f}", f"{rate * flops / 1e9:,.0f}"
             rows.append((device, *both, *rates, "" if boxes is None else boxes, megabytes(memory)))
+            bar.advance()
     if not json_lines.is_stdout:
         for table in tables:
             _print_layers(*table)

@@ -59,14 +59,13 @@ def train(positional: tuple[str, ...], no_map: bool, device: str | None, **other
 def _run(trainer: Trainer, ranks: Ranks) -> None:
     began = said = time.monotonic()
     average: float | None = None
-    with display.progress_bar() as bar:
-        task = bar.add_task("Building kernels", total=trainer.steps, completed=trainer.step)
+    with display.progress_bar("Building kernels", trainer.steps, trainer.step) as bar:
 
         def show(now: Progress) -> None:
             nonlocal average, said
             average = now.loss if average is None else 0.9 * average + 0.1 * now.loss
             state = f"loss {average:.4f}, rate {now.rate:.2g}"
-            bar.update(task, completed=now.step, description=state)
+            bar.update(state, now.step)
             if now.score is not None or time.monotonic() > said + _SECONDS_BETWEEN_LINES:
                 score = "" if now.score is None else f", score {now.score:.4f}"
                 console.result(f"Step {now.step:,} of {now.steps:,}: {state}{score}")

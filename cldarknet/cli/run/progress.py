@@ -49,8 +49,7 @@ class Progress(Sink[Any]):
         self._sources, self._failures, self._recorder = sources, failures, recorder
         self._prefix, self._done = prefix, Counter[Source]()
         self._began, self._busy = time.perf_counter(), Counter[str]()
-        self._bar = display.progress_bar()
-        self._task = self._bar.add_task(title, total=_expected(sources, selection))
+        self._bar = display.progress_bar(title, _expected(sources, selection))
 
     def start(
         self, predictions: Iterator[Prediction[Any]], stages: Stages
@@ -61,7 +60,7 @@ class Progress(Sink[Any]):
 
     def write(self, prediction: Prediction[Any]) -> None:
         self._done[prediction.frame.source] += 1
-        self._bar.advance(self._task)
+        self._bar.advance()
 
     def close(self, error: BaseException | None) -> None:
         if error and not isinstance(error, EndOfRun | KeyboardInterrupt):

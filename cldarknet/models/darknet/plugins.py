@@ -93,5 +93,5 @@ class CustomSection(Layer):
     def check_trainable(self) -> None:
         self._fitted.check_trainable()
 
-    def starting_arrays(self, generator: np.random.Generator) -> dict[str, Floats]:
+    def starting_arrays(self, generator: "np.random.Generator") -> dict[str, Floats]:
         return self._fitted.start(generator)

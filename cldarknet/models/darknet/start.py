@@ -96,7 +96,7 @@ def prepare_frozen_layers(arrays: Mapping[ArraySpec, Floats], frozen_below: int)
         )
 
 
-def _initial(spec: ArraySpec, generator: np.random.Generator) -> Floats:
+def _initial(spec: ArraySpec, generator: "np.random.Generator") -> Floats:
     if spec.name == "scales" or spec.kind == "shortcut":
         return np.ones(spec.shape, np.float32)
     if spec.name != "weights":

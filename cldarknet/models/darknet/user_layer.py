@@ -58,7 +58,7 @@ class Layer:
         return channels, height, width
 
     def parameters(
-        self, channels: int, height: int, width: int, random: np.random.Generator
+        self, channels: int, height: int, width: int, random: "np.random.Generator"
     ) -> Mapping[str, ArrayLike]:
         """The learned arrays as training starts, by name, in the order of the .weights file."""
         return {}
@@ -121,7 +121,7 @@ class Fitted:
             self._text = decode(self._file.read_bytes(), "replace").replace("\r\n", "\n")
         self._require("forward", "run")
 
-    def start(self, random: np.random.Generator) -> dict[str, Floats]:
+    def start(self, random: "np.random.Generator") -> dict[str, Floats]:
         arrays, kind = self._ask("parameters", random), type(self.layer)
         problem = CldarknetError(
             f"{kind.__name__}.parameters must return a dict of arrays of finite numbers, "

@@ -115,7 +115,7 @@ class Layer(ABC):
             raise self.section.error(f"[{self.kind}] layers can run, but cannot be trained.")
         self.section.refuse_in_training(*self.untrainable_keys)
 
-    def starting_arrays(self, generator: np.random.Generator) -> dict[str, Floats]:
+    def starting_arrays(self, generator: "np.random.Generator") -> dict[str, Floats]:
         """All of its arrays by name, or none if training starts them at Darknet's values."""
         return {}
 
