@@ -8,7 +8,7 @@ import math
 import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, StrPath, file_errors
+from cldarknet.base.read_ahead import contents
+from cldarknet.base.workers import in_parts
 from cldarknet.formats.darknet.zeros import Extent, find_gap
 from cldarknet.formats.kinds import kind_of, refuse_other_formats
 
@@ -24,6 +26,7 @@ Version = tuple[int, int, int]
 _VERSION = struct.Struct("<iii")
 _FIRST_BYTES = 512  # they tell what kind of file it is
 _LARGEST_VALUE = 1e17  # batch norm multiplies two of them, and must not overflow
+_PIECE = 2**19  # values that stay in the processor's cache from one pass to the next
 _LEAST_VARIANCE = -1e-5  # with batch norm's epsilon, any above it is positive
 
 
@@ -65,8 +68,9 @@ def read_weights(path: StrPath, specs: Sequence[ArraySpec]) -> Weights:
     with file_errors("read", path), Path(path).open("rb") as file:
         header = _read_header(path, file)
         _check_size(path, header, specs)
-        file.seek(header.size)
-        stored = np.fromfile(file, "<f4", sum(spec.size for spec in specs))
+        content = contents(file)
+    _check_size(path, replace(header, file_size=len(content)), specs)  # it may just have changed
+    stored = np.frombuffer(content, "<f4", offset=header.size)
     extents = list(_extents(specs, header.version))
     if gap := find_gap(stored, extents, is_trained=header.seen > 0):
         raise CldarknetError(
@@ -74,11 +78,13 @@ def read_weights(path: StrPath, specs: Sequence[ArraySpec]) -> Weights:
             f"{header.size + 4 * gap.start:,} on. Its download or copy did not finish. "
             "Fetch it again."
         )
-    arrays = {}
+    arrays, is_ordinary = {}, _is_ordinary(stored)
     for spec, extent in zip(specs, extents, strict=True):
         values = stored[extent.start : extent.end]
-        _check_values(path, spec, values)
+        if not is_ordinary:
+            _check_values(path, spec, values)
         if spec.name == "rolling_variance":
+            _check_variance(path, spec, values)
             values[values < 0] = 0  # published files have such as -7e-44
         flipped = _is_transposed(spec, header.version)
         matrix = values.reshape(-1, spec.shape[0]).T if flipped else values
@@ -177,6 +183,17 @@ def _check_size(path: StrPath, header: _Header, specs: Sequence[ArraySpec]) -> N
             )
 
 
+def _is_ordinary(values: NDArray[np.float32]) -> bool:
+    """Whether none is NaN, infinite or absurd."""
+
+    def is_ordinary(part: slice) -> bool:
+        own = values[part]
+        pieces = (own[start : start + _PIECE] for start in range(0, len(own), _PIECE))
+        return all(-_LARGEST_VALUE <= one.min() <= one.max() <= _LARGEST_VALUE for one in pieces)
+
+    return all(in_parts(is_ordinary, len(values), values.nbytes))
+
+
 def _check_values(path: StrPath, spec: ArraySpec, values: NDArray[np.float32]) -> None:
     if not np.isfinite(values).all():
         raise CldarknetError(
@@ -185,7 +202,10 @@ def _check_values(path: StrPath, spec: ArraySpec, values: NDArray[np.float32]) -
         )
     if np.abs(values).max() > _LARGEST_VALUE:
         raise CldarknetError(f"{path}: there are absurdly large values in {spec}. It is damaged.")
-    if spec.name == "rolling_variance" and values.min() <= _LEAST_VARIANCE:
+
+
+def _check_variance(path: StrPath, spec: ArraySpec, values: NDArray[np.float32]) -> None:
+    if values.min() <= _LEAST_VARIANCE:
         raise CldarknetError(
             f"{path}: {spec} is negative. The file is damaged or belongs to another cfg."
         )

@@ -38,7 +38,10 @@ def find_gap(
 
 
 def _runs(values: NDArray[np.float32]) -> Iterator[range]:
-    is_blank = values.view(np.uint32) == 0  # not -0.0, which only arithmetic gives
+    bits = values.view(np.uint32)  # so that -0.0, which only arithmetic gives, is not blank
+    if bits[::-_SHORTEST_HOLE].all():  # every run that counts holds one of these
+        return iter(())
+    is_blank = bits == 0
     starts, ends = np.flatnonzero(np.diff(is_blank, prepend=False, append=False)).reshape(-1, 2).T
     is_long = ends - starts >= np.where(ends == len(values), _SHORTEST_RUN, _SHORTEST_HOLE)
     return map(range, starts[is_long].tolist(), ends[is_long].tolist())
