@@ -19,7 +19,6 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.cli.run.outputs import hasher
 from cldarknet.diagnostics.bench import sample_picture, time_calls
 from cldarknet.formats.marks import Drawing
-from cldarknet.media.images.reader import Picture
 from cldarknet.media.video.file import Video
 from cldarknet.results.detections import Detections
 from cldarknet.stream.loop import Loop, Selection
@@ -70,8 +69,7 @@ def stages_alone(
     source = Video.of_file(clip)
     rates = {"decoding": rate_of(source.frames())}
     waiting = list(itertools.islice(source.frames(), _LOOP))
-    rates["converting colours"] = alone(lambda frame: frame.image.decode(), waiting, WORKERS)
-    batch = [Picture(frame.image.decode()) for frame in waiting[: predictor.batch]]
+    batch = [frame.image.picture() for frame in waiting[: predictor.batch]]
     rates["uploading"] = len(batch) / time_calls(lambda: predictor.submit(batch, True)).median
     rates["detecting"] = len(batch) / time_calls(predictor.submit(batch, True)).median
     with Stages() as stages:
@@ -97,7 +95,7 @@ def compare_with_stages(clip: Path, predictor: Predictor[Detections], frames: in
         rounds.append(rates)
     rates = {name: statistics.median(rates[name] for rates in rounds) for name in rounds[0]}
     stages = list(rates.values())
-    limits = {"whole run": min(stages[:6]), "whole run, not saved": min(stages[:4])}
+    limits = {"whole run": min(stages[:5]), "whole run, not saved": min(stages[:3])}
     for name, rate in rates.items():
         share = f" ({rate / limits[name]:.0%} of its slowest stage)" if name in limits else ""
         print(f"  {rate:8.1f} frames/s  {name}{share}", flush=True)

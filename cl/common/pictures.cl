@@ -1,10 +1,16 @@
 // What the host tells the device about a batch, and what comes back. kernels/detect/pictures.py and
 // kernels/detect/boxes.py hold the same records.
 
+// From a video's samples to red, green and blue. The factors are in 8,192ths.
+typedef struct {
+    int black, luma, red_v, green_u, green_v, blue_u;
+} ColourMatrix;
+
 // The upload starts with one of these for each picture. The 8-bit pixels follow.
 typedef struct {
-    uint start;  // bytes from the start of the upload to the pixels: rows of RGB or BGR triples
+    uint start;  // bytes from the start of the upload to the pixels
     int width, height, is_bgr;
+    ColourMatrix matrix;  // all zeros, unless the pixels are a video's planes
     // The part of the network's input that the picture fills: less if letterboxed, more if cropped.
     int left, top, fitted_width, fitted_height;
     float step_x, step_y;  // picture pixels from one fitted pixel to the next

@@ -3,30 +3,28 @@
 //
 // WHOLE_ROWS  1 if a work-item computes a row, 0 if one pixel
 
-#include "common/tensor.cl"
-#include "common/pictures.cl"
+#include "detect/resize_source.cl"
 
-INLINE float4 colour_at(global const uchar *row, const int column, const bool is_bgr,
-                        const bool to_grey)
+INLINE float4 colour_at(global const uchar *pixels, const Picture picture, const int row,
+                        const int column, const bool to_grey)
 {
-    // The fourth lane is the next pixel's, or the upload's spare byte. It is never stored.
-    const float4 bytes = convert_float4(vload4(0, row + 3 * column));
-    const float4 colour = is_bgr ? bytes.zyxw : bytes;
+    const float4 bytes = convert_float4(bytes_at(pixels, picture, row, column));
+    const float4 colour = picture.is_bgr ? bytes.zyxw : bytes;
     if (to_grey)  // as Darknet's decoder has it
         return floor((77.0f * colour.x + 150.0f * colour.y + 29.0f * colour.z) * (1.0f / 256.0f));
     return colour;
 }
 
-INLINE float4 along_row(global const uchar *row, const int column, const Picture picture,
-                        const bool to_grey)
+INLINE float4 along_row(global const uchar *pixels, const Picture picture, const int row,
+                        const int column, const bool to_grey)
 {
     if (picture.width == picture.fitted_width)
-        return colour_at(row, column, picture.is_bgr, to_grey);
+        return colour_at(pixels, picture, row, column, to_grey);
     const float source = column * picture.step_x;
     const int left = min((int)source, picture.width - 1), right = min(left + 1, picture.width - 1);
     const float across = source - left;
-    return (1.0f - across) * colour_at(row, left, picture.is_bgr, to_grey)
-         + across * colour_at(row, right, picture.is_bgr, to_grey);
+    return (1.0f - across) * colour_at(pixels, picture, row, left, to_grey)
+         + across * colour_at(pixels, picture, row, right, to_grey);
 }
 
 VECTOR_KERNEL void resize(global stored *restrict y, const Layout out,
@@ -41,19 +39,18 @@ VECTOR_KERNEL void resize(global stored *restrict y, const Layout out,
     const int row = site.row - picture.top;
     const float source = row * picture.step_y;
     const int top = clamp((int)source, 0, picture.height - 1);
+    const int bottom = min(top + 1, picture.height - 1);
     const float down = source - top;
-    global const uchar *upper =
-        (global const uchar *)pictures + picture.start + 3 * (uint)(top * picture.width);
-    global const uchar *lower = upper + (top + 1 < picture.height ? 3 * picture.width : 0);
+    global const uchar *pixels = (global const uchar *)pictures + picture.start;
 
     for (int step = 0; step < count; step++) {
         const int column = site.column + step - picture.left;
         float4 colour = 0.5f;
         if ((uint)row < (uint)picture.fitted_height && (uint)column < (uint)picture.fitted_width) {
-            colour = along_row(upper, column, picture, out.channels == 1);
+            colour = along_row(pixels, picture, top, column, out.channels == 1);
             if (down != 0.0f)
                 colour = (1.0f - down) * colour
-                       + down * along_row(lower, column, picture, out.channels == 1);
+                       + down * along_row(pixels, picture, bottom, column, out.channels == 1);
             colour *= 1.0f / 255.0f;
         }
         store(y, out, site.pixel + step, 0, colour);

@@ -4,15 +4,7 @@
 // WHOLE_ROWS   1 if a work-item computes a row, 0 if one pixel
 // ANTIALIASED  1 for Pillow's bilinear filter, 0 for OpenCV's
 
-#include "common/tensor.cl"
-#include "common/pictures.cl"
-
-// The fourth lane is the next pixel's, or the upload's spare byte. It is never stored.
-INLINE int4 bytes_at(global const uchar *pixels, const Picture picture, const int row,
-                     const int column)
-{
-    return convert_int4(vload4(0, pixels + 3 * (uint)(row * picture.width + column)));
-}
+#include "detect/resize_source.cl"
 
 // The two pixels around a place along one axis, and the second's weight in 2,048ths.
 typedef struct {

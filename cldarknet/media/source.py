@@ -11,10 +11,11 @@ from time import time as epoch_seconds
 from typing import TYPE_CHECKING, Literal
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.media.images.reader import Pixels, open_picture, read_image
+from cldarknet.media.images.reader import Picture, Pixels, open_picture, read_image
+from cldarknet.media.planes import PlanarPicture, Planes
 
 if TYPE_CHECKING:
-    from av import AudioFrame, VideoFrame
+    from av import AudioFrame
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,11 @@ class LazyImage:
     """A frame before the work that makes its pixels, which is spared if it is passed over."""
 
     decode: Callable[[], Pixels]  # runs on any thread
-    as_encoded: "VideoFrame | None" = None  # the same picture, if an encoder can take it as it is
+    planes: Planes | None = None  # the same picture, if a device can take it as it is
+
+    def picture(self) -> Picture:
+        """With planes, this is no work."""
+        return PlanarPicture(self.planes, self.decode) if self.planes else Picture(self.decode())
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What was found in one picture or frame."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, overload
@@ -13,7 +13,7 @@ from PIL import Image
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.media.canvas import Canvas, Rectangle
 from cldarknet.media.drawing import Mark, class_colour, draw_marks
-from cldarknet.media.images.reader import AnyImage, Pixels, as_pixels
+from cldarknet.media.images.reader import AnyImage, Picture, Pixels, as_pixels
 from cldarknet.results.masks import Masks
 
 Trails = Mapping[int, Sequence[tuple[float, float]]]  # the last few centres of each track
@@ -70,7 +70,7 @@ class Detections:
         """Return a copy with the objects drawn: an array for an array, otherwise a PIL image."""
         pixels, is_array = as_pixels(image).copy(), isinstance(image, np.ndarray)
         canvas = Canvas.of_rgb(pixels[:, :, ::-1] if bgr and is_array else pixels)
-        draw_marks(canvas, marks_of(clipped(self, pixels), {}))
+        draw_marks(canvas, marks_of(clipped(self, Picture(pixels).size), {}))
         return pixels if is_array else Image.fromarray(pixels)
 
 
@@ -81,19 +81,24 @@ class Frame:
     source: str
     index: int  # counts from 0, frames that were passed over included
     time: float | None  # seconds into the source; None for a still
-    image: Pixels  # upright RGB
+    _picture: Picture = field(repr=False)
     detections: Detections
     timestamp: datetime | None = None  # for a live source, when the frame came, by the host's clock
 
+    @property
+    def image(self) -> Pixels:
+        """Upright RGB. A video's is made when it is first asked for."""
+        return self._picture.pixels
 
-def clipped(found: Detections, pixels: Pixels) -> Detections:
-    xyxy = np.fmin(np.fmax(found.xyxy, 0), pixels.shape[1::-1] * 2)  # NaN becomes 0
+
+def clipped(found: Detections, size: tuple[int, int]) -> Detections:
+    xyxy = np.fmin(np.fmax(found.xyxy, 0), size * 2)  # NaN becomes 0
     return replace(found, xyxy=xyxy.astype(np.float32))
 
 
-def relative_boxes(found: Detections, pixels: Pixels) -> NDArray[np.float64]:
+def relative_boxes(found: Detections, size: tuple[int, int]) -> NDArray[np.float64]:
     """Centres and sizes, in fractions of the picture."""
-    low, high = np.split(found.xyxy / np.tile(pixels.shape[1::-1], 2), 2, axis=1)
+    low, high = np.split(found.xyxy / np.tile(size, 2), 2, axis=1)
     return np.hstack(((low + high) / 2, high - low))
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from cldarknet.analytics.assignment import assign
 from cldarknet.analytics.following import Thumbnail
 from cldarknet.media.canvas import Rectangle
+from cldarknet.media.images.reader import Picture
 from cldarknet.media.source import Source, Still, VideoSource
 from cldarknet.media.video.live import Live
 from cldarknet.results.overlap import Array, close_pairs
@@ -32,7 +33,7 @@ _FOLLOWED_MARGIN = 0.25
 _SURE_IOU = 0.3
 _NEAR, _NEAR_IOU = 4, 0.2  # boxes this many times as large overlap so, up to 2.7 sides apart
 _STILLS_RATE = 30  # as the tracker assumes
-_SET_ASIDE = np.zeros((0, 0, 3), np.uint8)
+_SET_ASIDE = Picture(np.zeros((0, 0, 3), np.uint8))
 
 
 def with_hidden(
@@ -41,8 +42,8 @@ def with_hidden(
     """Each frame of `sources` comes later, with the regions to hide. Others pass at once."""
 
     def restored(found: Found) -> Found:
-        if found.image is _SET_ASIDE:
-            found.image = found.frame.image.decode()
+        if found.picture is _SET_ASIDE:
+            found.picture = found.frame.image.picture()
         return found
 
     return stages.map("converting colours", restored, _delayed(predictions, sources), WORKERS)
@@ -139,7 +140,7 @@ class _Sequence:
         self._now = now = max(time, self._now + 1e-3)
         thumbnail = Thumbnail(found.image, now)
         if isinstance(frame.source, VideoSource):  # the decoder's frame is half the size
-            found.image, size = _SET_ASIDE, size // 2
+            found.picture, size = _SET_ASIDE, size // 2
         self._waiting.append(_Waiting(found, size, thumbnail))
         self._link(found.result.xyxy.astype(np.float64), now)
         self._follow_pixels(now)

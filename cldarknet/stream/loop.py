@@ -9,6 +9,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,7 @@ from cldarknet.base.errors import (
 )
 from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.images.reader import Picture
+from cldarknet.media.planes import PlanarPicture
 from cldarknet.media.source import FiniteSource, Source, SourceFrame, Still, VideoSource
 from cldarknet.media.video.live import Live, Watch
 from cldarknet.results.detections import Detections, Frame
@@ -36,6 +38,7 @@ from cldarknet.stream.stages import POLL, WORKERS, Stages
 log = logger(__name__)
 
 WAITING = "the source"
+_LONGEST_RUN = 8  # frames that the reader hands over at once
 
 Decoded = tuple[SourceFrame, Picture]
 Submitted = tuple[list[Decoded], Callable[[], list[Result]]]
@@ -67,11 +70,13 @@ class Loop(Generic[Result]):
     ) -> None:
         # Stills share a tracker, so that a folder of frames is one sequence.
         self.trackers: dict[Source | None, Tracker] = {}
+        self.needs_rgb = predictor.needs_rgb  # so workers make it ahead; it may change meanwhile
         self._predictor, self._selection, self._on_failure = predictor, selection, on_failure
 
     def run(self, sources: Sequence[Source], sinks: Sequence[Sink[Result]]) -> bool:
         """Feed the sinks from one of `by_kind`'s groups. Return False if the user has ended it."""
         has_begun, is_live = False, isinstance(sources[0], Live)
+        self.needs_rgb = self._predictor.needs_rgb or any(sink.needs_rgb for sink in sinks)
         try:
             with ExitStack() as stack:
                 for sink in sinks:
@@ -85,8 +90,7 @@ class Loop(Generic[Result]):
                 for prediction in predictions:
                     has_begun = True
                     for sink in sinks:
-                        with stages.timing(sink.activity):
-                            sink.write(prediction)
+                        stages.call(sink.activity, sink.write, prediction)
         except EndOfRun:
             return False
         except KeyboardInterrupt:
@@ -100,36 +104,56 @@ class Loop(Generic[Result]):
             wanted = self._selection
             watch = Watch(live, wanted.stride, wanted.max_frames, wanted.reconnect)
             return self._of_live(stages.enter_context(closing(watch)), stages)
-        has_video = any(isinstance(source, VideoSource) for source in sources)
-        read = stages.timed("decoding", self._frames(sources))
-        frames = stages.ahead(read, self._predictor.batch)
-        decoding = "converting colours" if has_video else "decoding"
-        decoded = stages.map(decoding, self._decode, frames, WORKERS)
-        groups = self._predictor.groups(filter(None, decoded), lambda pair: pair[1])
+        decoded = self._of_files(sources, stages)
+        groups = self._predictor.groups(decoded, lambda pair: pair[1])
         submitted = stages.map("uploading", partial(self._submit, ahead=True), groups)
-        found = itertools.chain.from_iterable(stages.map("detecting", self._finish, submitted))
-        if self._predictor.track_above is None:
-            return found
-        return stages.map("tracking", self._track, found)
+        found = stages.map("detecting", self._finish, submitted)
+        if self._predictor.track_above is not None:
+            found = stages.map("tracking", lambda group: list(map(self._track, group)), found)
+        return itertools.chain.from_iterable(found)
+
+    def _of_files(self, sources: Sequence[Source], stages: Stages) -> Iterator[Decoded]:
+        """Each hand-over wakes a thread, which then contends with the reader for Python's lock.
+
+        So video goes on several frames at a time, and only those that need work visit a worker.
+        """
+        videos = [isinstance(source, VideoSource) for source in sources]
+        length = min(self._predictor.batch, _LONGEST_RUN) if all(videos) else 1
+        start = stages.pool(
+            "converting colours" if any(videos) else "decoding", self._decode, WORKERS
+        )
+
+        def runs() -> Generator[list[Decoded | Future[Decoded | None] | None]]:
+            with closing(self._frames(sources)) as frames:
+                while run := [
+                    self._decode(one) if one.image.planes and not self.needs_rgb else start(one)
+                    for one in itertools.islice(frames, length)
+                ]:
+                    yield run
+
+        ahead = stages.ahead(stages.timed("decoding", runs()), max(2 * WORKERS // length, 2))
+        begun = itertools.chain.from_iterable(ahead)
+        return filter(None, (one.result() if isinstance(one, Future) else one for one in begun))
 
     def _of_live(self, watch: Watch, stages: Stages) -> Generator[Prediction[Result]]:
         while True:
             stages.check()
-            with stages.timing(WAITING):
-                news = watch.take(POLL)
-            if news is None:
+            if (news := stages.call(WAITING, watch.take, POLL)) is None:
                 return
             frames, errors = news
-            found: list[Prediction[Result]] = []
-            with stages.timing("detecting"):
-                decoded = filter(None, map(self._decode, frames))
-                for group in self._predictor.groups(decoded, lambda pair: pair[1]):
-                    found += map(self._track, self._finish(self._submit(group, ahead=False)))
-            yield from found
+            yield from stages.call("detecting", self._search, frames)
             for error in errors:
                 if not isinstance(error, CldarknetError):
                     raise error
                 self._on_failure(error)
+
+    def _search(self, frames: list[SourceFrame]) -> list[Prediction[Result]]:
+        """Every stage at once, on this thread."""
+        found: list[Prediction[Result]] = []
+        decoded = filter(None, map(self._decode, frames))
+        for group in self._predictor.groups(decoded, lambda pair: pair[1]):
+            found += map(self._track, self._finish(self._submit(group, ahead=False)))
+        return found
 
     def _frames(self, sources: Sequence[Source]) -> Generator[SourceFrame]:
         stride, limit = self._selection.stride, self._selection.max_frames
@@ -142,19 +166,25 @@ class Loop(Generic[Result]):
 
     def _decode(self, frame: SourceFrame) -> Decoded | None:
         try:
-            return frame, Picture(frame.image.decode())
+            picture = frame.image.picture()
+            if self.needs_rgb and isinstance(picture, PlanarPicture):
+                picture.convert()
+            return frame, picture
         except CldarknetError as error:
             self._on_failure(error)
             return None
 
     def _submit(self, group: list[Decoded], ahead: bool) -> Submitted[Result]:
-        return group, self._predictor.submit([picture for _, picture in group], ahead)
+        pictures = [picture for _, picture in group]
+        if self._predictor.needs_rgb:
+            pictures = [Picture(picture.pixels) for picture in pictures]
+        return group, self._predictor.submit(pictures, ahead)
 
     def _finish(self, submitted: Submitted[Result]) -> list[Prediction[Result]]:
         group, wait = submitted
         try:
             pairs = zip(group, wait(), strict=True)
-            return [Prediction(frame, picture.pixels, result) for (frame, picture), result in pairs]
+            return [Prediction(frame, picture, result) for (frame, picture), result in pairs]
         except TooManyBoxesError as error:
             if len(group) == 1:
                 self._on_failure(CldarknetError(f"{group[0][0]}: {error}"))
@@ -205,7 +235,9 @@ def frames_of(
             with Stages() as stages:
                 for one in loop.predict(group, stages):
                     name, index, time = one.frame.source.name, one.frame.index, one.frame.time
-                    yield Frame(name, index, time, one.image, one.result, one.frame.timestamp)
+                    yield Frame(name, index, time, one.picture, one.result, one.frame.timestamp)
+                    if isinstance(one.picture, PlanarPicture):  # one image used foretells the next
+                        loop.needs_rgb = predictor.needs_rgb or one.picture.is_used
         if failures:
             raise failures[0]
 

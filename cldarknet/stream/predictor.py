@@ -31,7 +31,7 @@ class Predictor(ABC, Generic[Result]):
 
     @property
     def needs_rgb(self) -> bool:
-        """Whether it reads `Picture.pixels` on the host, and so has no use for a video's planes."""
+        """Whether it is to be given RGB even where a video has planes."""
         return False
 
     @abstractmethod
@@ -53,11 +53,12 @@ class Predictor(ABC, Generic[Result]):
         group: list[_Item] = []
         size = 0
         for item in items:
-            if group and size + picture_of(item).pixels.size > room:
+            own = picture_of(item).nbytes
+            if group and size + own > room:
                 yield group
                 group, size = [], 0
             group.append(item)
-            size += picture_of(item).pixels.size
+            size += own
             if len(group) == self.batch:
                 yield group
                 group, size = [], 0

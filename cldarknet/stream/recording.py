@@ -14,6 +14,7 @@ from cldarknet.base.output import Kind, Output, OutputError, choose_another
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.drawing import draw_marks, hide_boxes
+from cldarknet.media.images.reader import Picture
 from cldarknet.media.images.writer import PageWriter, write_image
 from cldarknet.media.source import Source, Still, VideoSource
 from cldarknet.media.video.live import Live
@@ -58,15 +59,16 @@ class Recorder(Sink[Detections]):
         self._unsaved: set[Source] = set()
         self._writers: dict[Source, VideoWriter | PageWriter] = {}
         self._drawn = [source for source, to in destinations.items() if to.drawing]
+        self._seen = {source for source, to in destinations.items() if to.path or always_draw}
+        self._hides = self.needs_rgb = bool(self._seen) and style == "blur"
         for source in self._drawn:
             if isinstance(source, VideoSource):
                 source.keep_sound()
 
     def start(self, predictions: Iterator[Found], stages: Stages) -> Iterator[Found]:
-        seen = {source for source, to in self._destinations.items() if to.path or self._always_draw}
-        if seen and self._style == "blur":
-            predictions = with_hidden(predictions, seen, stages)
-        if seen:
+        if self._hides:
+            predictions = with_hidden(predictions, self._seen, stages)
+        if self._seen:
             predictions = stages.map("drawing", self.draw, predictions, WORKERS)
         if not all(isinstance(source, Still) for source in self._drawn):
             predictions = stages.map("encoding", self.encode, predictions)
@@ -88,11 +90,10 @@ class Recorder(Sink[Detections]):
             with self._saving(source):
                 self._save_labels(found, to.labels, to)
         if to.drawing and isinstance(source, VideoSource):
-            original = found.frame.image.as_encoded
-            found.for_encoder, canvas = self._converter.encoder_frame(found.image, original)
+            found.for_encoder, canvas = self._converter.encoder_frame(found.picture)
             self._paint(canvas, found)
         if self._always_draw or (to.drawing and not isinstance(source, VideoSource)):
-            found.image = np.require(found.image, requirements="W")
+            found.picture = Picture(np.require(found.image, requirements="W"))
             self._paint(Canvas.of_rgb(found.image), found)
         if to.drawing and isinstance(source, Still):
             with self._saving(source):
@@ -142,10 +143,10 @@ class Recorder(Sink[Detections]):
                 self._paint(Canvas.of_rgb(pixels := pixels.copy()), found)
             picture = place.with_suffix(".jpg")
             write_image(Drawing(picture, to.force, advice, to.source_hash, Kind.FRAME), pixels)
-        Output(place, to.force, advice).write(label_text(found.result, found.image))
+        Output(place, to.force, advice).write(label_text(found.result, found.picture.size))
 
     def _paint(self, canvas: Canvas, found: Found) -> None:
-        inside = clipped(found.result, found.image)
+        inside = clipped(found.result, found.picture.size)
         if self._style == "blur":
             hide_boxes(canvas, found.hidden or whole_boxes(inside))
         elif self._style == "boxes":

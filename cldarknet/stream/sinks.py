@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
 from cldarknet.media.canvas import Rectangle
-from cldarknet.media.images.reader import Pixels
+from cldarknet.media.images.reader import Picture, Pixels
 from cldarknet.media.source import SourceFrame
 from cldarknet.media.video.live import Live
 from cldarknet.media.window import Windows
@@ -24,11 +24,16 @@ class Prediction(Generic[Result]):
     """One frame and what was found in it. Each stage has it alone, and may add to it."""
 
     frame: SourceFrame
-    image: Pixels  # upright RGB; a Recorder may draw on it
+    picture: Picture  # a Recorder may put a drawn one in its place
     result: Result
     trails: Trails = field(default_factory=dict)
     hidden: Sequence[Rectangle] = ()  # where --blur hides more than this frame's boxes
     for_encoder: "VideoFrame | None" = None
+
+    @property
+    def image(self) -> Pixels:
+        """Upright RGB, which may take a conversion. Ask `picture` for the size."""
+        return self.picture.pixels
 
 
 Found = Prediction[Detections]
@@ -41,6 +46,7 @@ class Sink(Generic[Result]):
     """
 
     activity = "printing"  # what the closing line calls its work
+    needs_rgb = False  # it reads every image on one thread, so the loop's workers convert them
 
     def start(
         self, predictions: Iterator[Prediction[Result]], stages: Stages

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any, TypeVar
 
 from cldarknet.base.errors import refuse_if_forked
@@ -47,11 +47,11 @@ class Stages(ExitStack):
         if self._stop.is_set():
             raise Stopped
 
-    @contextmanager
-    def timing(self, name: str, workers: int = 1) -> Iterator[None]:
+    def call(self, name: str, work: Callable[[_In], _Out], item: _In, workers: int = 1) -> _Out:
+        """Do the work on this thread, and count its time."""
         start = time.perf_counter_ns()
         try:
-            yield
+            return work(item)
         finally:
             with self._lock:
                 self.busy[name] += (time.perf_counter_ns() - start) // workers
@@ -59,25 +59,23 @@ class Stages(ExitStack):
     def timed(self, name: str, items: Generator[_Out]) -> Generator[_Out]:
         """Count the time that `items` takes to make each item."""
         with closing(items):
-            while True:
-                with self.timing(name):
-                    item = next(items, None)
-                if item is None:
-                    return
+            while (item := self.call(name, lambda rest: next(rest, None), items)) is not None:
                 yield item
 
     def map(
         self, name: str, work: Callable[[_In], _Out], items: Iterable[_In], workers: int = 1
     ) -> Iterator[_Out]:
-        def timed_work(item: _In) -> _Out:
-            with self.timing(name, workers):
-                return work(item)
-
         if workers == 1:
-            return self.ahead((timed_work(item) for item in items), 2)
-        pool = self.enter_context(Workers(workers))
-        futures = self.ahead((pool.submit(timed_work, item) for item in items), 2 * workers)
-        return (future.result() for future in futures)
+            return self.ahead((self.call(name, work, item) for item in items), 2)
+        start = self.pool(name, work, workers)
+        return (future.result() for future in self.ahead((start(i) for i in items), 2 * workers))
+
+    def pool(
+        self, name: str, work: Callable[[_In], _Out], workers: int
+    ) -> Callable[[_In], Future[_Out]]:
+        """The call that hands an item to one of this many threads."""
+        threads = self.enter_context(Workers(workers))
+        return lambda item: threads.submit(self.call, name, work, item, workers)
 
     def ahead(self, items: Generator[_Out], depth: int) -> Iterator[_Out]:
         """Run `items` on a thread, up to `depth` ahead."""

@@ -28,7 +28,10 @@ class ClassPredictor(Predictor[Classifications]):
 
     @property
     def needs_rgb(self) -> bool:
-        return self.settings.cuts_on_host
+        """Pillow's filter reads each pixel four times, and a CPU would convert it as often."""
+        is_antialiased = self.settings.preprocess.interpolation == "pillow"
+        is_serial = self.pipeline.executor.target.profile.is_serial
+        return (is_antialiased and is_serial) or self.settings.cuts_on_host
 
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Classifications]]:
         finish = self.pipeline.submit(group, self.settings, ahead)

@@ -21,6 +21,7 @@ from cldarknet.media.video import reader as video_reader, writer as video_writer
 from cldarknet.media.video.file import Video
 from cldarknet.models.catalogue import MODELS
 from cldarknet.stream.stages import Stages
+from tests.reference.detection import rgb_of_planes
 from tests.support.builders import assert_same_detections, random_pixels
 from tests.support.commands import MODEL, names_in, records, run, start
 from tests.support.faults import full_disk
@@ -169,7 +170,7 @@ def test_colours_survive_the_round_trip(width):
     header = f"YUV4MPEG2 W{width} H64 F10:1 C420\nFRAME\n".encode()
     Path("a.y4m").write_bytes(header + planes.to_ndarray().tobytes())
     (frame,) = Video.of_file(Path("a.y4m")).frames()
-    assert (frame.image.as_encoded is not None) == (width > 64)
+    assert frame.image.planes.is_bt709 == (width > 64)
     run("detect", *MODEL, "a.y4m", *UNMARKED)
     for name in ("a.y4m", "predictions/a.mp4"):
         assert np.abs(pictures(name)[0] - np.array([200, 40, 90])).max() <= 4
@@ -185,8 +186,8 @@ def test_each_frame_has_the_boxes_of_its_own_still(detector):
     write_clip(Path("a.mp4"), (random_pixels(96, 64, seed) for seed in range(23)))
     frames = list(detector.stream("a.mp4", batch=4))
     assert [(frame.source, frame.index) for frame in frames] == [("a.mp4", i) for i in range(23)]
-    for frame in frames:
-        assert_same_detections(frame.detections, detector(frame.image))
+    for frame, read in zip(frames, Video.of_file(Path("a.mp4")).frames(), strict=True):
+        assert_same_detections(frame.detections, detector(rgb_of_planes(*read.image.planes)))
 
 
 @pytest.mark.soak

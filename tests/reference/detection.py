@@ -3,6 +3,21 @@
 import numpy as np
 
 
+def rgb_of_planes(y, u, v, is_bt709, is_full_range):
+    """From 4:2:0, as FFmpeg does it on x86: factors in 8,192ths, and products rounded down."""
+    red, blue = (0.2126, 0.0722) if is_bt709 else (0.299, 0.114)
+    black, luma, chroma = (0, 1, 1) if is_full_range else (16, 255 / 219, 255 / 224)
+    red_v, blue_u, green = 2 * (1 - red) * chroma, 2 * (1 - blue) * chroma, 1 - red - blue
+    u, v = (plane.repeat(2, 0).repeat(2, 1).astype(int) - 128 for plane in (u, v))
+
+    def times(samples, factor):
+        return samples * round(8192 * factor) >> 13
+
+    greens = times(u, -blue_u * blue / green) + times(v, -red_v * red / green)
+    colours = np.dstack((times(v, red_v), greens, times(u, blue_u)))
+    return (times(y.astype(int) - black, luma)[..., None] + colours).clip(0, 255).astype(np.uint8)
+
+
 def resize(planes, width, height):
     """Bilinear, with the corners aligned."""
     for axis, count in ((1, height), (2, width)):

@@ -115,7 +115,7 @@ def test_through_a_long_miss_in_frames_so_large_that_few_can_wait():
         for step in range(95):
             taken.append(step)
             frame = SourceFrame(source, step, step / RATE, LazyImage(lambda: pixels))
-            yield Prediction(frame, pixels, box[: 0 if 3 <= step < 90 else 1])
+            yield Prediction(frame, frame.image.picture(), box[: 0 if 3 <= step < 90 else 1])
 
     with Stages() as stages:
         for found in with_hidden(frames(), [source], stages):

@@ -14,7 +14,7 @@ SUBJECTS = [
     *(f"kernels/test_{name}" for name in "convolution layers boxes gradients batch_norm".split()),
     *(
         f"kernels/test_{name}"
-        for name in "cascade_kernels small_kernels crowds attention dense".split()
+        for name in "cascade_kernels small_kernels crowds attention dense planes".split()
     ),
     *"test_custom train/test_half_training train/test_augmentation data/test_datasets".split(),
     "golden/test_training_goldens",

@@ -40,7 +40,7 @@ def _entry(frame_id: int, prediction: Found, filename: str | None = None) -> byt
     rows = (
         found.class_id.tolist(),
         found.labels,
-        relative_boxes(found, prediction.image).tolist(),
+        relative_boxes(found, prediction.picture.size).tolist(),
         found.confidence.tolist(),
     )
     objects = ",".join(

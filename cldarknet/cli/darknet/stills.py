@@ -25,7 +25,7 @@ from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import darknet_label_path
 from cldarknet.formats.lists import entry_in
 from cldarknet.formats.marks import Drawing
-from cldarknet.media.images.reader import Picture, Pixels, read_image
+from cldarknet.media.images.reader import Pixels, read_image
 from cldarknet.media.images.writer import write_image
 from cldarknet.media.source import LazyImage, Source, SourceFrame
 from cldarknet.media.window import Windows
@@ -116,10 +116,10 @@ def _each_picture(
         source = Source(name, "", Path(name))
         frame = SourceFrame(source, index, None, LazyImage(partial(read_image, name)))
         try:
-            pixels, began = frame.image.decode(), time.perf_counter()
-            (found,) = predictor.submit([Picture(pixels)], ahead=False)()
+            picture, began = frame.image.picture(), time.perf_counter()
+            (found,) = predictor.submit([picture], ahead=False)()
             console.result(lines.timing(name, time.perf_counter() - began))
-            report(Prediction(frame, pixels, found))
+            report(Prediction(frame, picture, found))
         except CldarknetError as error:
             failures(error)
     return failures
@@ -147,7 +147,7 @@ def _save_drawing(pixels: Pixels, source: Source, force: bool) -> None:
 
 def _save_labels(found: Found, force: bool) -> None:
     image = Path(found.frame.source.name)
-    path, text = darknet_label_path(image), label_text(found.result, found.image, 4)
+    path, text = darknet_label_path(image), label_text(found.result, found.picture.size, 4)
     if not path.exists():
         check_hides_no_labels({image: path}, "Leave out -save_labels.")
     is_the_same = result_if(lambda earlier: earlier.read_bytes().split() == text.encode().split())

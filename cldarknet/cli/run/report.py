@@ -90,8 +90,8 @@ def _record(prediction: Prediction[AnyResult]) -> dict[str, object]:
         "frame": frame.index,
         "time": None if frame.time is None else round(frame.time, 6),
         **({"timestamp": timestamp(prediction)} if has_timestamp else {}),
-        "width": prediction.image.shape[1],
-        "height": prediction.image.shape[0],
+        "width": prediction.picture.size[0],
+        "height": prediction.picture.size[1],
         "detections" if isinstance(found, Detections) else "classes": _entries(found),
     }
 

@@ -14,11 +14,19 @@ from cldarknet.kernels.detect.copying import copy_all
 from cldarknet.kernels.detect.placement import centre_square, place_picture
 from cldarknet.kernels.target import Target, View
 from cldarknet.media.images.reader import Picture
+from cldarknet.media.planes import PlanarPicture
 from cldarknet.runtime.queue import Buffer, Launch
 from cldarknet.runtime.transfers import Upload
 
 _SPARE_BYTE = 1  # the last pixel, too, is loaded as four bytes
-_PICTURE = struct.Struct("I7i8fif")  # Picture in cl/common/pictures.cl
+_PICTURE = struct.Struct("I13i8fif")  # Picture in cl/common/pictures.cl
+# Its ColourMatrix, as FFmpeg rounds it, by whether the planes are BT.709 and full range.
+_MATRICES = {
+    (False, False): (16, 9539, 13075, -3209, -6660, 16525),
+    (False, True): (0, 8192, 11485, -2819, -5850, 14516),
+    (True, False): (16, 9539, 14686, -1747, -4366, 17305),
+    (True, True): (0, 8192, 12901, -1534, -3835, 15201),
+}
 
 
 @dataclass(frozen=True)
@@ -46,22 +54,23 @@ def stage_pictures(
         pictures = [Picture(centre_square(one.pixels), one.is_bgr) for one in pictures]
     start = _PICTURE.size * len(pictures)
     room = max(upload.largest - start - _SPARE_BYTE, 3 * len(pictures))
-    while (size := sum(picture.pixels.size for picture in pictures)) > room:
+    while (size := sum(picture.nbytes for picture in pictures)) > room:
         pictures = [_shrunk(picture, math.ceil(math.sqrt(size / room))) for picture in pictures]
     staged = upload.stage(start + size + _SPARE_BYTE)
     copies = []
     for index, picture in enumerate(pictures):
-        pixels, record = picture.pixels, _record(start, picture, shape, settings)
+        record = _record(start, picture, shape, settings)
         _PICTURE.pack_into(staged.data, index * _PICTURE.size, *record)
-        copies.append((staged[start : start + pixels.size].reshape(pixels.shape), pixels))
-        start += pixels.size
+        for part in picture.parts:
+            copies.append((staged[start : start + part.size].reshape(part.shape), part))
+            start += part.size
     copy_all(copies)
 
 
 def stage_thresholds(upload: Upload, size: tuple[int, int], settings: Settings) -> None:
     """Lay out one record with no pixels, for NMS alone."""
     _PICTURE.pack_into(
-        upload.stage(_PICTURE.size).data, 0, 0, *size, *[0] * 11, *_thresholds(settings)
+        upload.stage(_PICTURE.size).data, 0, 0, *size, *[0] * 17, *_thresholds(settings)
     )
 
 
@@ -83,23 +92,30 @@ def resize_launch(pictures: Buffer, y: View, preprocess: Preprocess, target: Tar
 
 
 def _shrunk(picture: Picture, factor: int) -> Picture:
-    height, width = (max(side // factor, 1) for side in picture.pixels.shape[:2])
+    width, height = (max(side // factor, 1) for side in picture.size)
     smaller = Image.fromarray(picture.pixels).resize((width, height), Image.Resampling.BOX)
     return Picture(np.asarray(smaller), picture.is_bgr)
 
 
 def _record(start: int, picture: Picture, shape: Shape, settings: Settings) -> tuple[float, ...]:
-    height, width, _ = picture.pixels.shape
-    at = place_picture((width, height), shape, settings.preprocess)
+    width, height = picture.size
+    at = place_picture(picture.size, shape, settings.preprocess)
     step = width / at.width, height / at.height
     if settings.preprocess.interpolation == "darknet":  # which aligns the corner pixels' centres
         step = (width - 1) / max(at.width - 1, 1), (height - 1) / max(at.height - 1, 1)
     left, top, across, down = at.frame
     return (
-        *(start, width, height, picture.is_bgr, at.left, at.top, at.width, at.height, *step),
+        *(start, width, height, picture.is_bgr, *_matrix(picture)),
+        *(at.left, at.top, at.width, at.height, *step),
         *(left / shape.width, top / shape.height, shape.width / across, shape.height / down),
         *_thresholds(settings),
     )
+
+
+def _matrix(picture: Picture) -> tuple[int, ...]:
+    if isinstance(picture, PlanarPicture):
+        return _MATRICES[picture.planes.is_bt709, picture.planes.is_full_range]
+    return (0,) * 6
 
 
 def _thresholds(settings: Settings) -> tuple[float, ...]:

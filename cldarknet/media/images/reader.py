@@ -5,7 +5,6 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,17 +56,21 @@ if Image.MAX_IMAGE_PIXELS == 2**30 // 4 // 3:
     Image.MAX_IMAGE_PIXELS = MOST_PIXELS
 
 
-@dataclass(frozen=True)
 class Picture:
     """Pixels as a predictor takes them."""
 
-    pixels: Pixels
-    is_bgr: bool = False
+    def __init__(self, pixels: Pixels, is_bgr: bool = False) -> None:
+        self._pixels, self.is_bgr = pixels, is_bgr
+        self.size: tuple[int, int] = pixels.shape[1], pixels.shape[0]
+        self.parts: tuple[NDArray[np.uint8], ...] = (pixels,)  # what a device is sent
 
     @property
-    def size(self) -> tuple[int, int]:
-        """Its width and height."""
-        return self.pixels.shape[1], self.pixels.shape[0]
+    def pixels(self) -> Pixels:
+        return self._pixels
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.size for part in self.parts)
 
 
 def as_pixels(image: AnyImage) -> Pixels:

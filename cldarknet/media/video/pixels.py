@@ -2,6 +2,7 @@
 
 import struct
 import threading
+from functools import partial
 
 import av
 import numpy as np
@@ -13,11 +14,14 @@ from PIL import Image
 from cldarknet.base.errors import CldarknetError
 from cldarknet.media.canvas import Canvas
 from cldarknet.media.images.alpha import flattened, on_white_unless_padded
-from cldarknet.media.images.reader import Pixels
+from cldarknet.media.images.reader import Picture, Pixels
+from cldarknet.media.planes import PlanarPicture, Planes
+from cldarknet.media.source import LazyImage
 from cldarknet.media.video.levels import HDR_TRANSFERS, Levels, has_transparency, narrowed
 
 BT709 = 1  # FFmpeg's number for the matrix, the primaries and the transfer function alike
 _UNSPECIFIED = 2
+_USUAL_MATRICES = BT709, _UNSPECIFIED, 5, 6  # the last two are both BT.601's
 
 
 class FrameConverter(threading.local):
@@ -31,8 +35,26 @@ class FrameConverter(threading.local):
         self._may_be_padded = may_be_padded
         self._converter, self._stretcher = VideoReformatter(), VideoReformatter()
 
-    def pixels(self, frame: av.VideoFrame, aspect: float, levels: Levels | None) -> Pixels:
+    def image(self, frame: av.VideoFrame, aspect: float, levels: Levels | None) -> LazyImage:
         """`aspect` is the shape of the frame's pixels, and `levels` are those of deep samples."""
+        layout = frame.format.name
+        is_plain = layout in ("yuv420p", "yuvj420p", "nv12") and aspect == 1 and _is_plain(frame)
+        if is_plain and layout == "nv12":  # the same samples, with u and v apart
+            frame = self._converter.reformat(
+                frame,
+                format="yuv420p",
+                src_color_range=frame.color_range,
+                dst_color_range=frame.color_range,
+                threads=1,
+            )
+        to_rgb = partial(self._pixels, frame, aspect, levels)
+        if not is_plain:
+            return LazyImage(to_rgb)
+        y, u, v = _planes(frame)
+        is_full_range = frame.color_range == ColorRange.JPEG or layout == "yuvj420p"
+        return LazyImage(to_rgb, Planes(y, u, v, _is_bt709(frame), is_full_range))
+
+    def _pixels(self, frame: av.VideoFrame, aspect: float, levels: Levels | None) -> Pixels:
         width, has_alpha = max(round(frame.width * aspect), 1), has_transparency(frame)
         try:
             if levels is None and not has_alpha:
@@ -67,25 +89,20 @@ class FrameConverter(threading.local):
         )
         return np.asarray(converted.to_ndarray(), np.uint8)
 
-    def as_encoded(self, frame: av.VideoFrame, aspect: float) -> av.VideoFrame | None:
-        """The frame itself, if it is already what a player shows and what the encoder takes."""
-        is_plain = aspect == 1 and _display_matrix(frame) is None
-        is_sdr_709 = _is_bt709(frame) and frame.color_trc not in HDR_TRANSFERS
-        is_420 = frame.format.name == "yuv420p" and frame.width % 2 == frame.height % 2 == 0
-        is_limited = frame.color_range != ColorRange.JPEG
-        return frame if is_plain and is_sdr_709 and is_420 and is_limited else None
-
-    def encoder_frame(
-        self, pixels: Pixels, original: av.VideoFrame | None
-    ) -> tuple[av.VideoFrame, Canvas]:
+    def encoder_frame(self, picture: Picture) -> tuple[av.VideoFrame, Canvas]:
         """A new 4:2:0 frame, as browsers play, and the way to draw on it.
 
-        Converting 1080p back from RGB takes about 6 ms, so an `original` is copied instead.
+        Converting 1080p back from RGB takes about 6 ms, so planes that suit it are copied instead.
         """
-        if original is None:
-            height, width = (max(side - side % 2, 2) for side in pixels.shape[:2])
+        planes = picture.planes if isinstance(picture, PlanarPicture) else None
+        if planes and planes.is_bt709 and not planes.is_full_range:
+            frame = av.VideoFrame(*picture.size, "yuv420p")
+            for copy, plane in zip(_planes(frame), picture.parts, strict=True):
+                copy[...] = plane
+        else:
+            width, height = (max(side - side % 2, 2) for side in picture.size)
             frame = self._converter.reformat(
-                av.VideoFrame.from_numpy_buffer(pixels, "rgb24"),
+                av.VideoFrame.from_numpy_buffer(picture.pixels, "rgb24"),
                 width,
                 height,
                 "yuv420p",
@@ -93,10 +110,6 @@ class FrameConverter(threading.local):
                 dst_color_range=ColorRange.MPEG,
                 threads=1,
             )
-        else:
-            frame = av.VideoFrame(original.width, original.height, "yuv420p")
-            for copy, plane in zip(_planes(frame), _planes(original), strict=True):
-                copy[...] = plane
         return frame, Canvas(_planes(frame), is_yuv=True)
 
 
@@ -114,6 +127,17 @@ def letterboxed(frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
     return outer
 
 
+def _is_plain(frame: av.VideoFrame) -> bool:
+    """Whether a matrix alone, on each pixel's nearest samples, gives what a player shows."""
+    return (
+        frame.width % 2 == frame.height % 2 == 0
+        and frame.colorspace in _USUAL_MATRICES
+        and frame.color_trc not in HDR_TRANSFERS
+        and not frame.interlaced_frame
+        and _display_matrix(frame) is None
+    )
+
+
 def _is_bt709(frame: av.VideoFrame) -> bool:
     """Players take HD video for BT.709 unless it says otherwise."""
     is_hd = (frame.width >= 1280 or frame.height > 576) and frame.color_range != ColorRange.JPEG
@@ -121,17 +145,18 @@ def _is_bt709(frame: av.VideoFrame) -> bool:
 
 
 def _planes(frame: av.VideoFrame) -> list[NDArray[np.uint8]]:
-    return [
-        np.ndarray(
-            (plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1)
-        )
-        for plane in frame.planes
-    ]
+    planes = []
+    for plane in frame.planes:
+        shape, step = (plane.height, plane.width), plane.line_size
+        top = max(-step, 0) * (plane.height - 1)  # rows may be stored from the bottom up
+        planes.append(np.ndarray(shape, np.uint8, memoryview(plane), top, (step, 1)))
+    return planes
 
 
 def _display_matrix(frame: av.VideoFrame) -> bytes | None:
     # A container of our own, since the frame's cached one would hold it in a reference cycle.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    side_data = SideDataContainer(frame)  # type: ignore[call-arg]
+    matrix = side_data.get("DISPLAYMATRIX") if side_data else None
     return None if matrix is None else bytes(matrix)
 
 

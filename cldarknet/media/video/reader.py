@@ -9,7 +9,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from functools import partial
+from fractions import Fraction
 from itertools import chain, islice
 from time import monotonic
 from typing import Any, cast
@@ -66,6 +66,14 @@ class VideoReader(Connection):
         rates = self._video.average_rate, self._video.guessed_rate
         rates = rates if container.duration else rates[::-1]  # then the average is only a default
         self.rate = next((float(r) for r in rates if r and 0 < r < 1000), _FALLBACK_RATE)
+        self._tick = self._video.time_base or Fraction(0)
+        flags = av.format.Flags(container.format.flags)
+        # Bare streams of pictures, for which FFmpeg makes times up.
+        self._is_untimed = (
+            av.format.Flags.no_timestamps in flags or "_pipe" in container.format.name
+        )
+        # Such formats lose packets and reset their clocks as a matter of course.
+        self._is_broadcast = av.format.Flags.ts_discont in flags
         self._origin = (container.start_time or 0) / av.time_base
         self._clock = PictureClock(self._origin, wraps=self._is_broadcast)
         self._others: TrackReader | None = None
@@ -146,11 +154,11 @@ class VideoReader(Connection):
             self._latest = max(self._latest, time + length)
             if frame.is_corrupt:
                 self._fault(time)
-            decode = partial(converter.pixels, frame, aspect, exposure.levels(frame))
+            image = converter.image(frame, aspect, exposure.levels(frame))
             if self._others and sound is not None:
                 self._others.look_for_captions(frame)
                 sound.extend(self._others.settled(start, is_over=False))
-            yield start + time, LazyImage(decode, converter.as_encoded(frame, aspect))
+            yield start + time, image
         if self._others and sound is not None:
             sound.extend(self._others.settled(start, is_over=True))
 
@@ -175,17 +183,19 @@ class VideoReader(Connection):
         """
         reorder, held = (0, 0) if self.is_live else (REORDER, REORDER + _WITNESSES)
         times: list[float] = []
-        waiting = deque[tuple[av.VideoFrame, float]]()
+        waiting, stamps = deque[tuple[av.VideoFrame, float]](), list[float | None]()
         place, is_over = self._placer(), False
         while waiting or not is_over:
-            waiting.extend(islice(frames, held + 1 - len(waiting)))
+            for frame, aspect in islice(frames, held + 1 - len(waiting)):
+                waiting.append((frame, aspect))
+                stamps.append(None if frame.pts is None else _seconds(frame.pts, self._tick))
             is_over = len(waiting) <= held
             for index in range(len(times), min(reorder + 1, len(waiting))):
-                stamps = [self._stamp(frame) for frame, _ in islice(waiting, index, None)]
-                heapq.heappush(times, place(stamps))
+                heapq.heappush(times, place(stamps[index:]))
             if waiting:
                 frame, aspect = waiting.popleft()
-                length = self._seconds(frame.duration) or 1 / self.rate
+                del stamps[0]
+                length = _seconds(frame.duration, self._tick) or 1 / self.rate
                 yield frame, (heapq.heappop(times), length, aspect)
 
     def _placer(self) -> Callable[[list[float | None]], float]:
@@ -243,7 +253,7 @@ class VideoReader(Connection):
         try:
             for packet in self._demuxer.demux():
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                    end = float((stamp + (packet.duration or 0)) * packet.time_base)
+                    end = _seconds(stamp + (packet.duration or 0), packet.time_base)
                     self._reached, self._last_end = max(self._reached, end - self._origin), end
                 if packet.is_corrupt and not self._is_broadcast:
                     self._fault(self._reached)
@@ -280,22 +290,10 @@ class VideoReader(Connection):
         ahead = self._last_end + self._clock.shift - self._clock.next
         return self._clock.next + min(max(ahead, 0), 4 * REORDER / self.rate)
 
-    def _stamp(self, frame: av.VideoFrame) -> float | None:
-        return None if frame.pts is None else self._seconds(frame.pts)
 
-    def _seconds(self, ticks: int) -> float:
-        return float(ticks * (self._video.time_base or 0))
-
-    @property
-    def _is_untimed(self) -> bool:
-        """Bare streams of pictures, for which FFmpeg makes times up."""
-        form = self._container.format
-        return av.format.Flags.no_timestamps in av.format.Flags(form.flags) or "_pipe" in form.name
-
-    @property
-    def _is_broadcast(self) -> bool:
-        """Such formats lose packets and reset their clocks as a matter of course."""
-        return av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
+def _seconds(ticks: int, tick: Fraction) -> float:
+    """Multiplying fractions gives the same, and took a third of the reader's time."""
+    return ticks * tick.numerator / tick.denominator
 
 
 def _decoder_for(video: av.VideoStream) -> Any:
