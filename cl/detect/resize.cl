@@ -27,21 +27,14 @@ INLINE float4 along_row(global const uchar *pixels, const Picture picture, const
          + across * colour_at(pixels, picture, row, right, to_grey);
 }
 
-VECTOR_KERNEL void resize(global stored *restrict y, const Layout out,
-                          global const Picture *restrict pictures)
+INLINE void resize_from(global stored *y, const Layout out, const Site site, const int count,
+                        global const uchar *pixels, const Picture picture)
 {
-    const int count = WHOLE_ROWS ? out.width : 1;
-    const Site site = site_of(out, (int)get_global_id(0) * count, 0);
-    if (site.picture >= out.batch)
-        return;
-
-    const Picture picture = pictures[site.picture];
     const int row = site.row - picture.top;
     const float source = row * picture.step_y;
     const int top = clamp((int)source, 0, picture.height - 1);
     const int bottom = min(top + 1, picture.height - 1);
     const float down = source - top;
-    global const uchar *pixels = (global const uchar *)pictures + picture.start;
 
     for (int step = 0; step < count; step++) {
         const int column = site.column + step - picture.left;
@@ -54,5 +47,25 @@ VECTOR_KERNEL void resize(global stored *restrict y, const Layout out,
             colour *= 1.0f / 255.0f;
         }
         store(y, out, site.pixel + step, 0, colour);
+    }
+}
+
+VECTOR_KERNEL void resize(global stored *restrict y, const Layout out,
+                          global const Picture *restrict pictures)
+{
+    const int count = WHOLE_ROWS ? out.width : 1;
+    const Site site = site_of(out, (int)get_global_id(0) * count, 0);
+    if (site.picture >= out.batch)
+        return;
+
+    const Picture picture = pictures[site.picture];
+    global const uchar *pixels = (global const uchar *)pictures + picture.start;
+    // Triples get a loop of their own. Asking at every pixel made a CPU a fifth slower at them.
+    if (WHOLE_ROWS && !picture.matrix.luma) {
+        Picture triples = picture;
+        triples.matrix.luma = 0;
+        resize_from(y, out, site, count, pixels, triples);
+    } else {
+        resize_from(y, out, site, count, pixels, picture);
     }
 }

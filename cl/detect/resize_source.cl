@@ -1,5 +1,5 @@
-// One pixel of an uploaded picture, as bytes. The picture is rows of RGB or BGR triples, or a video's
-// three planes, one after another and without gaps:
+// One pixel of an uploaded picture, as bytes. The picture is rows of RGB or BGR triples, or a
+// video's three planes, one after another and without gaps:
 //
 //     y [height][width]    u [height / 2][width / 2]    v [height / 2][width / 2]
 
@@ -21,10 +21,10 @@ INLINE int4 converted(const ColourMatrix matrix, const int y, const int u, const
 INLINE int4 bytes_at(global const uchar *pixels, const Picture picture, const int row,
                      const int column)
 {
-    const uint pixel = row * picture.width + column;
+    const uint before = row * picture.width;
     if (!picture.matrix.luma)
-        return convert_int4(vload4(0, pixels + 3 * pixel));
+        return convert_int4(vload4(0, pixels + 3 * before + 3 * column));
     const uint area = picture.width * picture.height;
     const uint u = area + (row >> 1) * (picture.width >> 1) + (column >> 1);
-    return converted(picture.matrix, pixels[pixel], pixels[u], pixels[u + area / 4]);
+    return converted(picture.matrix, pixels[before + column], pixels[u], pixels[u + area / 4]);
 }
