@@ -41,6 +41,7 @@ WAITING = "the source"
 _LONGEST_RUN = 8  # frames that the reader hands over at once
 
 Decoded = tuple[SourceFrame, Picture]
+_Begun = Decoded | Future[Decoded | None] | None
 Submitted = tuple[list[Decoded], Callable[[], list[Result]]]
 
 
@@ -123,12 +124,14 @@ class Loop(Generic[Result]):
             "converting colours" if any(videos) else "decoding", self._decode, WORKERS
         )
 
-        def runs() -> Generator[list[Decoded | Future[Decoded | None] | None]]:
+        def begin(frame: SourceFrame) -> _Begun:
+            stages.check()  # a whole run from a pipe, or at a long stride, is slow to come
+            is_ready = frame.image.planes and not self.needs_rgb
+            return self._decode(frame) if is_ready else start(frame)
+
+        def runs() -> Generator[list[_Begun]]:
             with closing(self._frames(sources)) as frames:
-                while run := [
-                    self._decode(one) if one.image.planes and not self.needs_rgb else start(one)
-                    for one in itertools.islice(frames, length)
-                ]:
+                while run := list(map(begin, itertools.islice(frames, length))):
                     yield run
 
         ahead = stages.ahead(stages.timed("decoding", runs()), max(2 * WORKERS // length, 2))
