@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,9 @@ from cldarknet.profiles.catalogue import load_profile, profile_names, recognise
 from cldarknet.runtime.binary import Binary
 from cldarknet.runtime.compiler import BuildError, build
 from cldarknet.runtime.program import SELF_TEST, Program
+
+# The library in which ctypes finds the driver loader that pyopencl uses.
+LOADER = "OpenCL" if sys.platform == "win32" else cl._cl.__file__
 
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 _SIZES = ("max_group", "local_memory", "max_buffer")  # which no profile can enlarge

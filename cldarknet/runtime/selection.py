@@ -1,9 +1,11 @@
 """Listing devices, and choosing one that really works."""
 
+import ctypes
 import os
 import re
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import numpy as np
@@ -11,7 +13,8 @@ import pyopencl as cl
 
 from cldarknet.base.errors import CldarknetError, logger, refuse_if_forked
 from cldarknet.base.ranks import Ranks
-from cldarknet.runtime.device import Device
+from cldarknet.base.workers import Workers
+from cldarknet.runtime.device import LOADER, Device
 from cldarknet.runtime.drivers import installation_advice
 from cldarknet.runtime.program import SELF_TEST
 from cldarknet.runtime.queue import Launch, Plan, Queue
@@ -30,6 +33,19 @@ def devices() -> list[Device]:
     refuse_if_forked(_first_process_to_list(), "OpenCL")
     with _listing:
         return list(_find_devices())
+
+
+@contextmanager
+def starting_drivers() -> Iterator[None]:
+    """The drivers load while the block runs, which must not use them or change the environment."""
+
+    def start() -> None:
+        """Past pyopencl, which would hold Python's lock. `devices` reports what fails."""
+        ctypes.CDLL(LOADER).clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+
+    with Workers(1) as workers:
+        workers.submit(start)
+        yield
 
 
 def select_device(spec: DeviceSpec = None) -> Device:

@@ -49,7 +49,9 @@ def check_keys(section: Section, training: Collection[str], idle: Collection[str
 
 def refuse_misspellings(section: Section, *keys: str) -> None:
     """For keys whose defaults would lead to another error first, and a misleading one."""
-    for key in () if section.is_checked else section.values:
+    if section.is_checked or all(key in section.values for key in keys):
+        return
+    for key in section.values:
         if (meant := _nearest(key, keys)) and meant not in section.values:
             raise section.error(_misspelt(section, key, meant), key)
 
