@@ -1,26 +1,18 @@
-"""The `cldarknet` program. Settings for the whole process are made here, and not in the library."""
+"""The `cldarknet` program: the command line, in a process that is set up to start quickly."""
 
 import gc
-import os
 import sys
-import threading
 from importlib import import_module
 from pathlib import Path
 
+from cldarknet.base.quick_start import hidden, shorten_imports
 from cldarknet.base.read_ahead import read_ahead
 
-_SECONDS_TO_START = 3
 _QUICK_COMMANDS = "detect", "classify", "faces"  # on one photo, the start is most of their time
 
 
 def run() -> None:
-    # Loading modules makes many objects and no garbage, so collecting would only slow it down.
-    gc.disable()
-    resume = threading.Timer(_SECONDS_TO_START, gc.enable)
-    resume.daemon = True
-    resume.start()
-    # NumPy's idle threads would spin for a tenth of a second, on cores that have work to do.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    shorten_imports()
     try:
         if sys.argv[1:] and sys.argv[1] in _QUICK_COMMANDS:
             _load(sys.argv[1], sys.argv[2:])
@@ -37,7 +29,8 @@ def _load(command: str, arguments: list[str]) -> None:
     """Python imports on one core, so others read the weights and start the drivers meanwhile."""
     if weights := [word for word in arguments if word.endswith(".weights")]:
         read_ahead(Path(weights[0]))
-    from cldarknet.runtime.selection import starting_drivers
+    with hidden("attrs"):  # pyopencl would load it for a cache that is switched off
+        from cldarknet.runtime.selection import starting_drivers
 
     with starting_drivers():
         import_module(f"cldarknet.cli.commands.{command}")

@@ -38,13 +38,8 @@ def devices() -> list[Device]:
 @contextmanager
 def starting_drivers() -> Iterator[None]:
     """The drivers load while the block runs, which must not use them or change the environment."""
-
-    def start() -> None:
-        """Past pyopencl, which would hold Python's lock. `devices` reports what fails."""
-        ctypes.CDLL(LOADER).clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
-
     with Workers(1) as workers:
-        workers.submit(start)
+        workers.submit(_start_drivers)
         yield
 
 
@@ -111,6 +106,11 @@ def self_test(device: Device) -> str | None:
     except CldarknetError as error:
         return str(error)
     return None if np.array_equal(result, numbers**2 + 0.5) else "a kernel gave a wrong result."
+
+
+def _start_drivers() -> None:
+    """Past pyopencl, which would hold Python's lock. `devices` will report what fails."""
+    ctypes.CDLL(LOADER).clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
 
 
 @cache

@@ -5,7 +5,7 @@ import sys
 
 from cldarknet.base.resources import SAMPLE_PHOTO
 
-LIBRARIES = """aiohttp av cv2 lxml matplotlib mpi4py numpy.random onnx pillow_heif pooch rich
+LIBRARIES = """aiohttp attrs av cv2 lxml matplotlib mpi4py numpy.random onnx pillow_heif pooch rich
     ruamel"""
 OURS = """cli.commands.train cli.darknet.groups compat diagnostics evaluate export graph.backward
     media.video.reader media.video.writer models.onnx offload serve tasks.faces train"""
