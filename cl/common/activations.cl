@@ -1,10 +1,23 @@
 // Darknet's activations, on vectors. Python picks one with a constant: ACTIVATION=activate_leaky.
 
-// A result that is rounded to a half can do with the quick functions. On NVIDIA's GPUs,
-// half_divide is no quicker than /.
-#if IS_HALF
-#define exponential half_exp
-#define quotient native_divide
+// A result that is rounded to a half can do with the quick functions. On NVIDIA's GPUs, half_exp
+// and the divisions are not quick, and even half_exp2 spends two thirds of its time on denormals.
+#if IS_HALF && USE_PTX && WIDTH == 4
+INLINE float power_of_two(float x)
+{
+    __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE float4 exponential(const float4 x)
+{
+    const float4 y = M_LOG2E_F * x;
+    return (float4)(power_of_two(y.x), power_of_two(y.y), power_of_two(y.z), power_of_two(y.w));
+}
+#define quotient(a, b) ((a) * native_recip(b))
+#elif IS_HALF
+#define exponential(x) half_exp2(M_LOG2E_F * (x))
+#define quotient(a, b) ((a) * native_recip(b))
 #else
 #define exponential exp
 #define quotient(a, b) ((a) / (b))

@@ -36,7 +36,8 @@ typedef struct {
     int count;
     int needed_capacity;  // above 0 if a picture's candidates did not fit; the rest is then void
     int overflowed;       // the network's values were too large for halves
-    int unused[6];        // makes this header as long as a Candidate
+    int chain_gave_up;    // see chain.cl
+    int unused[5];        // makes this header as long as a Candidate
 } Results;
 
 // The counters of one picture: first all its candidates, then those of each class.

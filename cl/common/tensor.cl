@@ -101,12 +101,17 @@ INLINE Site site_of(const Layout t, const int pixel, const int channel)
     return site;
 }
 
-// This work-item's place, when each takes `step` channels of one pixel and neighbours take
+// A work-item's place, when each takes `step` channels of one pixel and neighbours take
 // neighbouring channels. Launches are rounded up: past the end, `picture` is `t.batch` or more.
+INLINE Site site_of_item(const Layout t, const int step, const uint item)
+{
+    const uint items_per_pixel = padded_channels(t) / step;
+    return site_of(t, item / items_per_pixel, item % items_per_pixel * step);
+}
+
 INLINE Site my_site(const Layout t, const int step)
 {
-    const uint item = get_global_id(0), items_per_pixel = padded_channels(t) / step;
-    return site_of(t, item / items_per_pixel, item % items_per_pixel * step);
+    return site_of_item(t, step, get_global_id(0));
 }
 
 INLINE floatv load(global const stored *x, const Layout t, const int pixel, const int channel)

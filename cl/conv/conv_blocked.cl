@@ -41,7 +41,7 @@ VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *
     floatv sums[ITEM_PIXELS][ITEM_VECTORS];
     #pragma unroll
     for (int p = 0; p < ITEM_PIXELS; p++) {
-        patches[p] = patch_of(in, out, first_pixel + p);
+        patches[p] = patch_of(WINDOW, in, out, first_pixel + p);
         #pragma unroll
         for (int v = 0; v < ITEM_VECTORS; v++)
             sums[p][v] = 0.0f;
@@ -53,7 +53,7 @@ VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *
         global const stored *inputs[ITEM_PIXELS];
         #pragma unroll
         for (int p = 0; p < ITEM_PIXELS; p++)
-            inputs[p] = patch_covers(patches[p], in, down, across)
+            inputs[p] = patch_covers(WINDOW, patches[p], in, down, across)
                       ? x + (patches[p].address + patch_offset(in, down, across)) : zeros;
 
         for (int channel = 0; channel < channels; channel += LOAD_CHANNELS) {

@@ -6,36 +6,40 @@
 
 #include "conv/sliding.cl"
 
-// The first pixel of this work-item's first run.
-INLINE Site my_run(const Layout out)
+// The first pixel of a work-item's first run.
+INLINE Site run_of_item(const Layout out, const uint item)
 {
     Layout runs = out;
-    runs.width = WHOLE_ROWS ? 1 : divide_up(out.width, ITEM_PIXELS);
-    Site site = my_site(runs, WIDTH);
-    site.column *= ITEM_PIXELS;
+    runs.width = WHOLE_ROWS ? 1 : divide_up(out.width, RUN_PIXELS);
+    Site site = site_of_item(runs, WIDTH, item);
+    site.column *= RUN_PIXELS;
     site.pixel = pixel_at(out, site.picture, site.row, site.column);
     return site;
 }
 
-VECTOR_KERNEL void convolve_direct(CONVOLUTION_ARGUMENTS)
+INLINE void convolve_run(const Convolution conv, Site run)
 {
-    Site run = my_run(out);
+    const Layout out = conv.to.out;
     if (run.picture >= out.batch)
         return;
 
-    const Output output = OUTPUT_FROM_ARGUMENTS;
-    const floatv bias = load_floats(biases + run.channel);
-    x += IS_DEPTHWISE ? run.channel : 0;
-    weights += run.channel;
+    const floatv bias = load_floats(conv.biases + run.channel);
+    global const stored *x = conv.x + (IS_DEPTHWISE ? run.channel : 0);
     do {
-        const Patch patch = patch_at(in, run.picture, run.row, run.column);
-        floatv sums[ITEM_PIXELS];
-        sum_run(sums, bias, x, in, patch, weights, padded_channels(out));
+        const Patch patch = patch_at(WINDOW, conv.in, run.picture, run.row, run.column);
+        floatv sums[RUN_PIXELS];
+        sum_run(sums, bias, x, conv.in, patch, conv.weights + run.channel, padded_channels(out));
         #pragma unroll
-        for (int p = 0; p < ITEM_PIXELS; p++)
+        for (int p = 0; p < RUN_PIXELS; p++)
             if (run.column + p < out.width)
-                epilogue(output, run.pixel + p, run.channel, sums[p]);
-        run.column += ITEM_PIXELS;
-        run.pixel += ITEM_PIXELS;
+                epilogue(conv.to, run.pixel + p, run.channel, sums[p]);
+        run.column += RUN_PIXELS;
+        run.pixel += RUN_PIXELS;
     } while (WHOLE_ROWS && run.column < out.width);
+}
+
+VECTOR_KERNEL void convolve_direct(CONVOLUTION_ARGUMENTS)
+{
+    const Convolution conv = CONVOLUTION_FROM_ARGUMENTS;
+    convolve_run(conv, run_of_item(out, get_global_id(0)));
 }

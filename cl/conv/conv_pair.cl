@@ -15,38 +15,38 @@
 #define PANEL (ITEM_VECTORS * WIDTH)
 
 typedef union {
-    floatv vectors[ITEM_PIXELS][MOST_CHANNELS / WIDTH];
-    float values[ITEM_PIXELS][MOST_CHANNELS];
+    floatv vectors[RUN_PIXELS][MOST_CHANNELS / WIDTH];
+    float values[RUN_PIXELS][MOST_CHANNELS];
 } Between;
 
 VECTOR_KERNEL void convolve_pair(CONVOLUTION_ARGUMENTS, global const stored *restrict taps,
                                  global const float *restrict depthwise_biases)
 {
     Layout runs = out;
-    runs.width = divide_up(out.width, ITEM_PIXELS);
+    runs.width = divide_up(out.width, RUN_PIXELS);
     const Site run = site_of(runs, get_global_id(0), 0);
     if (run.picture >= out.batch)
         return;
 
     const int channels = padded_channels(in), filters = padded_channels(out);
-    const int column = run.column * ITEM_PIXELS;
-    const Patch patch = patch_at(in, run.picture, run.row, column);
+    const int column = run.column * RUN_PIXELS;
+    const Patch patch = patch_at(WINDOW, in, run.picture, run.row, column);
     Between between;
     for (int channel = 0; channel < channels; channel += WIDTH) {
-        floatv sums[ITEM_PIXELS];
+        floatv sums[RUN_PIXELS];
         sum_run(sums, load_floats(depthwise_biases + channel), x + channel, in, patch,
                 taps + channel, channels);
         #pragma unroll
-        for (int p = 0; p < ITEM_PIXELS; p++)
+        for (int p = 0; p < RUN_PIXELS; p++)
             between.vectors[p][channel / WIDTH] = DEPTHWISE_ACTIVATION(sums[p]);
     }
 
     const Output output = OUTPUT_FROM_ARGUMENTS;
     const int pixel = pixel_at(out, run.picture, run.row, column);
     for (int first_filter = 0; first_filter < filters; first_filter += PANEL) {
-        floatv sums[ITEM_PIXELS][ITEM_VECTORS];
+        floatv sums[RUN_PIXELS][ITEM_VECTORS];
         #pragma unroll
-        for (int s = 0; s < ITEM_PIXELS * ITEM_VECTORS; s++)
+        for (int s = 0; s < RUN_PIXELS * ITEM_VECTORS; s++)
             sums[s / ITEM_VECTORS][s % ITEM_VECTORS] = 0.0f;
         #pragma unroll 4
         for (int channel = 0; channel < channels; channel++, weights += PANEL) {
@@ -55,13 +55,13 @@ VECTOR_KERNEL void convolve_pair(CONVOLUTION_ARGUMENTS, global const stored *res
             for (int v = 0; v < ITEM_VECTORS; v++)
                 row[v] = load_vector(weights + v * WIDTH);
             #pragma unroll
-            for (int s = 0; s < ITEM_PIXELS * ITEM_VECTORS; s++) {
+            for (int s = 0; s < RUN_PIXELS * ITEM_VECTORS; s++) {
                 const int p = s / ITEM_VECTORS, v = s % ITEM_VECTORS;
                 sums[p][v] = mad((floatv)between.values[p][channel], row[v], sums[p][v]);
             }
         }
         #pragma unroll
-        for (int s = 0; s < ITEM_PIXELS * ITEM_VECTORS; s++) {
+        for (int s = 0; s < RUN_PIXELS * ITEM_VECTORS; s++) {
             const int p = s / ITEM_VECTORS, v = s % ITEM_VECTORS, filter = first_filter + v * WIDTH;
             if (column + p < out.width && filter < filters)
                 epilogue(output, pixel + p, filter, sums[p][v] + load_floats(biases + filter));

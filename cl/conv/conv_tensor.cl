@@ -1,11 +1,13 @@
 // Convolution on tensor cores: tensor_gemm.cl, fed with patches straight from the input. A stage
-// holds a row of TILE_DEPTH terms for each of the tile's pixels, then one for each of its filters.
+// holds a row of `depth` terms for each of the tile's pixels, then one for each of its filters.
 //
 // weights  [group][filter][k], where k counts (tap, padded channel) and is padded with zeros to
-//          `weight_terms`, a multiple of TILE_DEPTH
+//          `weight_terms`, a multiple of the depth
 // launch   as conv_tiled.cl's
 //
+// TILE        the members of its Tile
 // COPY_TERMS  halves in one copy of a patch: 8, or 4 if the input's channels are only aligned to 4
+// REUSES_PATCHES, REUSES_FILTERS  1 if a compute unit is likely to read those again soon
 // GROUPS      the convolution's groups
 // IS_SPLIT    1 if the sum has several parts
 
@@ -14,20 +16,28 @@
 #include "conv/moments.cl"
 #include "conv/split_sum.cl"
 
-#define ROW_BYTES (2 * TILE_DEPTH)
-
-// Work-items copy side by side along a row, and take the rows in a few rounds.
-#define PATCH_COPIES_PER_ROW (TILE_DEPTH / COPY_TERMS)
-#define PATCH_ROWS_PER_ROUND (GROUP_ITEMS / PATCH_COPIES_PER_ROW)
-#define PATCH_ROUNDS (TILE_PIXELS / PATCH_ROWS_PER_ROUND)
-#define FILTER_COPIES_PER_ROW (TILE_DEPTH / 8)
-#define FILTER_ROWS_PER_ROUND (GROUP_ITEMS / FILTER_COPIES_PER_ROW)
-#define FILTER_ROUNDS (TILE_FILTERS / FILTER_ROWS_PER_ROUND)
-
-// Bytes from the start of a stage.
-INLINE int place_in_stage(const uint row, const uint term)
+// Work-items copy side by side along a row, `terms` each, and take the rows in a few rounds.
+INLINE int copied_term(const Tile tile, const int terms, const uint item)
 {
-    return shuffled(row, term, TILE_DEPTH);
+    return item % (tile.depth / terms) * terms;
+}
+
+INLINE uint copied_row(const Tile tile, const int terms, const uint item, const int round)
+{
+    return item / (tile.depth / terms) + round * (GROUP_ITEMS * terms / tile.depth);
+}
+
+// Bytes from the start of a stage. Rows that lie eight apart are shuffled alike.
+INLINE int copied_place(const Tile tile, const int terms, const uint item, const int round)
+{
+    const uint later = copied_row(tile, terms, 0, round), row = copied_row(tile, terms, item, 0);
+    return shuffled(row + later % 8, copied_term(tile, terms, item), tile.depth)
+         + later / 8 * 16 * tile.depth;
+}
+
+INLINE int rounds_for(const Tile tile, const int terms, const int rows)
+{
+    return divide_up(rows * tile.depth / terms, GROUP_ITEMS);
 }
 
 // A lane's sums are columns 2t, 2t+1, 2t+8 and 2t+9 of 16. With the filters dealt out like this,
@@ -40,66 +50,196 @@ INLINE int filter_in_row(const uint row)
 // One bit for a row of the window and one for a column. A window has at most 16 of each.
 INLINE uint tap_bits(const int row, const int column) { return 1u << row | 0x10000u << column; }
 
-// The rows and columns of a patch that lie inside the map.
-INLINE uint covered_bits(const Patch patch, const Layout in)
+// The bits of the taps along one side that lie inside the map.
+INLINE uint covered_taps(const int start, const int dilation, const int length)
 {
-    uint bits = 0;
-    #pragma unroll
-    for (int row = 0; row < SIZE_Y; row++)
-        bits |= ((uint)(patch.row + row * DILATION) < (uint)in.height) << row;
-    #pragma unroll
-    for (int column = 0; column < SIZE_X; column++)
-        bits |= ((uint)(patch.column + column * DILATION) < (uint)in.width) << (16 + column);
-    return bits;
+    const int first = min(divide_up(max(-start, 0), dilation), 16);
+    const int end = min(divide_up(max(length - start, 0), dilation), 16);
+    return ~(~0u << end) & ~0u << first;
 }
 
 struct Feed {
-    int patches[PATCH_ROUNDS];  // their addresses
-    uint covered[PATCH_ROUNDS];
-    Term term;
-    int filters[FILTER_ROUNDS];  // the addresses of their weights
-    global const stored *x, *weights;
+    Convolution conv;
+    int patches[MOST_ROUNDS];  // their addresses
+    uint covered[MOST_ROUNDS];
+    Term term, step;
+    int filters[MOST_ROUNDS];  // the addresses of their weights, or -1 past the last filter
 };
 
-INLINE void start_stage(local uchar *stage, Feed *feed, const Layout in, const uint item)
+// Several items copy each patch. One finds it, with its two divisions, and tells the others through
+// the end of the ring, which is not filled before the sum's first barrier.
+INLINE void find_patches(const Tile tile, Feed *feed, const int first_pixel, local uint4 *memory)
 {
-    const int channels = padded_channels(in) / GROUPS;
-    const Term term = feed->term;
-    const int down = term.tap_row * DILATION, across = term.tap_column * DILATION;
-    global const stored *x = feed->x + (patch_offset(in, down, across) + term.channel);
-    const uint tap = tap_bits(term.tap_row, term.tap_column);
+    const Window window = feed->conv.window;
+    const Layout in = feed->conv.in, out = feed->conv.to.out;
+    const uint item = get_local_id(0);
+    local int2 *found = (local int2 *)(memory + RING_VECTORS) - tile.pixels;
     #pragma unroll
-    for (int round = 0; round < PATCH_ROUNDS; round++) {
-        const uint row = item / PATCH_COPIES_PER_ROW + round * PATCH_ROWS_PER_ROUND;
-        const bool is_covered = IS_POINTWISE || (feed->covered[round] & tap) == tap;
-        start_copy(stage + place_in_stage(row, item % PATCH_COPIES_PER_ROW * COPY_TERMS),
-                   x + feed->patches[round], 2 * COPY_TERMS,
-                   is_covered && term_exists(term, channels));
+    for (int turn = 0; !IS_POINTWISE && turn < divide_up(tile.pixels, GROUP_ITEMS); turn++) {
+        const int row = turn * GROUP_ITEMS + item;
+        const Patch patch = patch_of(window, in, out, first_pixel + row);
+        const uint rows = covered_taps(patch.row, window.dilation, in.height);
+        const uint columns = covered_taps(patch.column, window.dilation, in.width);
+        if (row < tile.pixels)
+            found[row] = (int2)(patch.address, rows | columns << 16);
     }
+    if (!IS_POINTWISE)
+        barrier(CLK_LOCAL_MEM_FENCE);
     #pragma unroll
-    for (int round = 0; round < FILTER_ROUNDS; round++) {
-        const uint row = TILE_PIXELS + item / FILTER_COPIES_PER_ROW + round * FILTER_ROWS_PER_ROUND;
-        start_copy(stage + place_in_stage(row, item % FILTER_COPIES_PER_ROW * 8),
-                   feed->weights + feed->filters[round], 16, true);
+    for (int round = 0; round < rounds_for(tile, COPY_TERMS, tile.pixels); round++) {
+        const int row = copied_row(tile, COPY_TERMS, item, round);
+        const int2 patch =
+            IS_POINTWISE ? (int2)patch_of(window, in, out, first_pixel + row).address : found[row];
+        feed->patches[round] = patch.x;
+        feed->covered[round] = patch.y;
     }
-    advance(&feed->term, TILE_DEPTH, channels);
-    feed->weights += TILE_DEPTH;
 }
 
-INLINE void load_slice(Slice *slice, local const uchar *stage, const int term, const uint item,
-                       local Exchange *exchange)
+INLINE void start_patches(const Tile tile, const Place stage, Feed *feed, const uint item)
 {
-    const uint lane = item % WARP, filter_row = warp_left(item) + lane / 16 * 8 + lane % 8;
-    local const uchar *patches =
-        stage + place_in_stage(warp_top(item) + lane % 16, term + lane / 16 * 8);
-    local const uchar *filters =
-        stage + place_in_stage(TILE_PIXELS + filter_row, term + lane / 8 % 2 * 8);
+    const Window window = feed->conv.window;
+    const Term term = feed->term;
+    const int channels = padded_channels(feed->conv.in) / GROUPS;
+    const int down = term.tap_row * window.dilation, across = term.tap_column * window.dilation;
+    global const stored *x =
+        feed->conv.x + (patch_offset(feed->conv.in, down, across) + term.channel);
+    const uint tap = tap_bits(term.tap_row, term.tap_column);
+    const bool exists = term_exists(window, term, channels);
+    #pragma unroll
+    for (int round = 0; round < rounds_for(tile, COPY_TERMS, tile.pixels); round++)
+        start_copy(stage + copied_place(tile, COPY_TERMS, item, round), x, feed->patches[round],
+                   2 * COPY_TERMS, exists && (IS_POINTWISE || (~feed->covered[round] & tap) == 0),
+                   REUSES_PATCHES);
+    advance(window, &feed->term, feed->step, channels);
+}
+
+INLINE void start_filters(const Tile tile, const Place stage, Feed *feed, const uint item)
+{
+    const bool fills_a_round = tile.filters * tile.depth >= 8 * GROUP_ITEMS;
+    #pragma unroll
+    for (int round = 0; round < rounds_for(tile, 8, tile.filters); round++)
+        if (fills_a_round || copied_row(tile, 8, item, round) < tile.filters)
+            start_copy(stage + 2 * tile.pixels * tile.depth + copied_place(tile, 8, item, round),
+                       feed->conv.weights, feed->filters[round], 16,
+                       feed->filters[round] >= 0, REUSES_FILTERS);
+    feed->conv.weights += tile.depth;
+}
+
+INLINE void load_slice(const Tile tile, Slice *slice, const Place stage, const int term,
+                       const uint item, local Exchange *exchange)
+{
+    const uint lane = item % WARP, filter_row = warp_left(tile, item) + lane / 16 * 8 + lane % 8;
+    const Place patches =
+        stage + shuffled(warp_top(tile, item) + lane % 16, term + lane / 16 * 8, tile.depth);
+    const Place filters =
+        stage + shuffled(tile.pixels + filter_row, term + lane / 8 % 2 * 8, tile.depth);
     UNROLLED
-    for (int p = 0; p < SQUARES_DOWN; p++)
-        slice->patches[p] = load_fragment(patches + p * 16 * ROW_BYTES, exchange);
+    for (int p = 0; p < squares_down(tile); p++)
+        slice->patches[p] = load_fragment(patches + p * 32 * tile.depth, exchange);
     UNROLLED
-    for (int f = 0; f < SQUARES_ACROSS; f++)
-        slice->filters[f] = load_fragment(filters + f * 16 * ROW_BYTES, exchange);
+    for (int f = 0; f < squares_across(tile); f++)
+        slice->filters[f] = load_fragment(filters + f * 32 * tile.depth, exchange);
+}
+
+// `store` for every eighth pixel, with its addressing and its care for padding taken out of the loop.
+INLINE void store_rows(const Output to, const int top, const int filter, float4 *values,
+                       const int rows, const int reach)
+{
+    if (filter + 4 > to.out.channels) {
+        #pragma unroll
+        for (int row = 0; row < rows; row++)
+            values[row] = LANES < to.out.channels - filter ? values[row] : 0.0f;
+    }
+    global stored *y = to.y + address(to.out, top, filter);
+    #pragma unroll
+    for (int row = 0; row < rows; row++)
+        store_halves_if(8 * row <= reach, values[row], y + row * (8 * to.out.pixel_stride));
+}
+
+INLINE void convolve_share(const Tile tile, const Convolution conv, const Share share,
+                           global float *parts, const int weight_terms, global float *moments,
+                           const Gate gate, local uint4 *memory, local Exchange *exchange)
+{
+    const Layout in = conv.in, out = conv.to.out;
+    const Window window = conv.window;
+    const uint item = get_local_id(0);
+    const int channels = padded_channels(in) / GROUPS, filters = padded_channels(out) / GROUPS;
+    const uint tiles_across = divide_up(filters, tile.filters), tile_row = share.tile / tiles_across;
+    const int first_pixel = tile_row * tile.pixels;
+    const int first_filter = share.tile % tiles_across * tile.filters;
+
+    const uint all_steps = divide_up(window.size_y * window.size_x * channels, tile.depth);
+    const int first_step = all_steps * share.part / share.part_count;
+    const int steps = all_steps * (share.part + 1) / share.part_count - first_step;
+
+    Feed feed;
+    feed.conv = conv;
+    feed.conv.x += share.group * channels;
+    feed.conv.weights += first_step * tile.depth + copied_term(tile, 8, item);
+    feed.term =
+        term_at(window, first_step * tile.depth + copied_term(tile, COPY_TERMS, item), channels);
+    feed.step = term_at(window, tile.depth, channels);
+    find_patches(tile, &feed, first_pixel, memory);
+    #pragma unroll
+    for (int round = 0; round < rounds_for(tile, 8, tile.filters); round++) {
+        const int filter = first_filter + filter_in_row(copied_row(tile, 8, item, round));
+        feed.filters[round] = filter < filters ? (share.group * filters + filter) * weight_terms : -1;
+    }
+
+    // Where there are registers to spare, the biases arrive during the sum.
+    const int left = first_filter + warp_left(tile, item) + item % 4 * 4;
+    const bool has_room = squares_down(tile) * squares_across(tile) <= 8;
+    float4 biases[MOST_SQUARES];
+    #pragma unroll
+    for (int f = 0; has_room && f < squares_across(tile); f++)
+        biases[f] = load_floats(conv.biases + share.group * filters + min(left + 16 * f, filters - 4));
+
+    Sums sums[MOST_SQUARES][MOST_SQUARES];
+    sum_steps(tile, sums, memory, &feed, steps, gate, exchange);
+
+    const int top = first_pixel + warp_top(tile, item) + item % WARP / 4;
+    const int rows = 2 * squares_down(tile), last = pixel_count(out) - 1;
+    Moments mine[MOST_SQUARES];
+    #pragma unroll
+    for (int f = 0; f < squares_across(tile); f++) {
+        const int column = left + 16 * f, filter = share.group * filters + min(column, filters - 4);
+        const bool exists = column < filters && has_part(tile, item);
+        const int reach = exists ? last - top : -1;  // pixels past `top` that exist
+        float4 values[2 * MOST_SQUARES], shortcuts[2 * MOST_SQUARES];
+        #pragma unroll
+        for (int row = 0; row < rows; row++)
+            values[row] = row % 2 ? sums[row / 2][f].lower : sums[row / 2][f].upper;
+        if (share.part_count > 1) {
+            #pragma unroll
+            for (int row = 0; row < rows; row++)
+                if (8 * row <= reach)
+                    store_part(parts, out, share.part, top + 8 * row, filter, values[row]);
+            continue;
+        }
+        const float4 bias = has_room ? biases[f] : load_floats(conv.biases + filter);
+        #pragma unroll
+        for (int row = 0; row < rows; row++) {
+            values[row] += bias;
+            shortcuts[row] = shortcut_at(conv.to, min(top + 8 * row, last), filter);
+        }
+        finish_all(conv.to.ending, values, shortcuts, rows);
+        mine[f] = no_moments();
+        #pragma unroll
+        for (int row = 0; row < rows; row++)
+            if (8 * row <= reach)
+                measure(&mine[f], values[row]);
+        store_rows(conv.to, top, filter, values, rows, reach);
+    }
+
+    if (MEASURES) {
+        const Table table = {tile.pixels / tile.warp_pixels * 8, tile.filters / 4,
+                             warp_top(tile, item) / tile.warp_pixels * 8 + item % WARP / 4,
+                             warp_left(tile, item) / 4 + item % 4, 4, squares_across(tile)};
+        const Moments all = column_moments((local float4 *)memory, table, mine);
+        const int column = first_filter + 4 * item;
+        if (item < table.columns && column < filters)
+            store_moments(moments, out, tile_row, share.group * filters + column, all);
+    }
 }
 
 VECTOR_KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1)))
@@ -108,79 +248,7 @@ void convolve_tensor(CONVOLUTION_ARGUMENTS, global float *restrict parts, const 
 {
     local uint4 memory[RING_VECTORS];
     local Exchange exchange;
-
-    const uint item = get_local_id(0), tile = my_group(GROUP_ITEMS);
-    const int group = GROUPS > 1 ? get_group_id(1) : 0;
-    const int part = get_group_id(2), part_count = get_num_groups(2);
-    const int channels = padded_channels(in) / GROUPS, filters = padded_channels(out) / GROUPS;
-    const uint tiles_across = divide_up(filters, TILE_FILTERS);
-    const int first_pixel = tile / tiles_across * TILE_PIXELS;
-    const int first_filter = tile % tiles_across * TILE_FILTERS;
-
-    const uint all_steps = divide_up(TAPS * channels, TILE_DEPTH);
-    const int first_step = all_steps * part / part_count;
-    const int steps = all_steps * (part + 1) / part_count - first_step;
-
-    Feed feed;
-    feed.x = x + group * channels;
-    feed.weights = weights + (first_step * TILE_DEPTH + item % FILTER_COPIES_PER_ROW * 8);
-    feed.term = term_at(first_step * TILE_DEPTH + item % PATCH_COPIES_PER_ROW * COPY_TERMS,
-                        channels);
-    #pragma unroll
-    for (int round = 0; round < PATCH_ROUNDS; round++) {
-        const int row = item / PATCH_COPIES_PER_ROW + round * PATCH_ROWS_PER_ROUND;
-        const Patch patch = patch_of(in, out, first_pixel + row);
-        feed.patches[round] = patch.address;
-        feed.covered[round] = covered_bits(patch, in);
-    }
-    // Like pixels, filters past the end repeat the last one.
-    #pragma unroll
-    for (int round = 0; round < FILTER_ROUNDS; round++) {
-        const int row = item / FILTER_COPIES_PER_ROW + round * FILTER_ROWS_PER_ROUND;
-        const int filter = min(first_filter + filter_in_row(row), filters - 1);
-        feed.filters[round] = (group * filters + filter) * weight_terms;
-    }
-
-    Sums sums[SQUARES_DOWN][SQUARES_ACROSS];
-    sum_steps(sums, memory, &feed, steps, in, item, &exchange);
-
-    // Without branches until the stores, a whole column's shortcuts are loaded at once.
-    const Output output = OUTPUT_FROM_ARGUMENTS;
-    const int top = first_pixel + warp_top(item) + item % WARP / 4, last = pixel_count(out) - 1;
-    Moments mine[SQUARES_ACROSS];
-    #pragma unroll
-    for (int f = 0; f < SQUARES_ACROSS; f++) {
-        mine[f] = no_moments();
-        const int column = first_filter + warp_left(item) + 16 * f + item % 4 * 4;
-        const int filter = group * filters + min(column, filters - 4);
-        const float4 bias = load_floats(biases + filter);
-        float4 values[2 * SQUARES_DOWN];
-        #pragma unroll
-        for (int row = 0; row < 2 * SQUARES_DOWN; row++) {
-            values[row] = row % 2 ? sums[row / 2][f].lower : sums[row / 2][f].upper;
-            if (!IS_SPLIT)
-                values[row] = activated(output, min(top + 8 * row, last), filter,
-                                        values[row] + bias);
-        }
-        #pragma unroll
-        for (int row = 0; row < 2 * SQUARES_DOWN; row++) {
-            if (top + 8 * row > last || column >= filters)
-                continue;
-            measure(&mine[f], values[row]);
-            if (IS_SPLIT)
-                store_part(parts, out, part, top + 8 * row, filter, values[row]);
-            else
-                store(y, out, top + 8 * row, filter, values[row]);
-        }
-    }
-
-    if (MEASURES) {
-        const Table table = {TILE_PIXELS / WARP_PIXELS * 8, TILE_FILTERS / 4,
-                             warp_top(item) / WARP_PIXELS * 8 + item % WARP / 4,
-                             warp_left(item) / 4 + item % 4, 4, SQUARES_ACROSS};
-        const Moments all = column_moments((local float4 *)memory, table, mine);
-        const int column = first_filter + 4 * item;
-        if (item < table.columns && column < filters)
-            store_moments(moments, out, tile / tiles_across, group * filters + column, all);
-    }
+    const Convolution conv = CONVOLUTION_FROM_ARGUMENTS;
+    convolve_share((Tile){TILE}, conv, my_share(GROUP_ITEMS, GROUPS, IS_SPLIT), parts, weight_terms,
+                   moments, NO_GATE, memory, &exchange);
 }

@@ -10,20 +10,22 @@
 
 #include "conv/convolution.cl"
 #include "gemm/gemm.cl"
+#include "common/gate.cl"
 #include "conv/moments.cl"
 #include "conv/split_sum.cl"
 
-INLINE void fetch_patches(Fetched *fetched, global const stored *x, const Layout in,
-                          const Patch patches[A_ROUNDS], const Term term, const int channels)
+INLINE void fetch_patches(Fetched *fetched, const Convolution conv, const Patch patches[A_ROUNDS],
+                          const Term term, const int channels)
 {
-    const bool exists = term_exists(term, channels);
-    const int down = term.tap_row * DILATION, across = term.tap_column * DILATION;
-    const int offset = patch_offset(in, down, across) + term.channel;
+    const Window window = conv.window;
+    const bool exists = term_exists(window, term, channels);
+    const int down = term.tap_row * window.dilation, across = term.tap_column * window.dilation;
+    const int offset = patch_offset(conv.in, down, across) + term.channel;
     #pragma unroll
     for (int round = 0; round < A_ROUNDS; round++) {
         fetched->a[round] = 0.0f;
-        if (exists && patch_covers(patches[round], in, down, across))
-            fetched->a[round] = load_vector(x + (patches[round].address + offset));
+        if (exists && patch_covers(window, patches[round], conv.in, down, across))
+            fetched->a[round] = load_vector(conv.x + (patches[round].address + offset));
     }
 }
 
@@ -34,40 +36,40 @@ INLINE void fetch_weights(Fetched *fetched, global const stored *weights, const 
         fetched->b[round] = load_vector(weights + round * B_ROWS_PER_ROUND * filters);
 }
 
-VECTOR_KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1)))
-void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_rows,
-                    global float *restrict moments)
+INLINE void convolve_share(Convolution conv, const Share share, global float *parts,
+                           const int weight_rows, global float *moments, const Gate gate,
+                           local float4 *memory)
 {
-    local float4 memory[LOCAL_VECTORS];
     local Tiles *tiles = (local Tiles *)memory;
-
-    const int item = get_local_id(0), tile = my_group(GROUP_ITEMS);
-    const int group = GROUPS > 1 ? get_group_id(1) : 0;
-    const int part = get_group_id(2), part_count = get_num_groups(2);
+    const Layout in = conv.in, out = conv.to.out;
+    const Window window = conv.window;
+    const int item = get_local_id(0), tile = share.tile, group = share.group;
     const int channels = padded_channels(in) / GROUPS, filters = padded_channels(out) / GROUPS;
     const int tiles_across = divide_up(filters, TILE_FILTERS);
     const int first_pixel = tile / tiles_across * TILE_PIXELS;
     const int first_filter = tile % tiles_across * TILE_FILTERS;
 
-    const int all_steps = divide_up(TAPS * channels, TILE_DEPTH);
-    const int first_step = all_steps * part / part_count;
-    const int steps = all_steps * (part + 1) / part_count - first_step;
+    const int all_steps = divide_up(window.size_y * window.size_x * channels, TILE_DEPTH);
+    const int first_step = all_steps * share.part / share.part_count;
+    const int steps = all_steps * (share.part + 1) / share.part_count - first_step;
 
     Patch patches[A_ROUNDS];
     #pragma unroll
     for (int round = 0; round < A_ROUNDS; round++)
-        patches[round] = patch_of(in, out, first_pixel + a_row(item, round));
-    Term term = term_at(first_step * TILE_DEPTH + a_term(item), channels);
-    x += group * channels;
+        patches[round] = patch_of(window, in, out, first_pixel + a_row(item, round));
+    Term term = term_at(window, first_step * TILE_DEPTH + a_term(item), channels);
+    const Term term_step = term_at(window, TILE_DEPTH, channels);
+    conv.x += group * channels;
     // Like pixels, filters past the end repeat the last ones.
-    weights += (group * weight_rows + first_step * TILE_DEPTH + b_term(item, 0)) * filters
-             + min(first_filter + b_column(item), filters - 4);
+    conv.weights += (group * weight_rows + first_step * TILE_DEPTH + b_term(item, 0)) * filters
+                  + min(first_filter + b_column(item), filters - 4);
 
     Block sums;
     Fetched fetched;
     clear_block(&sums);
-    fetch_patches(&fetched, x, in, patches, term, channels);
-    fetch_weights(&fetched, weights, filters);
+    fetch_weights(&fetched, conv.weights, filters);
+    pass_gate(gate);
+    fetch_patches(&fetched, conv, patches, term, channels);
 
     // The next tiles are fetched while these are multiplied. Two sets of tiles take turns, so one
     // barrier a step is enough: nobody refills a set before everybody has left it.
@@ -75,17 +77,16 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
         fill_tiles(&tiles[step & 1], &fetched, item);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (step + 1 < steps) {
-            advance(&term, TILE_DEPTH, channels);
-            weights += TILE_DEPTH * filters;
-            fetch_patches(&fetched, x, in, patches, term, channels);
-            fetch_weights(&fetched, weights, filters);
+            advance(window, &term, term_step, channels);
+            conv.weights += TILE_DEPTH * filters;
+            fetch_patches(&fetched, conv, patches, term, channels);
+            fetch_weights(&fetched, conv.weights, filters);
         }
         multiply_tiles(&tiles[step & 1], &sums, item);
     }
 
     join_teams(memory, &sums, item);
 
-    const Output output = OUTPUT_FROM_ARGUMENTS;
     const int pixels = pixel_count(out);
     Moments mine[ITEM_VECTORS];
     #pragma unroll
@@ -94,17 +95,17 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
         const int column = first_filter + block_column(item, v), filter = group * filters + column;
         if (column >= filters)
             continue;
-        const float4 bias = load_floats(biases + filter);
+        const float4 bias = load_floats(conv.biases + filter);
         #pragma unroll
         for (int p = 0; p < OWN_ROWS; p++) {
             const int pixel = first_pixel + block_row(item, own_row(item, p));
             if (pixel >= pixels)
                 continue;
             measure(&mine[v], sums.at[p][v] + bias);
-            if (part_count == 1)
-                epilogue(output, pixel, filter, sums.at[p][v] + bias);
+            if (share.part_count == 1)
+                epilogue(conv.to, pixel, filter, sums.at[p][v] + bias);
             else
-                store_part(parts, out, part, pixel, filter, sums.at[p][v]);
+                store_part(parts, out, share.part, pixel, filter, sums.at[p][v]);
         }
     }
 
@@ -116,4 +117,14 @@ void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const i
         if (item < table.columns && column < filters)
             store_moments(moments, out, tile / tiles_across, group * filters + column, all);
     }
+}
+
+VECTOR_KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1)))
+void convolve_tiled(CONVOLUTION_ARGUMENTS, global float *restrict parts, const int weight_rows,
+                    global float *restrict moments)
+{
+    local float4 memory[LOCAL_VECTORS];
+    const Convolution conv = CONVOLUTION_FROM_ARGUMENTS;
+    convolve_share(conv, my_share(GROUP_ITEMS, GROUPS, true), parts, weight_rows, moments, NO_GATE,
+                   memory);
 }

@@ -4,6 +4,8 @@
 //
 // ACTIVATION, SHORTCUT_ACTIVATION  functions of activations.cl
 // HAS_SHORTCUT                     1 if `shortcut` is added; otherwise it is a null pointer
+//
+// A chain has many convolutions. Each picks among those two functions and none, in its Ending.
 
 #include "common/tensor.cl"
 #include "common/activations.cl"
@@ -15,25 +17,66 @@
     global const stored *restrict shortcut, const Layout shortcut_layout, \
     global const stored *restrict weights, global const float *restrict biases
 
+enum { FIRST_FUNCTION, SECOND_FUNCTION, NO_FUNCTION };
+
+typedef struct {
+    int activation, has_shortcut, shortcut_activation;
+} Ending;
+
 // Where results go, and what is done to them on the way.
 typedef struct {
     global stored *y;
     Layout out;
     global const stored *shortcut;
     Layout shortcut_layout;
+    Ending ending;
 } Output;
 
-#define OUTPUT_FROM_ARGUMENTS {y, out, shortcut, shortcut_layout}
+#define OUTPUT_FROM_ARGUMENTS \
+    {y, out, shortcut, shortcut_layout, {FIRST_FUNCTION, HAS_SHORTCUT, SECOND_FUNCTION}}
 
-INLINE floatv activated(const Output to, const int pixel, const int filter, const floatv biased_sum)
+INLINE void activate_all(const int function, floatv *values, const int count)
 {
-    const floatv value = ACTIVATION(biased_sum);
-    if (!HAS_SHORTCUT)
-        return value;
-    return SHORTCUT_ACTIVATION(value + load(to.shortcut, to.shortcut_layout, pixel, filter));
+    if (function == FIRST_FUNCTION) {
+        #pragma unroll
+        for (int n = 0; n < count; n++)
+            values[n] = ACTIVATION(values[n]);
+    } else if (function == SECOND_FUNCTION) {
+        #pragma unroll
+        for (int n = 0; n < count; n++)
+            values[n] = SHORTCUT_ACTIVATION(values[n]);
+    }
 }
 
-INLINE void epilogue(const Output to, const int pixel, const int filter, const floatv biased_sum)
+INLINE floatv shortcut_at(const Output to, const int pixel, const int filter)
 {
-    store(to.y, to.out, pixel, filter, activated(to, pixel, filter, biased_sum));
+    return to.ending.has_shortcut ? load(to.shortcut, to.shortcut_layout, pixel, filter) : 0.0f;
+}
+
+// NVIDIA's compiler would fuse a plain sum with the activation's last product, though not across a
+// chain's branch. The two would then round differently.
+#if USE_PTX
+#define rounded_sum(a, b) fma(a, 1.0f, b)
+#else
+#define rounded_sum(a, b) ((a) + (b))
+#endif
+
+// From biased sums to results. Several at a time, so that a chain branches once for all of them.
+INLINE void finish_all(const Ending ending, floatv *values, const floatv *shortcuts,
+                       const int count)
+{
+    activate_all(ending.activation, values, count);
+    if (!ending.has_shortcut)
+        return;
+    #pragma unroll
+    for (int n = 0; n < count; n++)
+        values[n] = rounded_sum(values[n], shortcuts[n]);
+    activate_all(ending.shortcut_activation, values, count);
+}
+
+INLINE void epilogue(const Output to, const int pixel, const int filter, floatv biased_sum)
+{
+    const floatv shortcut = shortcut_at(to, pixel, filter);
+    finish_all(to.ending, &biased_sum, &shortcut, 1);
+    store(to.y, to.out, pixel, filter, biased_sum);
 }

@@ -1,16 +1,16 @@
-// Short sums for one vector of filters and a run of ITEM_PIXELS pixels in a row. Their windows
+// Short sums for one vector of filters and a run of RUN_PIXELS pixels in a row. Their windows
 // overlap, so each input row's span is loaded once, and the window slides over it in registers.
 //
 // weights  [tap][channel][padded filter]; depthwise, there is one channel
 //
-// ITEM_PIXELS   output pixels in a run
+// RUN_PIXELS    output pixels in a run
 // IS_SERIAL     1 if a group's work-items run in turn, as on a CPU
 // IS_DEPTHWISE  1 if each filter reads its own channel, 0 if it reads all
 // CHANNELS      input channels that each filter reads, at most 4
 
 #include "conv/convolution.cl"
 
-#define SPAN ((ITEM_PIXELS - 1) * STRIDE_X + (SIZE_X - 1) * DILATION + 1)
+#define SPAN ((RUN_PIXELS - 1) * STRIDE_X + (SIZE_X - 1) * DILATION + 1)
 // A GPU would wait for memory at each of a depthwise window's short rows.
 #if IS_DEPTHWISE && !IS_SERIAL
 #define ROWS_AT_ONCE SIZE_Y
@@ -30,7 +30,7 @@ INLINE floatv for_filters(const Input input, const int channel) { return lane_of
 #endif
 
 // `is_inner` is a constant where this is inlined: then the span is known to lie within the row.
-INLINE void add_window(floatv sums[ITEM_PIXELS], global const stored *x, const Layout in,
+INLINE void add_window(floatv sums[RUN_PIXELS], global const stored *x, const Layout in,
                        const Patch patch, global const stored *weights, const int filters,
                        const bool is_inner)
 {
@@ -53,19 +53,19 @@ INLINE void add_window(floatv sums[ITEM_PIXELS], global const stored *x, const L
             const floatv weight =
                 load_vector(weights + (tap_row * SIZE_X * CHANNELS + term) * filters);
             #pragma unroll
-            for (int p = 0; p < ITEM_PIXELS; p++)
+            for (int p = 0; p < RUN_PIXELS; p++)
                 sums[p] = mad(for_filters(span[p * STRIDE_X + tap * DILATION], channel), weight,
                               sums[p]);
         }
     }
 }
 
-INLINE void sum_run(floatv sums[ITEM_PIXELS], const floatv bias, global const stored *x,
+INLINE void sum_run(floatv sums[RUN_PIXELS], const floatv bias, global const stored *x,
                     const Layout in, const Patch patch, global const stored *weights,
                     const int filters)
 {
     #pragma unroll
-    for (int p = 0; p < ITEM_PIXELS; p++)
+    for (int p = 0; p < RUN_PIXELS; p++)
         sums[p] = bias;
     // A GPU's neighbouring items would take both branches.
     if (IS_SERIAL && patch.column >= 0 && patch.column + SPAN <= in.width)

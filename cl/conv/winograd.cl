@@ -120,7 +120,7 @@ VECTOR_KERNEL void transform_input(global const stored *restrict x, const Layout
         return;
 
     const Site corner = square.corner;
-    const Patch patch = patch_at(in, corner.picture, corner.row, corner.column);
+    const Patch patch = patch_at(WINDOW, in, corner.picture, corner.row, corner.column);
     const int channels = padded_channels(in);
     x += corner.channel;
     floatv values[36];
@@ -129,7 +129,7 @@ VECTOR_KERNEL void transform_input(global const stored *restrict x, const Layout
         #pragma unroll
         for (int row = 0; row < 6; row++) {
             values[6 * row + column] = 0.0f;
-            if (patch_covers(patch, in, row, column))
+            if (patch_covers(WINDOW, patch, in, row, column))
                 values[6 * row + column] =
                     load_vector(x + (patch.address + patch_offset(in, row, column)));
         }

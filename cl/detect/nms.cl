@@ -35,13 +35,17 @@ INLINE Rank best_of_group(local Rank *ranks, local Rank *finalists, Rank mine, c
     return best;
 }
 
-kernel void clear_counters(global int *counters, const int count, global Results *results)
+// chain_state  null for a network without chains
+kernel void clear_counters(global int *counters, const int count, global Results *results,
+                           global const int *chain_state)
 {
     const int item = get_global_id(0);
     if (item < count)
         counters[item] = 0;
-    if (item == 0)
+    if (item == 0) {
         results->count = results->needed_capacity = results->overflowed = 0;
+        results->chain_gave_up = chain_state ? *chain_state : 0;
+    }
 }
 
 // candidates  [picture][capacity]

@@ -1,29 +1,53 @@
 // The core of the GEMM on tensor cores: products of halves, with sums in float. It knows nothing of
-// where they come from; conv_tensor.cl and wgrad_tensor.cl supply a Feed and its two functions.
+// where they come from; conv_tensor.cl and wgrad_tensor.cl supply a Feed and its three functions.
 // They include it after tensor.cl.
 //
-// A work-group owns a TILE_PIXELS x TILE_FILTERS tile and walks the sum TILE_DEPTH terms at a time.
-// Each of its warps keeps a WARP_PIXELS x WARP_FILTERS part of that tile in registers. Both sides
-// are copied into a ring of STAGES places in local memory, up to STAGES - 1 steps ahead:
+// A work-group owns a tile of `pixels` x `filters` and walks the sum `depth` terms at a time. Each
+// of its warps keeps a `warp_pixels` x `warp_filters` part of that tile in registers. Both sides
+// are copied into a ring of `stages` places in local memory, up to `stages` - 1 steps ahead:
 //
 //     | 0   1   2   3   4   5   6   7   |    A stage's rows are made of chunks of 16 bytes. They
 //     | 1   0   3   2   5   4   7   6   |    are shuffled by the row's number, so that one chunk
 //     | 2   3   0   1   6   7   4   5   |    of eight rows, which is what a warp loads at once,
 //     | ...                             |    lies in eight different banks.
 //
-// TILE_PIXELS, TILE_FILTERS, TILE_DEPTH  32, 64 or 128
-// WARP_PIXELS, WARP_FILTERS              multiples of 16
-// STAGES                                 at least 2
-
-#define WARPS_ACROSS (TILE_FILTERS / WARP_FILTERS)
-#define GROUP_ITEMS (TILE_PIXELS / WARP_PIXELS * WARPS_ACROSS * 32)
-#define SQUARES_DOWN (WARP_PIXELS / 16)
-#define SQUARES_ACROSS (WARP_FILTERS / 16)
-
-#define STAGE_BYTES (2 * (TILE_PIXELS + TILE_FILTERS) * TILE_DEPTH)
-#define RING_VECTORS ((STAGES * STAGE_BYTES + 128) / 16)
+// A Tile is always a constant, so its loops unroll. It is an argument because a chain has several.
+//
+// GROUP_ITEMS   work-items in a group: at least a warp for each part of the tile
+// RING_VECTORS  the size of the ring's memory, with 128 bytes to spare
 
 #include "gemm/warp_matrix.cl"
+#include "common/gate.cl"
+
+typedef struct {
+    int pixels, filters, depth;     // powers of two; the depth is at least 32
+    int warp_pixels, warp_filters;  // 16, 32 or 64
+    int stages;                     // at least 2
+} Tile;
+
+#define MOST_SQUARES 4  // of 16x16, along either side of a warp's part
+#define MOST_ROUNDS 16  // in which a group copies one side of a stage
+
+INLINE int squares_down(const Tile tile) { return tile.warp_pixels / 16; }
+INLINE int squares_across(const Tile tile) { return tile.warp_filters / 16; }
+INLINE int stage_bytes(const Tile tile) { return 2 * (tile.pixels + tile.filters) * tile.depth; }
+
+// A small tile has fewer parts than a chain's group has warps. The others only help to copy.
+INLINE bool has_part(const Tile tile, const uint item)
+{
+    const int items = tile.pixels / tile.warp_pixels * (tile.filters / tile.warp_filters) * WARP;
+    return items == GROUP_ITEMS || item < items;
+}
+
+INLINE int warp_top(const Tile tile, const uint item)
+{
+    return item / WARP / (tile.filters / tile.warp_filters) * tile.warp_pixels % tile.pixels;
+}
+
+INLINE int warp_left(const Tile tile, const uint item)
+{
+    return item / WARP % (tile.filters / tile.warp_filters) * tile.warp_filters;
+}
 
 // Bytes from the start of some rows of `length` halves.
 INLINE int shuffled(const uint row, const uint column, const int length)
@@ -34,66 +58,74 @@ INLINE int shuffled(const uint row, const uint column, const int length)
 
 // A warp's share of sixteen terms.
 typedef struct {
-    Fragment patches[SQUARES_DOWN], filters[SQUARES_ACROSS];
+    Fragment patches[MOST_SQUARES], filters[MOST_SQUARES];
 } Slice;
 
-INLINE int warp_top(const uint item) { return item / WARP / WARPS_ACROSS * WARP_PIXELS; }
-INLINE int warp_left(const uint item) { return item / WARP % WARPS_ACROSS * WARP_FILTERS; }
-
 typedef struct Feed Feed;  // what one work-item copies next
-INLINE void start_stage(local uchar *stage, Feed *feed, const Layout in, const uint item);
-INLINE void load_slice(Slice *slice, local const uchar *stage, const int term, const uint item,
-                       local Exchange *exchange);
+INLINE void start_patches(const Tile tile, const Place stage, Feed *feed, const uint item);
+INLINE void start_filters(const Tile tile, const Place stage, Feed *feed, const uint item);
+INLINE void load_slice(const Tile tile, Slice *slice, const Place stage, const int term,
+                       const uint item, local Exchange *exchange);
 
-INLINE void multiply_slice(Sums sums[SQUARES_DOWN][SQUARES_ACROSS], const Slice *slice,
+INLINE void multiply_slice(const Tile tile, Sums sums[][MOST_SQUARES], const Slice *slice,
                            local Exchange *exchange)
 {
     UNROLLED
-    for (int p = 0; p < SQUARES_DOWN; p++)
+    for (int p = 0; p < squares_down(tile); p++)
         UNROLLED
-        for (int f = 0; f < SQUARES_ACROSS; f++)
+        for (int f = 0; f < squares_across(tile); f++)
             multiply_fragments(&sums[p][f], slice->patches[p], slice->filters[f], exchange);
 }
 
-INLINE int next_stage(const int stage) { return stage + 1 == STAGES ? 0 : stage + 1; }
-
-INLINE void sum_steps(Sums sums[SQUARES_DOWN][SQUARES_ACROSS], local uint4 *memory, Feed *feed,
-                      const int steps, const Layout in, const uint item, local Exchange *exchange)
+// The patches are not read before the gate opens. The filters are.
+INLINE void sum_steps(const Tile tile, Sums sums[][MOST_SQUARES], local uint4 *memory, Feed *feed,
+                      const int steps, const Gate gate, local Exchange *exchange)
 {
-    // NVIDIA's driver ignores a request for alignment. Without it, this is half as fast.
-    local uchar *ring = (local uchar *)memory + (-(uint)(size_t)memory & 127);
+    const Place ring = aligned_place(memory);
+    const uint item = get_local_id(0);
+    const bool multiplies = has_part(tile, item) || !USE_PTX;  // the twins have barriers
 
     #pragma unroll
-    for (int step = 0; step < STAGES - 1; step++) {
+    for (int step = 0; step < tile.stages - 1; step++)
         if (step < steps)
-            start_stage(ring + step * STAGE_BYTES, feed, in, item);
+            start_filters(tile, ring + step * stage_bytes(tile), feed, item);
+    pass_gate(gate);
+    #pragma unroll
+    for (int step = 0; step < tile.stages - 1; step++) {
+        if (step < steps)
+            start_patches(tile, ring + step * stage_bytes(tile), feed, item);
         close_copies();
     }
 
     #pragma unroll
-    for (int p = 0; p < SQUARES_DOWN; p++)
+    for (int p = 0; p < squares_down(tile); p++)
         #pragma unroll
-        for (int f = 0; f < SQUARES_ACROSS; f++)
+        for (int f = 0; f < squares_across(tile); f++)
             sums[p][f].upper = sums[p][f].lower = 0.0f;
 
     // The barrier says both that this step's stage has arrived, and that the last step's is free.
     #pragma unroll 1
-    for (int step = 0, stage = 0, spent = STAGES - 1; step < steps; step++) {
-        await_copies(STAGES - 2);
+    for (int step = 0, place = 0, spent = tile.stages - 1; step < steps; step++) {
+        const Place stage = ring + place * stage_bytes(tile);
+        await_copies(tile.stages - 2);
         barrier(CLK_LOCAL_MEM_FENCE);
         Slice slices[2];
-        load_slice(&slices[0], ring + stage * STAGE_BYTES, 0, item, exchange);
-        if (step + STAGES - 1 < steps)
-            start_stage(ring + spent * STAGE_BYTES, feed, in, item);
-        close_copies();
-        UNROLLED
-        for (int slice = 0; slice < TILE_DEPTH / 16; slice++) {
-            if (slice + 1 < TILE_DEPTH / 16)
-                load_slice(&slices[(slice + 1) % 2], ring + stage * STAGE_BYTES, 16 * (slice + 1),
-                           item, exchange);
-            multiply_slice(sums, &slices[slice % 2], exchange);
+        if (multiplies)
+            load_slice(tile, &slices[0], stage, 0, item, exchange);
+        if (step + tile.stages - 1 < steps) {
+            start_patches(tile, ring + spent * stage_bytes(tile), feed, item);
+            start_filters(tile, ring + spent * stage_bytes(tile), feed, item);
         }
-        spent = stage;
-        stage = next_stage(stage);
+        close_copies();
+        spent = place;
+        place = place + 1 == tile.stages ? 0 : place + 1;
+        if (!multiplies)
+            continue;
+        UNROLLED
+        for (int slice = 0; slice < tile.depth / 16; slice++) {
+            if (slice + 1 < tile.depth / 16)
+                load_slice(tile, &slices[(slice + 1) % 2], stage, 16 * (slice + 1), item, exchange);
+            multiply_slice(tile, sums, &slices[slice % 2], exchange);
+        }
     }
 }

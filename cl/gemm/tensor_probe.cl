@@ -14,11 +14,11 @@ void multiply_squares(global const stored *operands, global Sums *product)
 {
     local uint4 memory[LOCAL_BYTES / 16];
     local Exchange exchange;
-    local uchar *a = (local uchar *)memory + LOCAL_BYTES - 1024, *b = a + 512;
+    const Place a = aligned_place(memory) + LOCAL_BYTES - 1024 - 128, b = a + 512;
     const int lane = get_local_id(0);
 
-    start_copy(a + 16 * lane, operands + 8 * lane, 16, true);
-    start_copy(b + 16 * lane, operands + 256 + 8 * lane, 16, true);
+    start_copy(a + 16 * lane, operands, 8 * lane, 16, true, false);
+    start_copy(b + 16 * lane, operands, 256 + 8 * lane, 16, true, false);
     close_copies();
     await_copies(0);
     barrier(CLK_LOCAL_MEM_FENCE);

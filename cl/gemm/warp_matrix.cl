@@ -1,4 +1,4 @@
-// NVIDIA's tensor cores, behind six functions. Each is one PTX instruction or two, and has a slow
+// NVIDIA's tensor cores, behind a few functions. Each is one PTX instruction or two, and has a slow
 // twin in plain OpenCL, so that the kernels built on them can be tested on any device.
 //
 // The 32 work-items of a warp, its lanes, hold matrices between them and must call together. Of an
@@ -28,41 +28,76 @@ typedef struct {
 
 typedef char Exchange;  // only the twins use it
 
-INLINE uint local_address(local const uchar *pointer) { return (uint)(size_t)pointer; }
+typedef uint Place;  // of a byte in local memory. As a pointer it would be added up in 64 bits.
 
-// Starts to copy 8 or 16 bytes past the registers. If they do not exist, zeros arrive.
-INLINE void start_copy(local uchar *to, global const stored *from, const int bytes,
-                       const bool exists)
+// NVIDIA's driver ignores a request for alignment, and without it these are half as fast. The
+// shuffle hides where the result comes from, or the compiler would work it out again at every use.
+INLINE Place aligned_place(local uint4 *memory)
 {
-    if (bytes == 16)
-        PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-            :: "r"(local_address(to)), "l"(from), "r"(exists ? 16 : 0) : "memory");
+    Place place = (uint)(size_t)memory + 127 & ~127;
+    PTX("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(place));
+    return place;
+}
+
+// The compiler would take four instructions for the address.
+#define COPY(cache, bytes)                                             \
+    PTX("{ .reg .u64 a; mad.wide.s32 a, %2, 2, %1;"                    \
+        "  cp.async." #cache ".shared.global [%0], [a], " #bytes ", %3; }" \
+        :: "r"(to), "l"(from), "r"(index), "r"(exists ? bytes : 0) : "memory")
+
+// Starts to copy 8 or 16 bytes at `from[index]`, past the registers. If they do not exist, zeros
+// arrive. What `is_reused` stays in the unit's own cache.
+INLINE void start_copy(const Place to, global const stored *from, const int index, const int bytes,
+                       const bool exists, const bool is_reused)
+{
+    if (bytes == 8)
+        COPY(ca, 8);
+    else if (is_reused)
+        COPY(ca, 16);
     else
-        PTX("cp.async.ca.shared.global [%0], [%1], 8, %2;"
-            :: "r"(local_address(to)), "l"(from), "r"(exists ? 8 : 0) : "memory");
+        COPY(cg, 16);
 }
 
 // Makes one batch of the copies that this work-item has started since the last.
 INLINE void close_copies(void) { PTX("cp.async.commit_group;" ::: "memory"); }
 
 // Returns when all but the latest `pending` batches have arrived.
-#define await_copies(pending) PTX("cp.async.wait_group %0;" :: "n"(pending) : "memory")
+INLINE void await_copies(const int pending)
+{
+    switch (pending) {  // the instruction takes only a literal
+    case 0: PTX("cp.async.wait_group 0;" ::: "memory"); break;
+    case 1: PTX("cp.async.wait_group 1;" ::: "memory"); break;
+    case 2: PTX("cp.async.wait_group 2;" ::: "memory"); break;
+    case 3: PTX("cp.async.wait_group 3;" ::: "memory"); break;
+    default: PTX("cp.async.wait_group 4;" ::: "memory");
+    }
+}
+
+// Without a branch, which the compiler would put around the conversion and the address too.
+INLINE void store_halves_if(const bool exists, const float4 value, global stored *to)
+{
+    PTX("{ .reg .pred p; .reg .b32 a, b; setp.ne.u32 p, %5, 0;"
+        "  cvt.rn.f16x2.f32 a, %2, %1; cvt.rn.f16x2.f32 b, %4, %3;"
+        "  @p st.global.v2.b32 [%0], {a, b}; }"
+        :: "l"(to), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"((int)exists)
+        : "memory");
+}
 
 // Lane 8 m + r points to the 16 bytes of row r of matrix m.
-INLINE Fragment load_fragment(local const uchar *row, local Exchange *exchange)
+INLINE Fragment load_fragment(const Place row, local Exchange *exchange)
 {
     uint x, y, z, w;
     PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-        : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(local_address(row)) : "memory");
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(row) : "memory");
     return (Fragment)(x, y, z, w);
 }
 
 // The same, with each of the four matrices transposed.
-INLINE Fragment load_transposed(local const uchar *row, local Exchange *exchange)
+INLINE Fragment load_transposed(const Place row, local Exchange *exchange)
 {
     uint x, y, z, w;
     PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-        : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(local_address(row)) : "memory");
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(row) : "memory");
     return (Fragment)(x, y, z, w);
 }
 
@@ -96,18 +131,28 @@ typedef struct {
     uint a[GROUP_ITEMS / WARP][4][WARP], b[GROUP_ITEMS / WARP][4][WARP];
 } Exchange;
 
-INLINE void start_copy(local uchar *to, global const stored *from, const int bytes,
-                       const bool exists)
+typedef local uchar *Place;
+
+INLINE Place aligned_place(local uint4 *memory) { return (Place)memory; }
+
+INLINE void start_copy(const Place to, global const stored *from, const int index, const int bytes,
+                       const bool exists, const bool is_reused)
 {
     for (int half_number = 0; half_number < bytes / 2; half_number++)
-        ((local ushort *)to)[half_number] = exists ? from[half_number] : 0;
+        ((local ushort *)to)[half_number] = exists ? from[index + half_number] : 0;
 }
 
 INLINE void close_copies(void) {}
 
-#define await_copies(pending)
+INLINE void await_copies(const int pending) {}
 
-INLINE Fragment load_matrices(local const uchar *row, local Exchange *exchange, const bool turned)
+INLINE void store_halves_if(const bool exists, const float4 value, global stored *to)
+{
+    if (exists)
+        vstore_half4(value, 0, (global half *)to);
+}
+
+INLINE Fragment load_matrices(const Place row, local Exchange *exchange, const bool turned)
 {
     const int warp = get_local_id(0) / WARP, lane = get_local_id(0) % WARP;
     local uint(*matrices)[WARP] = exchange->a[warp];

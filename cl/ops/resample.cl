@@ -1,11 +1,17 @@
 // Operations that move whole pixels: pooling, upsampling, cropping and copying.
 // One work-item computes one vector of channels of one output pixel.
+//
+// POOL_SIZE  if it is defined, the side of every window that pool_max is given
 
 #include "common/tensor.cl"
+#include "common/window.cl"
 
-typedef struct {
-    int size_y, size_x, stride_y, stride_x, padding_y, padding_x;
-} Window;
+#ifdef POOL_SIZE
+#define POOL_UNROLLING POOL_SIZE
+#else
+#define POOL_SIZE 0
+#define POOL_UNROLLING 1
+#endif
 
 // The cells of a window that lie inside the map. Darknet ignores the others; they are not zeros.
 typedef struct {
@@ -21,21 +27,33 @@ INLINE Cells cells_under(const Window window, const Site site, const Layout in)
     return cells;
 }
 
+INLINE floatv largest_under(global const stored *x, const Layout in, const Window window,
+                            const Site site)
+{
+    const Cells cells = cells_under(window, site, in);
+    floatv largest = -FLT_MAX;
+    if (cells.top >= cells.bottom || cells.left >= cells.right)
+        return largest;
+    // With a constant size, all loads are on their way at once. Cells at an edge then repeat.
+    const int rows = POOL_SIZE ? POOL_SIZE : cells.bottom - cells.top;
+    const int columns = POOL_SIZE ? POOL_SIZE : cells.right - cells.left;
+    #pragma unroll POOL_UNROLLING
+    for (int down = 0; down < rows; down++)
+        #pragma unroll POOL_UNROLLING
+        for (int across = 0; across < columns; across++) {
+            const int pixel = pixel_at(in, site.picture, min(cells.top + down, cells.bottom - 1),
+                                       min(cells.left + across, cells.right - 1));
+            largest = max(largest, load(x, in, pixel, site.channel));
+        }
+    return largest;
+}
+
 VECTOR_KERNEL void pool_max(global const stored *x, const Layout in,
                             global stored *y, const Layout out, const Window window)
 {
     const Site site = my_site(out, WIDTH);
-    if (site.picture >= out.batch)
-        return;
-
-    const Cells cells = cells_under(window, site, in);
-    floatv largest = -FLT_MAX;
-    for (int row = cells.top; row < cells.bottom; row++)
-        for (int column = cells.left; column < cells.right; column++) {
-            const int pixel = pixel_at(in, site.picture, row, column);
-            largest = max(largest, load(x, in, pixel, site.channel));
-        }
-    store(y, out, site.pixel, site.channel, largest);
+    if (site.picture < out.batch)
+        store(y, out, site.pixel, site.channel, largest_under(x, in, window, site));
 }
 
 VECTOR_KERNEL void pool_sum(global const stored *x, const Layout in,
@@ -55,15 +73,19 @@ VECTOR_KERNEL void pool_sum(global const stored *x, const Layout in,
     store(y, out, site.pixel, site.channel, sum * (take_mean ? scale / count : scale));
 }
 
+INLINE floatv nearest(global const stored *x, const Layout in, const int stride, const Site site)
+{
+    return load(x, in, pixel_at(in, site.picture, site.row / stride, site.column / stride),
+                site.channel);
+}
+
 VECTOR_KERNEL void upsample_nearest(global const stored *x, const Layout in,
                                     global stored *y, const Layout out,
                                     const int stride, const float scale)
 {
     const Site site = my_site(out, WIDTH);
-    if (site.picture >= out.batch)
-        return;
-    const int pixel = pixel_at(in, site.picture, site.row / stride, site.column / stride);
-    store(y, out, site.pixel, site.channel, scale * load(x, in, pixel, site.channel));
+    if (site.picture < out.batch)
+        store(y, out, site.pixel, site.channel, scale * nearest(x, in, stride, site));
 }
 
 // The depth_to_space of rearrange.cl, for channels that fill whole vectors.

@@ -47,7 +47,7 @@ VECTOR_KERNEL void weight_gradient_blocked(global const stored *restrict dy, con
 
     const int end = min((part + 1) * part_rows, out.batch * out.height);
     for (int line = part * part_rows; line < end; line++) {
-        const Patch patch = patch_at(in, line / out.height, line % out.height, columns.first);
+        const Patch patch = patch_at(WINDOW, in, line / out.height, line % out.height, columns.first);
         if (!is_inside(in, patch.row + down, 0))
             continue;
         global const stored *inputs = x + (patch.address + patch_offset(in, down, across));
@@ -87,7 +87,7 @@ VECTOR_KERNEL void weight_gradient_depthwise(global const stored *restrict dy, c
     floatv sum = 0.0f;
     const int end = min((part + 1) * part_rows, out.batch * out.height);
     for (int line = part * part_rows; line < end; line++) {
-        const Patch patch = patch_at(in, line / out.height, line % out.height, 0);
+        const Patch patch = patch_at(WINDOW, in, line / out.height, line % out.height, 0);
         if (!is_inside(in, patch.row + down, 0))
             continue;
         for (int column = columns.first; column < columns.end; column++) {

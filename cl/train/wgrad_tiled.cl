@@ -35,9 +35,9 @@ INLINE void fetch(Fetched *fetched, global const stored *x, const Layout in, Sit
     #pragma unroll
     for (int round = 0; round < A_ROUNDS; round++) {
         const Site site = sites[round];
-        const Patch patch = patch_at(in, site.picture, site.row, site.column);
+        const Patch patch = patch_at(WINDOW, in, site.picture, site.row, site.column);
         fetched->a[round] = 0.0f;
-        if (site.picture < out.batch && patch_covers(patch, in, down, across))
+        if (site.picture < out.batch && patch_covers(WINDOW, patch, in, down, across))
             fetched->a[round] = load_vector(x + (patch.address + patch_offset(in, down, across)));
         advance_site(&sites[round], out);
     }

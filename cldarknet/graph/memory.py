@@ -2,11 +2,14 @@
 
 from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 
 from cldarknet.graph.operations import Concat, Copy, Graph, Operation, Slice
-from cldarknet.graph.tensors import ALIGNMENT, DType, Tensor
+from cldarknet.graph.tensors import ALIGNMENT, DType, Tensor, round_up
+
+_CACHE_LINE = 128  # bytes
 
 # A view's parent, and the channel of the parent at which the view starts.
 Views = dict[Tensor, tuple[Tensor, int]]
@@ -37,9 +40,16 @@ class Schedule:
 
 
 def schedule(
-    graph: Graph, dtype: DType = DType.FP32, views: bool = True, reuse: bool = True
+    graph: Graph,
+    dtype: DType = DType.FP32,
+    views: bool = True,
+    reuse: bool = True,
+    side_by_side: bool = False,
 ) -> Schedule:
-    operations, parents = place_routes(graph, views)
+    """With `side_by_side`, branches take turns, and those at one depth share no buffer."""
+    depths = depths_of(graph) if side_by_side else {}
+    in_order = sorted(graph.operations, key=lambda op: depths.get(op.output, 0))
+    operations, parents = place_routes(replace(graph, operations=tuple(in_order)), views)
 
     @cache
     def owner(tensor: Tensor) -> tuple[Tensor, int]:
@@ -51,10 +61,11 @@ def schedule(
 
     uses = [[graph.input], *([*op.inputs, op.output] for op in operations), graph.outputs]
     lives: dict[Tensor, tuple[int, int]] = {}
-    for step, tensors in enumerate(uses):
+    turns = accumulate((depths.get(op.output, n) for n, op in enumerate(operations, 1)), max)
+    for step, tensors in zip((0, *turns, len(graph.operations) + len(uses)), uses, strict=True):
         for root, _ in map(owner, tensors):
             first, _ = lives.get(root, (step, step))
-            lives[root] = (first, step) if reuse else (0, len(uses))
+            lives[root] = (first, step) if reuse else (0, 0)
 
     sizes = {root: (root.dtype or dtype).size * root.shape.padded_size for root in lives}
     buffers = share_buffers(lives, sizes)
@@ -66,6 +77,26 @@ def schedule(
             number[root], offset, root.shape.padded_channels, root.dtype or dtype
         )
     return Schedule(operations, allocations, [sizes[tenants[0]] for tenants in buffers])
+
+
+def depths_of(graph: Graph) -> dict[Tensor, int]:
+    """How many operations lie on the longest way from the input to each tensor."""
+    depths = {graph.input: 0}
+    for op in graph.operations:
+        deepest = max((depths[x] for x in op.inputs), default=0)
+        depths[op.output] = deepest if isinstance(op, Slice | Concat) else deepest + 1
+    return depths
+
+
+def in_one_buffer(schedule: Schedule, batch: int) -> Schedule:
+    """Its buffers one after another, which holds for this batch size alone."""
+    sizes = (round_up(size, _CACHE_LINE) for size in schedule.buffer_bytes)
+    *starts, total = accumulate(sizes, initial=0)
+    allocations = {
+        tensor: replace(at, buffer=0, offset=at.offset + batch * starts[at.buffer] // at.dtype.size)
+        for tensor, at in schedule.allocations.items()
+    }
+    return Schedule(schedule.operations, allocations, [total])
 
 
 def place_routes(graph: Graph, use_views: bool) -> tuple[list[Operation], Views]:

@@ -116,6 +116,10 @@ class DepthMax(Operation):
 class Upsample(Operation):
     scale: float
 
+    @property
+    def stride(self) -> int:
+        return self.output.shape.width // self.inputs[0].shape.width
+
 
 @dataclass(frozen=True, eq=False)
 class Reorg(Operation):

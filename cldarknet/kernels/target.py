@@ -1,6 +1,7 @@
 """What launches are made for: a queue, a profile, and the place of every tensor."""
 
 import math
+import re
 import struct
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,10 @@ _GROUPS_PER_CORE = 8
 _WIDEST_VECTOR = 16
 
 Pack = Callable[[], NDArray[Any]]
+
+
+class ChainGaveUpError(CldarknetError):
+    """A wait took too long, and the results are void. Single launches will give them."""
 
 
 class HalfOverflowError(CldarknetError):
@@ -50,10 +55,24 @@ class View:
         return self.pixels * self.shape.padded_channels
 
     @property
+    def layout(self) -> bytes:
+        sizes = self.batch, self.shape.height, self.shape.width, self.shape.channels
+        return struct.pack("6i", self.offset, self.pixel_stride, *sizes)
+
+    @property
     def arguments(self) -> tuple[Argument, Argument]:
         """The pointer and the Layout that kernels take."""
-        sizes = self.batch, self.shape.height, self.shape.width, self.shape.channels
-        return self.buffer, struct.pack("6i", self.offset, self.pixel_stride, *sizes)
+        return self.buffer, self.layout
+
+    def overlaps(self, other: "View") -> bool:
+        """False only if the two are sure to share no value."""
+        low, high = (self, other) if self.offset <= other.offset else (other, self)
+        apart, stride = high.offset - low.offset, low.pixel_stride
+        if low.buffer is not high.buffer or apart >= low.pixels * stride:
+            return False
+        start = apart % stride
+        is_beside = low.shape.padded_channels <= start <= stride - high.shape.padded_channels
+        return not (is_beside and stride == high.pixel_stride)
 
     def program(self, file: str, **constants: int | str) -> Program:
         """A program whose kernels take tensors of this one's element type."""
@@ -78,12 +97,21 @@ class Target:
     tuning: Mapping[str, str] = field(default_factory=dict)  # the fastest method for each shape
     views: Mapping[Tensor, View] = field(default_factory=dict)
     moments: Buffer | None = None  # where a convolution that can do so leaves its statistics
+    chain_state: Buffer | None = None  # with one, small steps run in chains; it is their `next`
     _constants: dict[Hashable, Buffer] = field(default_factory=dict)
 
     @property
     def most_floats(self) -> int:
         """In one buffer."""
         return self.queue.max_buffer // 4
+
+    @property
+    def uses_ptx(self) -> bool:
+        return self.queue.device.takes_ptx and not self.profile.emulates_tensor_cores
+
+    @property
+    def constants(self) -> list[Buffer]:
+        return list(self._constants.values())
 
     def constant(self, key: Hashable, pack: Pack) -> Buffer:
         """Pack and upload values the first time that `key` is asked for."""
@@ -124,6 +152,8 @@ class Target:
 def profile_for(device: Device) -> Profile:
     """The profile that a device's kernels are made with."""
     profile = load_profile(device.profile, device.vector_width)
+    if profile.chain and not re.search(profile.chain.devices, device.name):
+        profile = replace(profile, chain=None)
     if profile.engine_budget:
         return replace(profile, engine_budget=budget_of(device, profile.engine_budget))
     return profile

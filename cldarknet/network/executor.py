@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +13,11 @@ from cldarknet.graph.memory import schedule
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.splitting import split_filters, split_rows
 from cldarknet.graph.tensors import DType, Floats, Tensor
+from cldarknet.kernels.chain.linking import linked
+from cldarknet.kernels.conv.chained import chain_tiles
 from cldarknet.kernels.conv.pair import fuse_depthwise_pairs
 from cldarknet.kernels.ops.rearrange import from_planes, to_planes
-from cldarknet.kernels.target import HalfOverflowError, Target, profile_for
+from cldarknet.kernels.target import ChainGaveUpError, HalfOverflowError, Target, profile_for
 from cldarknet.kernels.tuning import load_tuning
 from cldarknet.network.bind import Binding, bind, place
 from cldarknet.profiles.profile import Profile
@@ -71,7 +73,6 @@ class Executor:
         for rewrite in usual if options.passes is None else options.passes:
             graph = rewrite(graph)
         self.graph, self.options = graph, options
-        self.schedule = schedule(graph, self.dtype, options.views, options.reuse)
         self._buffers: list[Buffer] = twin._buffers if twin else []
         self._input_planes = Buffer(self.queue)
         self._readouts = [
@@ -79,7 +80,11 @@ class Executor:
         ]
         tuning = load_tuning(device) if options.tuning is None else options.tuning
         own = Target(self.queue, profile, Buffer(self.queue), tuning)
+        if not twin and chain_tiles(own, self.dtype):
+            own = replace(own, chain_state=self.queue.constant(np.zeros(1, np.uint32)))
         self.target: Target = twin.target if twin else own
+        self._chains = bool(self.target.chain_state)
+        self.schedule = schedule(graph, self.dtype, options.views, options.reuse, self._chains)
         self._bound: dict[int, tuple[Target, Plan]] = {}
         self._transfers: dict[int, tuple[Plan, Plan]] = {}
         self.max_batch = self._largest_batch()
@@ -95,8 +100,24 @@ class Executor:
         """The tensors' places at this batch size, and the plan that runs the graph on them."""
         if batch not in self._bound:
             binding = self.binding(batch)
-            self._bound[batch] = binding.target, Plan(self.queue, binding.launches)
+            target, launches = binding.target, binding.launches
+            if self._chains and target.chain_state:
+                launches = linked(self.schedule.operations, binding.by_operation, target)
+            self._bound[batch] = target, Plan(self.queue, launches)
         return self._bound[batch]
+
+    def check_chains(self) -> None:
+        """Wait for the queue. A ChainGaveUpError says to `unchain`, and to run it again."""
+        state = self.target.chain_state
+        if self._chains and state and state.read(np.empty(1, np.uint32))[0]:
+            raise ChainGaveUpError
+
+    def unchain(self) -> None:
+        """From now on every step has its own launch. The results stay the same."""
+        self._chains = False
+        if self.target.chain_state:
+            self.target.chain_state.fill(0)
+        self._bound.clear()
 
     def forward(self, x: Floats, instead: Plan | None = None) -> list[Floats]:
         """Run the graph on an NCHW batch of any length, or `instead` on one that fits it."""
@@ -104,11 +125,11 @@ class Executor:
         with self.queue.lock:
             for start in range(0, len(x), self.max_batch):
                 part = slice(start, start + self.max_batch)
-                batch = len(x[part])
-                plan, (before, after) = instead or self.bind(batch)[1], self._bind_transfers(batch)
-                self._input_planes.write(x[part])
-                for step in (before, plan, after):
-                    step.run()
+                try:
+                    self._run(x[part], instead)
+                except ChainGaveUpError:
+                    self.unchain()
+                    self._run(x[part], instead)
                 for (_, buffer), output in zip(self._readouts, outputs, strict=True):
                     buffer.read(output[part])
         return outputs
@@ -118,6 +139,14 @@ class Executor:
         if self.dtype is DType.FP16 and not all(np.isfinite(y).all() for y in outputs):
             raise HalfOverflowError("the network's values are")
         return outputs
+
+    def _run(self, x: Floats, instead: Plan | None) -> None:
+        plan, (before, after) = instead or self.bind(len(x))[1], self._bind_transfers(len(x))
+        self._input_planes.write(x)
+        for step in (before, plan, after):
+            step.run()
+        if not instead:
+            self.check_chains()
 
     def _bind_transfers(self, batch: int) -> tuple[Plan, Plan]:
         if batch not in self._transfers:

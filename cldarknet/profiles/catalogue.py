@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cldarknet.base.resources import read_table
-from cldarknet.profiles.profile import Budget, Limits, Profile, WinogradCosts
+from cldarknet.profiles.profile import Budget, Chain, Limits, Profile, WinogradCosts
 from cldarknet.profiles.tiles import Block, CascadeTile, TensorTile, Tile
 
 
@@ -49,12 +49,15 @@ def load_profile(name: str, vector_width: int | None = None) -> Profile:
         "tensor_tiles": partial(TensorTile, sub_group=fields["sub_group"]),
         "cascade_tiles": CascadeTile,
         "engine_budget": Budget,
+        "chain": Chain,
     }
 
     def frozen(key: str, value: Any) -> Any:
         if isinstance(value, list):
             return tuple(frozen(key, one) for one in value)
-        return records[key](**value) if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            return records[key](**{name: frozen(name, one) for name, one in value.items()})
+        return value
 
     keys = fields.keys() - {"position", "match", "with_vector_width"}
     return Profile(**{key: frozen(key, fields[key]) for key in keys})

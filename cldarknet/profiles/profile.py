@@ -36,6 +36,18 @@ class Budget:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Chain:
+    """How small steps run in one launch. cl/chain/chain.cl explains it."""
+
+    devices: str  # a pattern for the names of those on which it has been tried
+    patience: int  # how often a work-group looks whether earlier steps are done
+    most_cycles: int  # a convolution that is estimated to take longer has its own launch
+    # For floats and for halves. The first gives the size of a group and how many a unit runs.
+    tiles: tuple[Tile]
+    tensor_tiles: tuple[TensorTile, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     name: str
     limits: Limits
@@ -53,6 +65,7 @@ class Profile:
     tiles: tuple[Tile, ...] = ()  # with none that the device can run, blocks are used
     matrix_instructions: tuple[str, ...] = ()  # for halves, where a probe finds that they work
     tensor_tiles: tuple[TensorTile, ...] = ()  # for those instructions
+    chain: Chain | None = None
     cascade_tiles: tuple[CascadeTile, ...] = ()  # the first that fits in local memory is used
     engine_budget: Budget | None = None  # with one, the pipelined engine takes every convolution
     gradient_parts: tuple[int, ...] = _PART_COUNTS  # into which a tile's sum may be cut

@@ -39,9 +39,9 @@ class TensorTile:
     warp_pixels: int
     warp_filters: int
     stages: int
-    efficiency: float
-    resident: int
-    sub_group: int  # the profile's: the work-items of one warp
+    efficiency: float = 0.0  # a chain's tiles need neither
+    resident: int = 1
+    sub_group: int = 32  # the profile's: the work-items of one warp
 
     @property
     def items(self) -> int:
@@ -51,6 +51,12 @@ class TensorTile:
     @property
     def local_bytes(self) -> int:
         return 2 * self.stages * self.depth * (self.pixels + self.filters) + 128
+
+    @property
+    def members(self) -> str:
+        """Those of a Tile in cl/gemm/tensor_gemm.cl."""
+        warp = self.warp_pixels, self.warp_filters
+        return ", ".join(map(str, (self.pixels, self.filters, self.depth, *warp, self.stages)))
 
     def __str__(self) -> str:
         warp = f"{self.warp_pixels}x{self.warp_filters}"

@@ -57,11 +57,27 @@ def _quotable(path: str) -> str:
 
 @cache
 def _with_includes(file: str) -> str:
-    """Join headers in: drivers' caches overlook included files, and some choke on include paths."""
-    text = (KERNELS / file).read_text(encoding="utf-8")
+    """Join headers in: drivers' caches overlook included files, and some choke on include paths.
 
-    def included(match: re.Match[str]) -> str:
-        next_line = text.count("\n", 0, match.start()) + 2
-        return f'{_with_includes(match[1])}#line {next_line} "{file}"'
+    Each comes only the first time that it is asked for.
+    """
+    joined = {file}
 
-    return f'#line 1 "{file}"\n{_INCLUDE.sub(included, text)}'
+    def whole(name: str) -> str:
+        text = _text(name)
+
+        def included(match: re.Match[str]) -> str:
+            if match[1] in joined:
+                return ""
+            joined.add(match[1])
+            next_line = text.count("\n", 0, match.start()) + 2
+            return f'{whole(match[1])}#line {next_line} "{name}"'
+
+        return f'#line 1 "{name}"\n{_INCLUDE.sub(included, text)}'
+
+    return whole(file)
+
+
+@cache
+def _text(file: str) -> str:
+    return (KERNELS / file).read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,8 @@ class Buffer:
         self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if on_host else 0)
         self._queue = queue
         self._handle: cl.Buffer | None = None
+        self.whole: Buffer | None = None  # of which it has become a part, `start` bytes in
+        self.start = 0
         self.reserve(size)
 
     def reserve(self, size: int) -> "Buffer":
@@ -120,6 +122,32 @@ class Buffer:
         with self._queue.device.errors():
             cl.enqueue_copy(self._queue.handle, into, self.handle)
         return into
+
+
+def gather(buffers: Sequence[Buffer], needed: Sequence[Buffer]) -> Buffer | None:
+    """A buffer that the `needed` ones are parts of, as far as can be, for a kernel to take instead.
+
+    The first call moves all of `buffers` into it. They work as before, but may not grow.
+    """
+    if whole := next((buffer.whole for buffer in needed if buffer.whole), None):
+        return whole
+    loose = [buffer for buffer in buffers if not buffer.whole]
+    if not loose:
+        return None
+    queue = loose[0]._queue
+    alignment = queue.device.handle.mem_base_addr_align // 8
+    *starts, size = accumulate((-(-one.size // alignment) * alignment for one in loose), initial=0)
+    if size >= min(queue.max_buffer, 2**31):
+        return None
+    whole = Buffer(queue, size)
+    with queue.device.errors():
+        for buffer, start in zip(loose, starts, strict=True):
+            cl.enqueue_copy(queue.handle, whole.handle, buffer.handle, dst_offset=start)
+            buffer._handle = whole.handle.get_sub_region(start, buffer.size)
+            buffer.whole, buffer.start = whole, start
+            queue.allocated -= buffer.size
+    queue.revision += 1
+    return whole
 
 
 # `bytes` is a struct passed by value, and None a null pointer.

@@ -26,7 +26,7 @@ from cldarknet.kernels.detect.pictures import (
     stage_thresholds,
 )
 from cldarknet.kernels.ops.rearrange import to_planes
-from cldarknet.kernels.target import HalfOverflowError, Target
+from cldarknet.kernels.target import ChainGaveUpError, HalfOverflowError, Target
 from cldarknet.media.images.reader import Picture
 from cldarknet.network.executor import DEFAULTS, Executor, Options
 from cldarknet.runtime.device import Device
@@ -142,7 +142,11 @@ class Pipeline(ABC):
                 self._start(sent, target)
                 executor.queue.flush()
                 yield
-                sent.results = self._collect(sent, target)
+                try:
+                    sent.results = self._collect(sent, target)
+                except ChainGaveUpError:
+                    executor.unchain()
+                    sent.results = self.submit(sent.pictures, sent.settings)()
             except BaseException:  # the upload must not be reused while the device reads it
                 with suppress(CldarknetError):  # a lost device would hide the first error
                     executor.queue.finish()
@@ -236,6 +240,7 @@ class ScorePipeline(Pipeline):
     def _collect(self, sent: _Sent, target: Target) -> Floats:
         scores = np.empty((len(sent.pictures), self._output.shape.size), np.float32)
         self._scores.read(scores)
+        self.executor.check_chains()
         if np.isfinite(scores).all():
             return scores
         if self.executor.dtype is DType.FP16:

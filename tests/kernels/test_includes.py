@@ -14,6 +14,7 @@ BELOW = {
     "gemm": {"common"},
     "conv": {"gemm", "common"},
     "ops": {"common"},
+    "chain": {"conv", "ops"},
     "detect": {"common"},
     "train": {"conv", "gemm", "detect", "common"},
     "cascade": {"common"},

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cldarknet.graph.operations import Convolution
 from cldarknet.kernels.conv.blocked import blocked_methods
+from cldarknet.kernels.conv.chained import chained_method
 from cldarknet.kernels.conv.common import Method, product_of
 from cldarknet.kernels.conv.direct import direct_methods, is_depthwise
 from cldarknet.kernels.conv.engine import Engine
@@ -22,6 +23,8 @@ def convolution_launches(conv: Convolution, target: Target) -> list[Launch]:
 
 
 def choose_method(conv: Convolution, target: Target) -> Method:
+    if chained := chained_method(conv, target):  # tuning times single launches
+        return chained
     methods = methods_for(conv, target)
     if tuned := target.tuning.get(shape_key(conv, target)):
         methods = iter(sorted(methods, key=lambda method: str(method) != tuned))

@@ -124,9 +124,14 @@ def weight_matrices(conv: Convolution, product: Product) -> Floats:
     return rows.reshape(product.groups, product.filters, product.terms).swapaxes(1, 2)
 
 
-def program_of(file: str, conv: Convolution, target: Target, **constants: int | str) -> Program:
+def is_pointwise(conv: Convolution) -> bool:
     window, x, y = conv.window, conv.inputs[0].shape, conv.output.shape
     is_plain = window == Window((1, 1), dilation=window.dilation)
+    return is_plain and (x.height, x.width) == (y.height, y.width)
+
+
+def program_of(file: str, conv: Convolution, target: Target, **constants: int | str) -> Program:
+    window = conv.window
     return target.views[conv.inputs[0]].program(
         file,
         SIZE_Y=window.size[0],
@@ -135,8 +140,9 @@ def program_of(file: str, conv: Convolution, target: Target, **constants: int | 
         STRIDE_X=window.stride[1],
         PADDING_Y=window.padding[0],
         PADDING_X=window.padding[1],
-        IS_POINTWISE=is_plain and (x.height, x.width) == (y.height, y.width),
+        IS_POINTWISE=is_pointwise(conv),
         DILATION=window.dilation,
+        USE_PTX=target.uses_ptx,
         **store_constants(conv),
         **constants,
     )

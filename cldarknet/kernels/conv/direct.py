@@ -6,7 +6,7 @@ from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, Floats, divide_up
 from cldarknet.kernels.conv.common import Method, arguments_of, program_of
 from cldarknet.kernels.target import Target, padded
-from cldarknet.runtime.queue import Launch
+from cldarknet.runtime.queue import Buffer, Launch
 
 # The kernels unroll a row of the window, and keep the input under it in registers.
 _WIDEST_WINDOW = 7
@@ -35,16 +35,15 @@ class Direct(Method):
             conv,
             target,
             WIDTH=width,
-            ITEM_PIXELS=self.run,
+            RUN_PIXELS=self.run,
             IS_SERIAL=is_serial,
             WHOLE_ROWS=whole_rows,
             IS_DEPTHWISE=is_depthwise(conv),
             CHANNELS=conv.weights.shape[1],
         )
         items = rows * (1 if whole_rows else divide_up(y.shape.width, self.run))
-        weights = target.packed(conv.weights, "direct", lambda: direct_weights(conv), y.dtype)
         group = target.group(target.profile.group, items)
-        arguments = arguments_of(conv, target, weights)
+        arguments = arguments_of(conv, target, packed_direct(conv, target))
         pieces = target.pieces(y.batch * conv.flops)
         return [Launch(program, "convolve_direct", (items,), group, arguments, pieces)]
 
@@ -63,6 +62,11 @@ def slides(conv: Convolution) -> bool:
 
 def direct_weights(conv: Convolution) -> Floats:
     return padded(conv.weights.values.transpose(2, 3, 1, 0), conv.output.shape.padded_channels)
+
+
+def packed_direct(conv: Convolution, target: Target) -> Buffer:
+    dtype = target.views[conv.inputs[0]].dtype
+    return target.packed(conv.weights, "direct", lambda: direct_weights(conv), dtype)
 
 
 def is_depthwise(conv: Convolution) -> bool:

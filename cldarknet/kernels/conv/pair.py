@@ -7,7 +7,7 @@ from cldarknet.graph.operations import Convolution, DepthwisePair, Graph, Operat
 from cldarknet.graph.tensors import ALIGNMENT, divide_up
 from cldarknet.kernels.conv.blocked import Blocked
 from cldarknet.kernels.conv.common import arguments_of, biases_of, program_of
-from cldarknet.kernels.conv.direct import direct_weights, is_depthwise, slides
+from cldarknet.kernels.conv.direct import is_depthwise, packed_direct, slides
 from cldarknet.kernels.target import Target
 from cldarknet.profiles.tiles import Block
 from cldarknet.runtime.queue import Launch
@@ -44,7 +44,7 @@ def pair_launches(pair: DepthwisePair, target: Target) -> list[Launch]:
         whole,
         target,
         WIDTH=width,
-        ITEM_PIXELS=_RUN,
+        RUN_PIXELS=_RUN,
         ITEM_VECTORS=vectors,
         IS_SERIAL=True,
         IS_DEPTHWISE=True,
@@ -53,7 +53,7 @@ def pair_launches(pair: DepthwisePair, target: Target) -> list[Launch]:
         DEPTHWISE_ACTIVATION=f"activate_{first.activation}",
     )
     weights = Blocked(Block(_RUN, vectors), width).weights(second, target)
-    taps = target.packed(first.weights, "direct", lambda: direct_weights(first), y.dtype)
+    taps = packed_direct(first, target)
     arguments = *arguments_of(whole, target, weights), taps, biases_of(first, target)
     runs = y.batch * y.shape.height * divide_up(y.shape.width, _RUN)
     group = target.group(target.profile.group, runs)

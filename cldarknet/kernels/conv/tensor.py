@@ -9,7 +9,7 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.graph.operations import Convolution
 from cldarknet.graph.tensors import ALIGNMENT, DType, Floats, round_up
 from cldarknet.kernels.conv.common import product_of
-from cldarknet.kernels.conv.tiling import Costs, TiledMethod, part_counts
+from cldarknet.kernels.conv.tiling import Constants, Costs, TiledMethod, part_counts
 from cldarknet.kernels.target import Target, View, padded
 from cldarknet.profiles.tiles import TensorTile
 from cldarknet.runtime.device import Device
@@ -30,30 +30,42 @@ class TensorCores(TiledMethod[TensorTile]):
     def pack(self, matrices: Floats) -> Floats:
         return padded(matrices.swapaxes(1, 2), round_up(matrices.shape[1], self.deepest_tile))
 
-    def constants(self, target: Target, groups: int, read: Sequence[View]) -> dict[str, int]:
-        numbers = ((x.offset, x.pixel_stride, x.shape.padded_channels // groups) for x in read)
-        is_aligned = not any(number % 8 for each in numbers for number in each)
+    def constants(self, target: Target, groups: int, read: Sequence[View]) -> Constants:
         return {
-            "WARP_PIXELS": self.tile.warp_pixels,
-            "WARP_FILTERS": self.tile.warp_filters,
-            "STAGES": self.tile.stages,
-            "COPY_TERMS": 8 if is_aligned else 4,
+            "TILE": self.tile.members,
+            "GROUP_ITEMS": self.tile.items,
+            "RING_VECTORS": self.tile.local_bytes // 16,
+            "COPY_TERMS": 8 if copies_eight(read, groups) else 4,
+            "REUSES_PATCHES": False,
+            "REUSES_FILTERS": False,
             "IS_SPLIT": self.parts > 1,
-            "USE_PTX": not target.profile.emulates_tensor_cores,
         }
 
 
+def copies_eight(read: Sequence[View], groups: int) -> bool:
+    numbers = ((x.offset, x.pixel_stride, x.shape.padded_channels // groups) for x in read)
+    return not any(number % 8 for each in numbers for number in each)
+
+
+def suits_tensor_cores(conv: Convolution) -> bool:
+    return max(conv.window.size) <= _WIDEST_WINDOW
+
+
+def tensor_room(target: Target, dtype: DType) -> int:
+    """The local memory that a tile may have; 0 without tensor cores."""
+    if not (dtype is DType.FP16 and "mma" in target.profile.matrix_instructions):
+        return 0
+    return probe_tensor_cores(target.queue.device, target.profile.emulates_tensor_cores)
+
+
 def fitting_tensor_tiles(target: Target, dtype: DType) -> list[TensorTile]:
-    profile = target.profile
-    if not (dtype is DType.FP16 and "mma" in profile.matrix_instructions):
-        return []
-    room = probe_tensor_cores(target.queue.device, profile.emulates_tensor_cores)
-    return [tile for tile in profile.tensor_tiles if tile.local_bytes <= room]
+    room = tensor_room(target, dtype)
+    return [tile for tile in target.profile.tensor_tiles if tile.local_bytes <= room]
 
 
 def tensor_methods(conv: Convolution, target: Target) -> list[TensorCores]:
     product, dtype = product_of(conv, target), target.views[conv.output].dtype
-    tiles = fitting_tensor_tiles(target, dtype) if max(conv.window.size) <= _WIDEST_WINDOW else []
+    tiles = fitting_tensor_tiles(target, dtype) if suits_tensor_cores(conv) else []
     return [
         TensorCores(tile, parts) for tile in tiles for parts in part_counts(product, tile, target)
     ]

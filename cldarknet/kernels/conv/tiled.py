@@ -6,7 +6,7 @@ import numpy as np
 
 from cldarknet.graph.tensors import Floats, round_up
 from cldarknet.kernels.conv.common import Product
-from cldarknet.kernels.conv.tiling import Costs, TiledMethod, part_counts
+from cldarknet.kernels.conv.tiling import Constants, Costs, TiledMethod, part_counts
 from cldarknet.kernels.target import Target, View
 from cldarknet.profiles.tiles import Tile
 
@@ -28,8 +28,11 @@ class Tiled(TiledMethod[Tile]):
             packed[:, :terms, first : first + 16] = matrices[..., first : first + 16]
         return packed
 
-    def constants(self, target: Target, groups: int, read: Sequence[View]) -> dict[str, int]:
+    def constants(self, target: Target, groups: int, read: Sequence[View]) -> Constants:
         return {
+            "TILE_PIXELS": self.tile.pixels,
+            "TILE_FILTERS": self.tile.filters,
+            "TILE_DEPTH": self.tile.depth,
             "ITEM_PIXELS": self.tile.item_pixels,
             "ITEM_FILTERS": self.tile.item_filters,
             "TEAMS": self.tile.teams,

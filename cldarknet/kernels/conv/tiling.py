@@ -16,6 +16,8 @@ from cldarknet.runtime.queue import Buffer, Launch
 
 _Tile = TypeVar("_Tile", bound=Tile | TensorTile)
 
+Constants = dict[str, int | str]
+
 _PART_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
 _MOST_GROUPS_PER_UNIT = 12  # with more, splitting never pays
 
@@ -75,7 +77,7 @@ class TiledMethod(MatrixMethod, Generic[_Tile]):
         return self.family
 
     @abstractmethod
-    def constants(self, target: Target, groups: int, read: Sequence[View]) -> dict[str, int]:
+    def constants(self, target: Target, groups: int, read: Sequence[View]) -> Constants:
         """Those of this family alone, for a kernel that reads these tensors."""
 
     def cycles(self, conv: Convolution, target: Target) -> float:
@@ -112,9 +114,6 @@ class TiledMethod(MatrixMethod, Generic[_Tile]):
             target,
             WIDTH=ALIGNMENT,
             GROUPS=groups,
-            TILE_PIXELS=self.tile.pixels,
-            TILE_FILTERS=self.tile.filters,
-            TILE_DEPTH=self.tile.depth,
             MEASURES=bool(target.moments) and self.parts == 1,
             **self.constants(target, groups, read),
         )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cldarknet.base.errors import TooManyBoxesError
 from cldarknet.graph.tensors import ALIGNMENT, Tensor
-from cldarknet.kernels.target import HalfOverflowError, Target
+from cldarknet.kernels.target import ChainGaveUpError, HalfOverflowError, Target
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch, Plan
 
@@ -132,7 +132,9 @@ class BoxFinder:
         """What NMS kept, or the capacity that it needs."""
         records = np.empty(1 + min(_FIRST_READ, self._capacity(batch)) * batch, CANDIDATE)
         self._results.read(records)
-        count, needed_capacity, overflowed = struct.unpack_from("3i", records[:1].tobytes())
+        count, needed_capacity, overflowed, gave_up = struct.unpack_from("4i", records.data)
+        if gave_up:
+            raise ChainGaveUpError
         if overflowed:
             raise HalfOverflowError("the network's values are")
         if 1 + count > len(records):
@@ -147,7 +149,7 @@ class BoxFinder:
         self._candidates.reserve(CANDIDATE.itemsize * places)
         self._results.reserve(CANDIDATE.itemsize * (1 + places))
         self.extras.reserve(4 * self._decoder.extras * places)
-        arguments = self._counters, counters, self._results
+        arguments = self._counters, counters, self._results, self._target.chain_state
         group = self._target.profile.group
         return Launch(self._nms_program()[0], "clear_counters", (counters,), group, arguments)
 

@@ -28,7 +28,7 @@ def launch(
 
 
 def per_vector(
-    target: Target, file: str, kernel: str, op: Operation, *extra: Argument, **constants: str
+    target: Target, file: str, kernel: str, op: Operation, *extra: Argument, **constants: int | str
 ) -> list[Launch]:
     views = views_of(op, target)
     width = target.width(*(view.shape.padded_channels for view in views))

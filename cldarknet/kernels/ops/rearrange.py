@@ -13,14 +13,21 @@ _FILE = "ops/rearrange.cl"
 
 
 def copy(op: Copy, target: Target) -> list[Launch]:
+    if ends := copied_vectors(op, target):
+        return [copy_vectors(*ends, target.width(op.count), target)]
     x, y = views_of(op, target)
-    if op.source_start % ALIGNMENT == op.target_start % ALIGNMENT == op.count % ALIGNMENT == 0:
-        parts = x.channels(op.source_start, op.count), y.channels(op.target_start, op.count)
-        return [copy_vectors(*parts, target.width(op.count), target)]
     is_last = op.target_start + op.count == y.shape.channels
     written = y.shape.padded_channels - op.target_start if is_last else op.count
     extra = op.source_start, op.target_start, written
     return [launch(target, _FILE, "copy_channels", y.pixels * written, (x, y), *extra)]
+
+
+def copied_vectors(op: Copy, target: Target) -> tuple[View, View] | None:
+    """From where to where, if it moves whole vectors."""
+    x, y = views_of(op, target)
+    if op.source_start % ALIGNMENT == op.target_start % ALIGNMENT == op.count % ALIGNMENT == 0:
+        return x.channels(op.source_start, op.count), y.channels(op.target_start, op.count)
+    return None
 
 
 def depth_max(op: DepthMax, target: Target) -> list[Launch]:

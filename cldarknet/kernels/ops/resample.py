@@ -3,7 +3,7 @@
 import struct
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.graph.operations import Crop, Pool, Upsample
+from cldarknet.graph.operations import Crop, Pool, Upsample, Window
 from cldarknet.graph.splitting import Rows
 from cldarknet.graph.tensors import ALIGNMENT, DType
 from cldarknet.graph.training import InputGradient, Interleave, PoolChoice
@@ -13,12 +13,21 @@ from cldarknet.runtime.queue import Launch
 
 _FILE = "ops/resample.cl"
 _EXACT_IN_A_HALF = 2048
+_WIDEST_UNROLLED = 5
 
 
 def pool(op: Pool, target: Target) -> list[Launch]:
     if op.method == "max":
-        return per_vector(target, _FILE, "pool_max", op, _window(op))
+        side = 0 if target.profile.is_serial else unrolled_side(op)
+        constants = {"POOL_SIZE": side} if side else {}
+        return per_vector(target, _FILE, "pool_max", op, _window(op), **constants)
     return per_vector(target, _FILE, "pool_sum", op, _window(op), op.scale, op.method == "mean")
+
+
+def unrolled_side(op: Pool) -> int:
+    """The side of a maximum's window, if that is a small square; otherwise 0."""
+    rows, columns = op.window.size
+    return rows if op.method == "max" and rows == columns <= _WIDEST_UNROLLED else 0
 
 
 def pool_gradient(op: InputGradient, of: Pool, target: Target) -> list[Launch]:
@@ -35,8 +44,7 @@ def pool_choice(op: PoolChoice, target: Target) -> list[Launch]:
 
 
 def upsample(op: Upsample, target: Target) -> list[Launch]:
-    stride = op.output.shape.width // op.inputs[0].shape.width
-    return per_vector(target, _FILE, "upsample_nearest", op, stride, op.scale)
+    return per_vector(target, _FILE, "upsample_nearest", op, op.stride, op.scale)
 
 
 def interleave(op: Interleave, target: Target) -> list[Launch]:
@@ -63,5 +71,11 @@ def copy_vectors(x: View, y: View, width: int, target: Target) -> Launch:
     return launch(target, program, "crop_centre", y.values // width, (x, y), 1.0, 0.0)
 
 
+def window_record(window: Window, is_pointwise: bool = False) -> bytes:
+    """Window in cl/common/window.cl."""
+    sizes = *window.size, *window.stride, *window.padding
+    return struct.pack("8i", *sizes, window.dilation, is_pointwise)
+
+
 def _window(op: Pool) -> bytes:
-    return struct.pack("6i", *op.window.size, *op.window.stride, *op.window.padding)
+    return window_record(op.window)

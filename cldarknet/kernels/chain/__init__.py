@@ -1,0 +1,1 @@
+"""Running many small launches as one. cl/chain/chain.cl explains how."""
