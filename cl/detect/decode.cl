@@ -1,4 +1,4 @@
-// The detection heads. `activate_head` gives a head's output as Darknet holds it. `decode_head`
+// The detection heads. `activate_head` gives a head's output as Darknet holds it. `decode_heads`
 // goes from the same raw input straight to candidates, so detection never stores that output.
 // One work-item takes one box: one anchor of one cell.
 //
@@ -26,16 +26,26 @@ kernel void activate_head(global const stored *x, const Layout in, global stored
     clear_padding(y, out, box);
 }
 
+// A head and its input.
+typedef struct {
+    Head head;
+    Layout in;
+    int first_anchor, first_box;  // those of all earlier heads
+} Source;
+
 // Offers each class that scores above the threshold.
 //
-// anchors     [anchor] (width, height) in fractions of the network's input
-// first_box   the boxes of all earlier heads
-// launch      dimension 0: boxes; dimension 1: work-items that share a box's classes
-kernel void decode_head(global const stored *restrict x, const Layout in, const Head head,
-                        global const float2 *anchors, const int first_box,
-                        global const Picture *pictures, global int *counters,
-                        global Candidate *candidates, const int capacity, global Results *results)
+// anchors  [anchor] (width, height) in fractions of the network's input
+// launch   dimension 0: boxes; dimension 1: work-items that share a box's classes;
+//          dimension 2: heads that share their buffer
+kernel void decode_heads(global const stored *restrict x, global const Source *restrict sources,
+                         global const float2 *anchors, global const Picture *pictures,
+                         global int *counters, global Candidate *candidates, const int capacity,
+                         global Results *results)
 {
+    const Source source = sources[get_global_id(2)];
+    const Head head = source.head;
+    const Layout in = source.in;
     const Box box = my_box(head);
     if (box.picture >= in.batch)
         return;
@@ -56,6 +66,7 @@ kernel void decode_head(global const stored *restrict x, const Layout in, const 
     }
 
     const Picture picture = pictures[box.picture];
+    anchors += source.first_anchor;
     const float width = anchors[box.anchor].x * size_of(box_entry(x, in, head, box, W));
     const float height = anchors[box.anchor].y * size_of(box_entry(x, in, head, box, H));
     float across = (box.cell % head.columns + box_entry(x, in, head, box, X)) / head.columns;
@@ -71,7 +82,7 @@ kernel void decode_head(global const stored *restrict x, const Layout in, const 
     found.width = width * picture.scale_x;
     found.height = height * picture.scale_y;
     found.angle = 0.0f;
-    found.box = first_box + box.cell * head.anchors + box.anchor;
+    found.box = source.first_box + box.cell * head.anchors + box.anchor;
     found.picture = box.picture;
 
     counters += counters_of(box.picture, head.classes);

@@ -23,6 +23,13 @@ typedef struct {
     int first_box;        // the boxes of all finer levels
 } Level;
 
+// A level and its tensors. One that lacks a tensor has that of its boxes again.
+typedef struct {
+    Level level;
+    Layout boxes, scores, objectness, extras;
+    int first_anchor;
+} Source;
+
 typedef struct {
     int pixel, anchor;
     float2 corner;
@@ -66,6 +73,7 @@ INLINE float largest_of(global const stored *x, const int count)
 {
     float4 largest = load_value(x);
     int k = 0;
+    #pragma unroll 10
     for (; !HAS_ANCHORS && k + 4 <= count; k += 4)  // an anchor's values start anywhere
         largest = fmax(largest, load_quad(x + k));
     for (; k < count; k++)
@@ -107,28 +115,30 @@ INLINE float4 box_of(global const stored *x, const float2 anchor, const float an
 }
 
 // anchors  [anchor] (width, height) in cells
-// launch   dimension 0: boxes; dimension 1: pictures
-kernel void decode_level(global const stored *boxes, const Layout in,
-                         global const stored *scores, const Layout scores_in,
-                         global const stored *objectness, const Layout objectness_in,
-                         global const stored *extras, const Layout extras_in,
-                         const Level level, global const float2 *anchors,
-                         global const Picture *pictures, global int *counters,
-                         global Candidate *candidates, const int capacity, global Results *results)
+// launch   dimension 0: boxes; dimension 1: pictures; dimension 2: levels that share their buffers
+kernel void decode_levels(global const stored *restrict boxes, global const stored *restrict scores,
+                          global const stored *restrict objectness,
+                          global const stored *restrict extras,
+                          global const Source *restrict sources, global const float2 *anchors,
+                          global const Picture *pictures, global int *counters,
+                          global Candidate *candidates, const int capacity, global Results *results)
 {
     const int number = get_global_id(0), picture = get_global_id(1);
+    const Source source = sources[get_global_id(2)];
+    const Level level = source.level;
+    const Layout in = source.boxes;
     if (number >= in.height * in.width * level.anchors)
         return;
 
     const Box box = box_at(in, level, picture, number);
-    scores += first_value(scores_in, level, box);
+    scores += first_value(source.scores, level, box);
     if (IS_HALF && !isfinite(load_value(scores)))
         atomic_or(&results->overflowed, 1);
 
     const float threshold = pictures[picture].score_threshold;
     float confidence = 1.0f;
     if (HAS_ANCHORS || HAS_EXPONENTS)
-        confidence = logistic(load_value(objectness + first_value(objectness_in, level, box)));
+        confidence = logistic(load_value(objectness + first_value(source.objectness, level, box)));
     if (!(confidence > threshold))
         return;
     const float best = largest_of(scores, level.classes);
@@ -136,11 +146,11 @@ kernel void decode_level(global const stored *boxes, const Layout in,
         return;  // nearly every box has ended by now
 
     Candidate found;
-    found.angle = IS_ORIENTED ? load_value(extras + first_value(extras_in, level, box)) : 0.0f;
+    found.angle = IS_ORIENTED ? load_value(extras + first_value(source.extras, level, box)) : 0.0f;
     if (IS_ORIENTED && !HAS_RAW_EXTRAS)
         found.angle = (logistic(found.angle) - 0.25f) * M_PI_F;
     boxes += first_value(in, level, box);
-    const float4 cells = box_of(boxes, anchors[box.anchor], found.angle);
+    const float4 cells = box_of(boxes, anchors[source.first_anchor + box.anchor], found.angle);
     if (IS_HALF && any(isnan(cells)))
         atomic_or(&results->overflowed, 1);
     const float2 centre = point_in(pictures[picture], in, box.corner + cells.lo);
@@ -151,17 +161,20 @@ kernel void decode_level(global const stored *boxes, const Layout in,
     found.height = size.y;
     found.box = level.first_box + number;
     found.picture = picture;
+    found.class_id = 0;
 
-    for (int k = 0; k < level.classes; k++) {
-        const float logit = load_value(scores + k);
-        if (!EVERY_CLASS && logit != best)
-            continue;
-        found.class_id = k;
-        found.score = confidence * logistic(logit);
+    counters += counters_of(picture, level.classes);
+    if (!EVERY_CLASS) {
+        found.score = confidence * logistic(best);
+        #pragma unroll 8
+        for (int k = level.classes - 1; k >= 0; k--)  // the first of equals
+            found.class_id = load_value(scores + k) == best ? k : found.class_id;
+        offer(found, counters, candidates, capacity);
+    }
+    for (found.class_id = 0; EVERY_CLASS && found.class_id < level.classes; found.class_id++) {
+        found.score = confidence * logistic(load_value(scores + found.class_id));
         if (found.score > threshold)
-            offer(found, counters + counters_of(picture, level.classes), candidates, capacity);
-        if (!EVERY_CLASS)
-            return;
+            offer(found, counters, candidates, capacity);
     }
 }
 

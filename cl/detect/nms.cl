@@ -6,10 +6,12 @@
 // table of pairs, and the list shrinks as it goes.
 //
 // A round looks at all that is left, so a crowd is sorted and taken a slice at a time. Each slice
-// first loses what the boxes that were kept before it overlap. See nms_grid.cl.
+// first loses what the boxes that were kept before it overlap. See nms_grid.cl. A short list
+// goes to nms_few.cl instead.
 //
 // GROUP_ITEMS  work-items in a group, a power of two
 
+#include "detect/nms_few.cl"
 #include "detect/nms_grid.cl"
 
 #define SLICE 512
@@ -57,6 +59,7 @@ void suppress(global const Picture *pictures, global const int *counters,
 {
     local Rank ranks[GROUP_ITEMS], finalists[HEATS];
     local int gathered;
+    local Few few;
 
     const int item = get_local_id(0), class_id = get_group_id(0), picture = get_group_id(1);
     counters += counters_of(picture, get_num_groups(0));
@@ -69,20 +72,31 @@ void suppress(global const Picture *pictures, global const int *counters,
         return;  // the whole group leaves together
 
     candidates += picture * capacity;
+    const bool are_few = count <= FEW;
     global int *members = scratch + SCRATCH_LISTS * picture * capacity;
-    for (int earlier = 0; earlier < class_id; earlier++)
+    for (int earlier = 0; !are_few && earlier < class_id; earlier++)
         members += SCRATCH_LISTS * counters[1 + earlier];
 
     if (item == 0)
         gathered = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int index = item; index < total; index += GROUP_ITEMS)
-        if (own.across_classes || candidates[index].class_id == class_id)
+    for (int index = item; index < total; index += GROUP_ITEMS) {
+        const Rank rank = rank_of(candidates[index], index);
+        if (!own.across_classes && candidates[index].class_id != class_id)
+            continue;
+        if (are_few)
+            few.ranks[atomic_inc(&gathered)] = rank;
+        else
             members[atomic_inc(&gathered)] = index;
-    barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
     const float2 margin = own.margin / (float2)(own.width, own.height);
     const Rule rule = {own.overlap_threshold, by_distance, beta, margin};
+    if (FEW && are_few) {
+        suppress_few(&few, count, candidates, rule, results, item);
+        return;
+    }
     global Candidate *kept = (global Candidate *)(results + 1);
     if (isinf(rule.threshold)) {  // no NMS
         for (int place = item; place < count; place += GROUP_ITEMS)

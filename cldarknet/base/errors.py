@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from cldarknet.base.addresses import hide_secrets_in
 
@@ -49,9 +50,14 @@ def file_errors(action: str, path: StrPath) -> Iterator[None]:
         raise CldarknetError(f"cannot {action} {path}: {error.strerror or error}") from error
 
 
+this_process = cache(os.getpid)  # a system call can take microseconds
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=this_process.cache_clear)
+
+
 def refuse_if_forked(process: int, started: str) -> None:
     """A child would wait for ever for threads that only `process` has, a driver's among them."""
-    if os.getpid() != process:
+    if this_process() != process:
         raise CldarknetError(
             f"{started} was started before this process was forked. Start processes with "
             '"spawn", or use cldarknet only after the fork.'

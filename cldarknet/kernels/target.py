@@ -3,7 +3,7 @@
 import math
 import re
 import struct
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -118,6 +118,11 @@ class Target:
         if key not in self._constants:
             self._constants[key] = self.queue.constant(pack())
         return self._constants[key]
+
+    def table(self, records: Iterable[bytes]) -> Buffer:
+        """An array of structs for a kernel."""
+        content = b"".join(records)
+        return self.constant(content, lambda: np.frombuffer(content, np.uint8))
 
     def packed(self, parameter: Parameter, layout: str, pack: Pack, dtype: DType) -> Buffer:
         """A parameter in a kernel's layout. `pack` may only move its values, and add zeros."""

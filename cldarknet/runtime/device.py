@@ -4,8 +4,6 @@ import copy
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import pyopencl as cl
 
@@ -133,19 +131,29 @@ class Device:
         except BuildError:
             return False
 
-    @contextmanager
-    def errors(self) -> Iterator[None]:
-        """Turn the driver's errors into ones that name the device."""
+    def errors(self) -> "_DriverErrors":
+        """A context that turns the driver's errors into ones that name the device."""
         refuse_if_forked(self._process, "OpenCL")
-        try:
-            yield
-        except cl.Error as error:
-            raise CldarknetError(self._failure(error)) from error
+        return _DriverErrors(self)
 
     def _failure(self, error: cl.Error) -> str:
         is_full = error.code in _OUT_OF_MEMORY
         cause = "It is out of memory:" if is_full else "If its driver was reset,"
         return f"{self} failed ({error}). {cause} try a smaller batch or size, or another device."
+
+
+class _DriverErrors:
+    """Not a generator, which would take a microsecond for each of a picture's calls."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, cl.Error):
+            raise CldarknetError(self._device._failure(error)) from error
 
 
 def _shares_host_memory(handle: cl.Device) -> bool:

@@ -1,7 +1,6 @@
 """A command queue, its buffers, and plans: launches that are bound once and then replayed."""
 
 import ctypes
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -14,7 +13,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError, megabytes
-from cldarknet.runtime.device import Device
+from cldarknet.runtime.device import LOADER, Device
 from cldarknet.runtime.host_memory import fill_new, is_worth_mapping
 from cldarknet.runtime.program import Program
 
@@ -24,7 +23,7 @@ _ADDRESSABLE = 4 * (2**31 - 1)
 # pyopencl asks for an event with every launch, which takes NVIDIA's driver 9.2 us for 7.1. So plans
 # call the loader that pyopencl uses, and leave to pyopencl only what that refuses.
 try:
-    _loader = ctypes.PyDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
+    _loader = ctypes.PyDLL(LOADER)
     _enqueue: Callable[..., int] = _loader.clEnqueueNDRangeKernel
 except (OSError, AttributeError):
 

@@ -26,7 +26,7 @@ class Upload:
         self.largest = min(queue.max_buffer, 2**31 - 1)  # kernels count its bytes in 32 bits
         self._queue = queue
         self._host = _NOTHING
-        self._size = 0
+        self._size, self._is_ahead = 0, False
         self._sending: cl.Event | None = None
         self._side = Queue(queue.device)  # never waits for the device's other work
 
@@ -49,7 +49,7 @@ class Upload:
 
     def send(self, ahead: bool = False) -> None:
         """In the queue's own order or, `ahead`, beside whatever it is doing: then `wait`."""
-        queue = self._side if ahead else self._queue
+        queue, self._is_ahead = self._side if ahead else self._queue, ahead
         with queue.device.errors():
             if self.is_zero_copy:
                 mapping: Any = self._host.base
@@ -61,7 +61,8 @@ class Upload:
             queue.flush()
 
     def wait(self) -> None:
-        self._side.finish()
+        if self._is_ahead:
+            self._side.finish()
 
     def _map(self, buffer: Buffer, size: int, use: Any) -> None:
         mapped: Any = cl.enqueue_map_buffer(

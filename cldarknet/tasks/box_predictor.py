@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cldarknet.graph.model import Model
 from cldarknet.kernels.detect.boxes import (
@@ -29,7 +31,11 @@ from cldarknet.tasks.pipeline import BoxPipeline
 
 _Item = TypeVar("_Item")
 
-_FARTHEST = 1e6  # pictures away: an untrained network gives infinite boxes
+# As arrays, which NumPy takes several times faster than Python's numbers.
+_CENTRES, _SIZES = np.array([[0, 1, 0, 1], [2, 3, 2, 3]])  # of xywh, for each of xyxy
+_HALVES = np.array([-0.5, -0.5, 0.5, 0.5], np.float32)
+_INSIDE = np.array(0, np.float32), np.array(1, np.float32)
+_ANYWHERE = np.array(-1e6, np.float32), np.array(1e6, np.float32)  # untrained boxes are infinite
 _SIGNS = np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]], np.float32)  # of each corner's half axes
 
 
@@ -76,10 +82,14 @@ class BoxPredictor(Predictor[Detections]):
         sent = [(run, pipeline.submit(run, self.settings, ahead)) for pipeline, run in runs]
         return lambda: [found for run, finish in sent for found in self._detections(run, finish())]
 
-    def run(self, pictures: Iterable[Picture]) -> list[Detections]:
+    def one(self, picture: Picture) -> Detections:
         if self.tile:
-            return [self._detections([picture], self._tiled(picture))[0] for picture in pictures]
-        return self.each(pictures, self._detections)
+            return self._detections([picture], self._tiled(picture))[0]
+        kept = self.pipelines.of(picture).run([picture], self.settings)
+        return self._detections([picture], kept)[0]
+
+    def run(self, pictures: Iterable[Picture]) -> list[Detections]:
+        return [*map(self.one, pictures)] if self.tile else self.each(pictures, self._detections)
 
     def each(
         self,
@@ -109,19 +119,23 @@ class BoxPredictor(Predictor[Detections]):
         """The whole batch at once: picture by picture, this took longer than a fast GPU's work."""
         if self.classes is not None:
             kept = kept[np.isin(kept["class_id"], self.classes)]
-        sides = np.array([picture.size * 2 for picture in group], np.float32)
-        sizes, head = sides.take(kept["picture"], axis=0), self.pipelines.full.head
+        sizes, head = _sides(*(picture.size for picture in group)), self.pipelines.full.head
+        if len(group) > 1:
+            sizes = sizes.take(kept["picture"], axis=0)
         xywh = upright(kept, sizes[:, :2]) if head and head.is_oriented else kept["xywh"]
+        xyxy = np.abs(xywh.take(_SIZES, axis=1))
+        xyxy *= _HALVES
+        xyxy += xywh.take(_CENTRES, axis=1)
+        low, high = _INSIDE if self.clips else _ANYWHERE
+        np.minimum(np.maximum(xyxy, low, out=xyxy), high, out=xyxy)
+        xyxy *= sizes
         scores, class_ids = kept["score"].copy(), kept["class_id"].copy()
-        centres, halves = xywh[:, :2], np.abs(xywh[:, 2:]) / 2
-        corners = np.concatenate((centres - halves, centres + halves), axis=1)
-        low, high = (0, 1) if self.clips else (-_FARTHEST, _FARTHEST)
-        xyxy = np.minimum(np.maximum(corners, low), high) * sizes
-        labels = [self.names[class_id] for class_id in class_ids.tolist()]
+        labels = list(map(self.names.__getitem__, class_ids.tolist()))
+        has_shapes = head and (head.prototypes or head.keypoints or head.is_oriented)
         return [
             Detections(
                 *(xyxy[own], scores[own], class_ids[own], labels[own]),
-                **self._shapes(kept[own], picture) if head else {},
+                **self._shapes(kept[own], picture) if has_shapes else {},
             )
             for picture, own in zip(group, picture_slices(kept, len(group)), strict=True)
         ]
@@ -134,6 +148,10 @@ class BoxPredictor(Predictor[Detections]):
             return {"masks": Masks((width, height), list(kept["mask"]), pipeline.masks.patches)}
         if head and head.keypoints:
             return {"keypoints": kept["keypoints"].clip(0, 1) * np.append(size, np.float32(1))}
-        if head and head.is_oriented:
-            return {"corners": kept["xywh"][:, None, :2] * size + _SIGNS @ half_axes(kept, size)}
-        return {}
+        return {"corners": kept["xywh"][:, None, :2] * size + _SIGNS @ half_axes(kept, size)}
+
+
+@lru_cache(16)
+def _sides(*sizes: tuple[int, int]) -> NDArray[np.float32]:
+    """[picture][width, height, width, height]"""
+    return np.array([size * 2 for size in sizes], np.float32)

@@ -39,7 +39,7 @@ class ClassPredictor(Predictor[Classifications]):
 
     def run(self, pictures: Iterable[Picture]) -> Iterator[Classifications]:
         for group in self.groups(pictures, lambda picture: picture):
-            yield from self.submit(group, ahead=False)()
+            yield from map(self._best, self.pipeline.run(group, self.settings))
 
     def _best(self, scores: Floats) -> Classifications:
         ids = np.argsort(-scores, kind="stable")[: self.top].astype(np.int32)

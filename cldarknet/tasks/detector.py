@@ -1,6 +1,7 @@
 """The detector that users call."""
 
 import math
+import operator
 from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -77,6 +78,7 @@ class Detector(ModelRunner):
         self._task, self._postprocess = model.task or "detect", model.postprocess
         self._pipelines = Pipelines(model, chosen, Options(precision=precision))
         self._pipeline = self._pipelines.full
+        self._latest: tuple[tuple[object, ...], BoxPredictor | None] = (), None  # call's settings
 
     @property
     def task(self) -> Task:
@@ -103,7 +105,11 @@ class Detector(ModelRunner):
         the weaker goes; 0 keeps all. Both default to what the model's makers use, which is 0.25
         and 0.45 for Darknet's. `tile` also looks at a large picture piece by piece.
         """
-        return self.predictor(thresh, nms, None, tile).run([as_picture(image, bgr)])[0]
+        asked, predictor = self._latest
+        if not (predictor and all(map(operator.is_, asked, (thresh, nms, tile)))):
+            predictor = self.predictor(thresh, nms, None, tile)
+            self._latest = (thresh, nms, tile), predictor
+        return predictor.one(as_picture(image, bgr))
 
     def batch(
         self,

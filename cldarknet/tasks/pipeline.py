@@ -1,10 +1,11 @@
 """One upload, the replay and one small download: from 8-bit pictures to boxes or scores."""
 
-import weakref
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -41,7 +42,10 @@ class _Sent:
     pictures: Sequence[Picture]
     settings: Settings
     upload: Upload
-    results: NDArray[Any] = field(init=False)
+    free_uploads: list[Upload]
+
+    def __del__(self) -> None:  # also if it is never run
+        self.free_uploads.append(self.upload)
 
 
 class Pipeline(ABC):
@@ -64,6 +68,10 @@ class Pipeline(ABC):
         batch = usual if wanted is None else check_count("batch", wanted)
         return min(batch, self.executor.max_batch)
 
+    def run(self, pictures: Sequence[Picture], settings: Settings) -> NDArray[Any]:
+        """The results of one batch."""
+        return self._arranged(self._run(self._submit(pictures, settings, ahead=False)))
+
     def submit(
         self, pictures: Sequence[Picture], settings: Settings, ahead: bool = False
     ) -> Callable[[], NDArray[Any]]:
@@ -73,13 +81,7 @@ class Pipeline(ABC):
         """
         sent = self._submit(pictures, settings, ahead)
         sent.upload.wait()
-
-        def finish() -> NDArray[Any]:
-            with self._running(sent):
-                pass
-            return self._arranged(sent.results)
-
-        return finish
+        return lambda: self._arranged(self._run(sent))
 
     def each(
         self,
@@ -90,16 +92,21 @@ class Pipeline(ABC):
         """Give `take` each batch with its results, in order, and keep the device busy meanwhile."""
         if (first := next(batches, None)) is None:
             return
-        done, current = None, self._submit(first, settings, ahead=False)
-        for pictures in chain(batches, [()]):  # may run users' code, so not under the lock
-            with self._running(current):
-                following = self._submit(pictures, settings, ahead=True) if pictures else None
-                if done:
-                    take(done.pictures, self._arranged(done.results))
+        sent = deque([self._submit(first, settings, ahead=False)])
+        done: deque[tuple[Sequence[Picture], NDArray[Any]]] = deque()
+
+        def meanwhile(following: Sequence[Picture]) -> None:
             if following:
-                following.upload.wait()
-                done, current = current, following
-        take(current.pictures, self._arranged(current.results))
+                sent.append(self._submit(following, settings, ahead=True))
+            if done:
+                pictures, results = done.pop()
+                take(pictures, self._arranged(results))
+
+        for following in chain(batches, [()]):  # may run users' code, so not under the lock
+            current = sent.popleft()
+            current.upload.wait()
+            done.append((current.pictures, self._run(current, partial(meanwhile, following))))
+        meanwhile(())
 
     @abstractmethod
     def _start(self, sent: _Sent, target: Target) -> None:
@@ -120,15 +127,13 @@ class Pipeline(ABC):
             return Upload(self.executor.queue)
 
     def _submit(self, pictures: Sequence[Picture], settings: Settings, ahead: bool) -> _Sent:
-        sent = _Sent(pictures, settings, self._take_upload())
-        weakref.finalize(sent, self._free_uploads.append, sent.upload)  # also if it is never run
+        sent = _Sent(pictures, settings, self._take_upload(), self._free_uploads)
         stage_pictures(sent.upload, pictures, self.executor.graph.input.shape, settings)
         sent.upload.send(ahead)
         return sent
 
-    @contextmanager
-    def _running(self, sent: _Sent) -> Iterator[None]:
-        """The block runs while the device works. After it, `sent` has its results."""
+    def _run(self, sent: _Sent, meanwhile: Callable[[], None] | None = None) -> NDArray[Any]:
+        """`meanwhile` is called while the device works."""
         executor, upload, batch = self.executor, sent.upload, len(sent.pictures)
         with executor.queue.lock:
             target, network = executor.bind(batch)
@@ -141,12 +146,12 @@ class Pipeline(ABC):
                 network.run()
                 self._start(sent, target)
                 executor.queue.flush()
-                yield
-                try:
-                    sent.results = self._collect(sent, target)
-                except ChainGaveUpError:
-                    executor.unchain()
-                    sent.results = self.submit(sent.pictures, sent.settings)()
+                if meanwhile:
+                    meanwhile()
+                return self._collect(sent, target)
+            except ChainGaveUpError:
+                executor.unchain()
+                return self._run(sent)
             except BaseException:  # the upload must not be reused while the device reads it
                 with suppress(CldarknetError):  # a lost device would hide the first error
                     executor.queue.finish()
@@ -195,17 +200,19 @@ class BoxPipeline(Pipeline):
                 raise
         # A very low threshold gave the batch more candidates than the device can list.
         half = len(sent.pictures) // 2
-        first = self.submit(sent.pictures[:half], sent.settings)()
-        second = self.submit(sent.pictures[half:], sent.settings)()
+        first = self.run(sent.pictures[:half], sent.settings)
+        second = self.run(sent.pictures[half:], sent.settings)
         second["picture"] += half
         return np.concatenate((first, second))
 
     def _completed(self, kept: Candidates, sent: _Sent, target: Target) -> Candidates:
         """No more boxes than the model gives, with their keypoints or masks."""
-        if self.head is None:
+        most = sent.settings.most_boxes or len(kept)
+        is_too_long = len(kept) > most
+        if self.head is None or not (is_too_long or self._decoder.extras):
             return kept
-        rows, most = np.arange(len(kept)), sent.settings.most_boxes
-        if most and len(kept) > most:
+        rows = np.arange(len(kept))
+        if is_too_long:
             order = order_of(kept)
             pictures = kept["picture"][order]
             rows = order[rows - pictures.searchsorted(pictures) < most]
@@ -219,7 +226,7 @@ class BoxPipeline(Pipeline):
             return self.masks.add_logits(
                 kept[rows], *sources, *geometry, self.head.boxes == "anchors"
             )
-        return kept if len(rows) == len(kept) else kept[rows]
+        return kept[rows]
 
 
 class ScorePipeline(Pipeline):

@@ -58,7 +58,7 @@ class Scanner:
             return
         rows = max(_STRIP_BYTES // pixels[0].size, 1)
         strips = (slice(top, top + rows) for top in range(0, len(pixels), rows))
-        copy_all([(staged[strip], pixels[strip]) for strip in strips])
+        copy_all([(staged[strip], pixels[strip]) for strip in strips], pixels.size)
         self._upload.send()
         self.plan.run()
         self._queue.flush()

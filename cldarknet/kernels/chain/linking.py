@@ -97,12 +97,11 @@ def _launch(
 ) -> Launch:
     assert target.profile.chain
     *firsts, shares = accumulate((step.shares for step in steps), initial=0)
-    records = b"".join(
+    table = target.table(
         step.record(first, [(earlier, steps[earlier].shares) for earlier in waits])
         for step, first, waits in zip(steps, firsts, waits_of(steps), strict=True)
     )
     queue, group = target.queue, repertoire.group
-    table = queue.constant(np.frombuffer(records, np.uint8))
     done = queue.constant(np.zeros(len(steps) * _COUNTER_BYTES, np.uint8))
     arguments = steps[0].y.buffer, constants, target.scratch, table, len(steps), shares
     counters = target.chain_state, done, target.profile.chain.patience

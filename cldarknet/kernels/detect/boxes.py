@@ -28,6 +28,7 @@ _FIRST_CAPACITY = 4096  # candidates for each picture; it grows when one has mor
 _SHARE_OF_MEMORY = 8  # one list takes at most the device's memory over this
 _SCRATCH_BYTES = 16  # that NMS needs for each candidate
 _PAIR_FLOPS = 20  # that oriented NMS spends on most pairs of boxes
+_FEW, _FEW_BYTES = 128, 16_384  # see nms_few.cl, which takes half of that local memory
 _FIRST_READ = 128  # results for each picture that come back without a second copy
 
 
@@ -172,7 +173,8 @@ class BoxFinder:
     def _nms_program(self) -> tuple[Program, int]:
         group = self._target.profile.nms_group
         while True:
-            program = Program.of("detect/nms.cl", WIDTH=ALIGNMENT, GROUP_ITEMS=group)
+            few = _FEW if group > 1 and self._target.queue.device.local_memory >= _FEW_BYTES else 0
+            program = Program.of("detect/nms.cl", WIDTH=ALIGNMENT, GROUP_ITEMS=group, FEW=few)
             if group == 1 or self._target.queue.device.can_launch(program, "suppress", group):
                 return program, group
             group //= 2
@@ -210,6 +212,8 @@ def upright(kept: Candidates, sizes: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def picture_slices(ordered: Candidates, pictures: int) -> list[slice]:
+    if pictures == 1:
+        return [slice(None)]
     edges = ordered["picture"].searchsorted(np.arange(pictures + 1)).tolist()
     return [slice(*pair) for pair in pairwise(edges)]
 

@@ -1,12 +1,12 @@
 """Copying a batch's pixels on the host, which one thread does more slowly than a GPU detects."""
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cldarknet.base.errors import this_process
 from cldarknet.base.workers import Workers
 
 Copy = tuple[NDArray[np.uint8], NDArray[np.uint8]]  # to, from
@@ -15,10 +15,12 @@ _HELPERS = 5  # more only queue for Python's lock
 _HELPER_BYTES = 2**21  # less is not worth waking one
 
 
-def copy_all(copies: Sequence[Copy]) -> None:
-    wanted = min(_HELPERS, len(copies) - 1, sum(to.size for to, _ in copies) // _HELPER_BYTES)
+def copy_all(copies: Sequence[Copy], size: int) -> None:
     left = iter(copies)
-    helps = [_helpers(os.getpid()).submit(_copy, left) for _ in range(wanted)]
+    if (wanted := min(_HELPERS, len(copies) - 1, size // _HELPER_BYTES)) < 1:
+        _copy(left)
+        return
+    helps = [_helpers(this_process()).submit(_copy, left) for _ in range(wanted)]
     try:
         _copy(left)
     finally:

@@ -3,16 +3,15 @@
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from cldarknet.graph.heads import Channels, DenseHead, Level
 from cldarknet.graph.tensors import ALIGNMENT
 from cldarknet.kernels.detect.boxes import Decoder
-from cldarknet.kernels.target import Target
+from cldarknet.kernels.target import Target, View
 from cldarknet.runtime.program import Program
-from cldarknet.runtime.queue import Argument, Launch
+from cldarknet.runtime.queue import Argument, Buffer, Launch
 
 _GATHERING_GROUPS = 16  # for each picture
 
@@ -25,15 +24,21 @@ class DenseDecoder(Decoder):
         self.extras = 3 * head.keypoints or self._parts
 
     def decode(self, target: Target, lists: Sequence[Argument]) -> list[Launch]:
-        launches, batch = [], target.views[self.tensors[0]].batch
+        batch, anchors = target.views[self.tensors[0]].batch, list[tuple[float, float]]()
+        by_buffers: dict[tuple[Buffer, ...], list[tuple[int, bytes]]] = {}
         for level, record in self._levels():
-            # A kernel is given the boxes again in place of what its head lacks.
             parts = level.boxes, level.scores, level.objectness, level.extras
-            views = (one for part in parts for one in _arguments(part or level.boxes, target))
-            anchors = target.constant(level.anchors, partial(np.array, level.anchors, np.float32))
-            arguments, items = (*views, record, anchors, *lists), (level.count, batch)
-            program, group = self._program(target), target.profile.group
-            launches.append(Launch(program, "decode_level", items, group, arguments))
+            views = [_view(part or level.boxes, target) for part in parts]
+            source = record, *(view.layout for view in views), struct.pack("i", len(anchors))
+            buffers = tuple(view.buffer for view in views)
+            by_buffers.setdefault(buffers, []).append((level.count, b"".join(source)))
+            anchors += level.anchors
+        sizes, launches = target.constant(tuple(anchors), lambda: np.array(anchors, "f4")), []
+        for buffers, levels in by_buffers.items():
+            counts, sources = zip(*levels, strict=True)
+            arguments = *buffers, target.table(sources), sizes, *lists
+            items, group = (max(counts), batch, len(levels)), target.profile.group
+            launches.append(Launch(self._program(target), "decode_levels", items, group, arguments))
         return launches
 
     def gather(self, target: Target, lists: Sequence[Argument]) -> list[Launch]:
@@ -44,7 +49,7 @@ class DenseDecoder(Decoder):
                 "gather_extras",
                 (_GATHERING_GROUPS * batch * group,),
                 group,
-                (*_arguments(level.extras, target), record, self._parts, *lists),
+                (*_view(level.extras, target).arguments, record, self._parts, *lists),
             )
             for level, record in self._levels()
             if level.extras and self._parts
@@ -73,6 +78,6 @@ class DenseDecoder(Decoder):
         )
 
 
-def _arguments(part: Channels, target: Target) -> tuple[Argument, Argument]:
+def _view(part: Channels, target: Target) -> View:
     view = target.views[part.tensor]
-    return replace(view, offset=view.offset + part.start).arguments
+    return replace(view, offset=view.offset + part.start)

@@ -12,7 +12,7 @@ from cldarknet.kernels.target import Target, View
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch
 
-_DECODERS = 64  # work-items for a box, over the whole batch: one alone keeps a GPU waiting
+_DECODERS = 2**18  # work-items in all. With one for each box, a GPU waits for its classes.
 
 
 class HeadDecoder(Decoder):
@@ -21,15 +21,22 @@ class HeadDecoder(Decoder):
         self.classes, self.nms_beta = heads[0].classes, heads[-1].nms_beta
 
     def decode(self, target: Target, lists: Sequence[Argument]) -> list[Launch]:
-        launches, first_box = [], 0
+        first_box, anchors = 0, list[tuple[float, float]]()
+        batch = target.views[self.tensors[0]].batch
+        alike: dict[tuple[Program, Buffer], list[tuple[int, bytes]]] = {}
         for head in self._heads:
             x = target.views[head.inputs[0]]
-            anchors = head_anchors(head, target)
-            arguments = *x.arguments, head_record(head), anchors, first_box, *lists
-            sharers = 1 if target.profile.is_serial else min(_DECODERS // x.batch + 1, head.classes)
-            items, group = (x.batch * head.boxes, sharers), target.profile.group
-            launches.append(Launch(head_program(head, x), "decode_head", items, group, arguments))
+            source = head_record(head) + x.layout + struct.pack("2i", len(anchors), first_box)
+            alike.setdefault((head_program(head, x), x.buffer), []).append((head.boxes, source))
             first_box += head.boxes
+            anchors += head.anchors
+        sizes, launches = target.constant(tuple(anchors), lambda: np.array(anchors, "f4")), []
+        for (program, buffer), heads in alike.items():
+            counts, sources = zip(*heads, strict=True)
+            most = min(max(_DECODERS // (batch * sum(counts)), 1), self.classes)
+            items = batch * max(counts), 1 if target.profile.is_serial else most, len(heads)
+            arguments = buffer, target.table(sources), sizes, *lists
+            launches.append(Launch(program, "decode_heads", items, target.profile.group, arguments))
         return launches
 
 

@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image
@@ -20,6 +21,7 @@ from cldarknet.runtime.transfers import Upload
 
 _SPARE_BYTE = 1  # the last pixel, too, is loaded as four bytes
 _PICTURE = struct.Struct("I13i8fif")  # Picture in cl/common/pictures.cl
+_START = struct.Struct("I")
 # Its ColourMatrix, as FFmpeg rounds it, by whether the planes are BT.709 and full range.
 _MATRICES = {
     (False, False): (16, 9539, 13075, -3209, -6660, 16525),
@@ -57,14 +59,15 @@ def stage_pictures(
     while (size := sum(picture.nbytes for picture in pictures)) > room:
         pictures = [_shrunk(picture, math.ceil(math.sqrt(size / room))) for picture in pictures]
     staged = upload.stage(start + size + _SPARE_BYTE)
-    copies = []
-    for index, picture in enumerate(pictures):
-        record = _record(start, picture, shape, settings)
-        _PICTURE.pack_into(staged.data, index * _PICTURE.size, *record)
+    copies, records = [], list[bytes]()
+    for picture in pictures:
+        description = _description(picture.size, picture.is_bgr, _matrix(picture), shape, settings)
+        records += _START.pack(start), description
         for part in picture.parts:
-            copies.append((staged[start : start + part.size].reshape(part.shape), part))
+            copies.append((np.ndarray(part.shape, np.uint8, staged, start), part))
             start += part.size
-    copy_all(copies)
+    staged.data[: _PICTURE.size * len(pictures)] = b"".join(records)
+    copy_all(copies, size)
 
 
 def stage_thresholds(upload: Upload, size: tuple[int, int], settings: Settings) -> None:
@@ -97,19 +100,22 @@ def _shrunk(picture: Picture, factor: int) -> Picture:
     return Picture(np.asarray(smaller), picture.is_bgr)
 
 
-def _record(start: int, picture: Picture, shape: Shape, settings: Settings) -> tuple[float, ...]:
-    width, height = picture.size
-    at = place_picture(picture.size, shape, settings.preprocess)
+@lru_cache(64)
+def _description(
+    size: tuple[int, int], is_bgr: bool, matrix: tuple[int, ...], shape: Shape, settings: Settings
+) -> bytes:
+    """A picture's record after its start."""
+    (width, height), at = size, place_picture(size, shape, settings.preprocess)
     step = width / at.width, height / at.height
     if settings.preprocess.interpolation == "darknet":  # which aligns the corner pixels' centres
         step = (width - 1) / max(at.width - 1, 1), (height - 1) / max(at.height - 1, 1)
     left, top, across, down = at.frame
-    return (
-        *(start, width, height, picture.is_bgr, *_matrix(picture)),
+    return _PICTURE.pack(
+        *(0, width, height, is_bgr, *matrix),
         *(at.left, at.top, at.width, at.height, *step),
         *(left / shape.width, top / shape.height, shape.width / across, shape.height / down),
         *_thresholds(settings),
-    )
+    )[_START.size :]
 
 
 def _matrix(picture: Picture) -> tuple[int, ...]:
