@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     int kind, first_share;
     int turns;                   // sites that each item takes, unless it is a product
-    Layout in, out, shortcut;    // within `maps`
+    Layout in, out, shortcut, echo;  // within `maps`
     int weights, biases;         // bytes into `constants`
     int parts, part_count;       // floats into `scratch`
     int tiles, weight_terms;
@@ -94,7 +94,7 @@ void run_chain(global stored *maps, global const uchar *restrict constants, glob
         Convolution conv = {maps, step->in, step->window,
                             (global const stored *)(constants + step->weights),
                             (global const float *)(constants + step->biases),
-                            {maps, step->out, maps, step->shortcut, step->ending}};
+                            {maps, step->out, maps, step->shortcut, maps, step->echo, step->ending}};
         conv.window.dilation = 1;  // as a constant, it spares many divisions
         global float *parts = scratch + step->parts;
         if (step->kind >= PRODUCT) {

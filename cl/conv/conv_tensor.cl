@@ -154,6 +154,12 @@ INLINE void store_rows(const Output to, const int top, const int filter, float4 
     #pragma unroll
     for (int row = 0; row < rows; row++)
         store_halves_if(8 * row <= reach, values[row], y + row * (8 * to.out.pixel_stride));
+    if (!to.ending.echo_stride)
+        return;
+    #pragma unroll
+    for (int row = 0; row < rows; row++)
+        if (8 * row <= reach)
+            store_echo(to, top + 8 * row, filter, values[row]);
 }
 
 INLINE void convolve_share(const Tile tile, const Convolution conv, const Share share,

@@ -4,6 +4,7 @@
 //
 // ACTIVATION, SHORTCUT_ACTIVATION  functions of activations.cl
 // HAS_SHORTCUT                     1 if `shortcut` is added; otherwise it is a null pointer
+// ECHO_STRIDE                      above 0 if each pixel of y also fills a square of `echo`
 //
 // A chain has many convolutions. Each picks among those two functions and none, in its Ending.
 
@@ -15,12 +16,13 @@
     global const stored *restrict x, const Layout in,                   \
     global stored *restrict y, const Layout out,                        \
     global const stored *restrict shortcut, const Layout shortcut_layout, \
+    global stored *restrict echo, const Layout echo_layout,             \
     global const stored *restrict weights, global const float *restrict biases
 
 enum { FIRST_FUNCTION, SECOND_FUNCTION, NO_FUNCTION };
 
 typedef struct {
-    int activation, has_shortcut, shortcut_activation;
+    int activation, has_shortcut, shortcut_activation, echo_stride;
 } Ending;
 
 // Where results go, and what is done to them on the way.
@@ -29,11 +31,14 @@ typedef struct {
     Layout out;
     global const stored *shortcut;
     Layout shortcut_layout;
+    global stored *echo;
+    Layout echo_layout;
     Ending ending;
 } Output;
 
-#define OUTPUT_FROM_ARGUMENTS \
-    {y, out, shortcut, shortcut_layout, {FIRST_FUNCTION, HAS_SHORTCUT, SECOND_FUNCTION}}
+#define OUTPUT_FROM_ARGUMENTS                              \
+    {y, out, shortcut, shortcut_layout, echo, echo_layout, \
+     {FIRST_FUNCTION, HAS_SHORTCUT, SECOND_FUNCTION, ECHO_STRIDE}}
 
 INLINE void activate_all(const int function, floatv *values, const int count)
 {
@@ -74,9 +79,25 @@ INLINE void finish_all(const Ending ending, floatv *values, const floatv *shortc
     activate_all(ending.shortcut_activation, values, count);
 }
 
+INLINE void store_echo(const Output to, const int pixel, const int filter, const floatv value)
+{
+    const int stride = to.ending.echo_stride;
+    // Pictures lie one below the other, so rows can count through the batch.
+    const int line = (uint)pixel / to.out.width, column = pixel - line * to.out.width;
+    #pragma unroll 1
+    for (int down = 0; down < stride; down++)
+        #pragma unroll 1
+        for (int across = 0; across < stride; across++)
+            store(to.echo, to.echo_layout,
+                  pixel_at(to.echo_layout, 0, line * stride + down, column * stride + across), filter,
+                  value);
+}
+
 INLINE void epilogue(const Output to, const int pixel, const int filter, floatv biased_sum)
 {
     const floatv shortcut = shortcut_at(to, pixel, filter);
     finish_all(to.ending, &biased_sum, &shortcut, 1);
     store(to.y, to.out, pixel, filter, biased_sum);
+    if (to.ending.echo_stride)
+        store_echo(to, pixel, filter, biased_sum);
 }

@@ -50,7 +50,7 @@ def tune_shape(
 ) -> Winner:
     """The convolution runs alone, in a graph of its own, where its output can be checked."""
     x, y = Tensor(alike[0].inputs[0].shape), Tensor(alike[0].output.shape)
-    conv = replace(alike[0], inputs=(x,), output=y)
+    conv = replace(alike[0], inputs=(x,), output=y, echo=None)
     alone = Executor(
         Graph(x, (conv,), (y,)), executor.queue.device, replace(executor.options, passes=())
     )

@@ -19,7 +19,9 @@ from cldarknet.graph.operations import (
     Convolution,
     Graph,
     Operation,
+    Pool,
     Slice,
+    Window,
 )
 from cldarknet.graph.tensors import Floats, Parameter, Tensor
 
@@ -104,10 +106,33 @@ def rejoin_slices(graph: Graph) -> Graph:
     return replace(graph, operations=tuple(rewritten))
 
 
+def stack_pools(graph: Graph) -> Graph:
+    """A wide maximum is a narrow one over an earlier one's output, so SPP's 13x13 becomes a 5x5."""
+    latest: dict[Tensor, Pool] = {}  # by their input
+
+    def stacked(pool: Pool) -> Pool:
+        side = pool.window.size[0]
+        is_centred = pool.window == _centred(side) and pool.output.shape == pool.inputs[0].shape
+        if not (pool.method == "max" and is_centred and side % 2):
+            return pool
+        earlier, latest[pool.inputs[0]] = latest.get(pool.inputs[0]), pool
+        if not earlier or (rest := side - earlier.window.size[0] + 1) < 2:
+            return pool
+        return replace(pool, inputs=(earlier.output,), window=_centred(rest))
+
+    rewritten = (stacked(op) if isinstance(op, Pool) else op for op in graph.operations)
+    return replace(graph, operations=tuple(rewritten))
+
+
+def _centred(side: int) -> Window:
+    return Window((side, side), padding=(side // 2, side // 2))
+
+
 # Activations are fused twice: before a shortcut and, as in ResNet, after it.
 INFERENCE_PASSES: tuple[Pass, ...] = (
     rejoin_slices,
     drop_unused,
+    stack_pools,
     fold_batch_norm,
     fuse_activations,
     fuse_shortcuts,

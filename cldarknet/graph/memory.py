@@ -5,8 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate
+from typing import cast
 
-from cldarknet.graph.operations import Concat, Copy, Graph, Operation, Slice
+from cldarknet.graph.operations import (
+    Concat,
+    Convolution,
+    Copy,
+    Echo,
+    Graph,
+    Operation,
+    Slice,
+    Upsample,
+)
 from cldarknet.graph.tensors import ALIGNMENT, DType, Tensor, round_up
 
 _CACHE_LINE = 128  # bytes
@@ -45,11 +55,13 @@ def schedule(
     views: bool = True,
     reuse: bool = True,
     side_by_side: bool = False,
+    echoes: bool = False,
 ) -> Schedule:
     """With `side_by_side`, branches take turns, and those at one depth share no buffer."""
     depths = depths_of(graph) if side_by_side else {}
     in_order = sorted(graph.operations, key=lambda op: depths.get(op.output, 0))
     operations, parents = place_routes(replace(graph, operations=tuple(in_order)), views)
+    operations = with_echoes(operations) if echoes else operations
 
     @cache
     def owner(tensor: Tensor) -> tuple[Tensor, int]:
@@ -59,7 +71,11 @@ def schedule(
             offset += start
         return tensor, offset
 
-    uses = [[graph.input], *([*op.inputs, op.output] for op in operations), graph.outputs]
+    uses: list[Sequence[Tensor]] = [
+        [graph.input],
+        *(op.tensors for op in operations),
+        graph.outputs,
+    ]
     lives: dict[Tensor, tuple[int, int]] = {}
     turns = accumulate((depths.get(op.output, n) for n, op in enumerate(operations, 1)), max)
     for step, tensors in zip((0, *turns, len(graph.operations) + len(uses)), uses, strict=True):
@@ -118,6 +134,30 @@ def place_routes(graph: Graph, use_views: bool) -> tuple[list[Operation], Views]
             else:
                 operations.append(Copy((part,), whole, 0, start, count))
     return operations, views
+
+
+def with_echoes(operations: Sequence[Operation]) -> list[Operation]:
+    """Let a convolution's epilogue do the first copying or upsampling of its output."""
+    kept: list[Operation] = []
+    free: dict[Tensor, int] = {}  # convolutions without an echo, by their output
+    for op in operations:
+        if (echo := _echo_for(op)) and op.inputs[0] in free:
+            place = free.pop(op.inputs[0])
+            kept[place] = replace(cast(Convolution, kept[place]), echo=echo)
+            continue
+        if isinstance(op, Convolution):
+            free[op.output] = len(kept)
+        kept.append(op)
+    return kept
+
+
+def _echo_for(op: Operation) -> Echo | None:
+    if isinstance(op, Upsample) and op.scale == 1:
+        return Echo(op.output, 0, op.stride)
+    if isinstance(op, Copy) and op.count == op.inputs[0].shape.channels:
+        is_aligned = op.target_start % ALIGNMENT == op.count % ALIGNMENT == 0
+        return Echo(op.output, op.target_start, 1) if is_aligned else None
+    return None
 
 
 def share_buffers(

@@ -33,6 +33,20 @@ class Operation:
     def convolutions(self) -> tuple["Convolution", ...]:
         return ()
 
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        """All that it reads or writes."""
+        return *self.inputs, self.output
+
+
+@dataclass(frozen=True)
+class Echo:
+    """A second place for a convolution's output, which spares a copy or an upsampling."""
+
+    tensor: Tensor
+    start: int  # the channel
+    stride: int  # each pixel fills a square of this side
+
 
 @dataclass(frozen=True, eq=False)
 class Convolution(Operation):
@@ -44,6 +58,11 @@ class Convolution(Operation):
     groups: int = 1
     activation: str = "linear"
     shortcut_activation: str = "linear"
+    echo: Echo | None = None  # only in a Schedule
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return *super().tensors, *([self.echo.tensor] if self.echo else [])
 
     @property
     def convolutions(self) -> tuple["Convolution", ...]:

@@ -84,7 +84,9 @@ class Executor:
             own = replace(own, chain_state=self.queue.constant(np.zeros(1, np.uint32)))
         self.target: Target = twin.target if twin else own
         self._chains = bool(self.target.chain_state)
-        self.schedule = schedule(graph, self.dtype, options.views, options.reuse, self._chains)
+        self.schedule = schedule(
+            graph, self.dtype, options.views, options.reuse, self._chains, echoes=options.views
+        )
         self._bound: dict[int, tuple[Target, Plan]] = {}
         self._transfers: dict[int, tuple[Plan, Plan]] = {}
         self.max_batch = self._largest_batch()

@@ -116,7 +116,7 @@ def test_a_faster_method_beats_the_default(tmp_path, device):
 def test_bench_layers():
     record = json.loads(run("bench", "net.cfg", "--layers", "--json", "-").stdout)
     layers = record["layers"]
-    assert [one["layer"] for one in layers] == [0, 1, 2, 3, 5]
+    assert [one["layer"] for one in layers] == [0, 1, 2, 5]  # the upsampling is folded
     assert layers[0]["flops"] == 2 * 27 * 8 * 32 * 16
     assert layers[1]["bytes"] == 4 * 8 * (32 * 16 + 8 * 4)
     assert np.min([*record["ceilings"].values(), *(one["seconds"] for one in layers)]) > 0

@@ -5,7 +5,7 @@ import pytest
 
 from cldarknet.graph.fusion import INFERENCE_PASSES
 from cldarknet.graph.memory import schedule
-from cldarknet.graph.operations import Convolution, Copy
+from cldarknet.graph.operations import Convolution, Copy, Pool, Upsample
 from tests.reference.operations import forward
 from tests.support.builders import assert_close, cfg_text, random_graph, random_input
 from tests.support.layers import BRANCHING
@@ -60,3 +60,27 @@ def test_a_chain_of_layers_takes_turns_in_two_buffers(tmp_path):
     graph = fused(random_graph(tmp_path, cfg_text(" | ".join(["conv filters=8"] * 5))))
     assert len(schedule(graph).buffer_bytes) == 2
     assert len(schedule(graph, reuse=False).buffer_bytes) == 6
+
+
+@pytest.mark.parametrize(
+    ("sides", "stacked"), [((5, 9, 13), [5, 5, 5]), ((9, 5, 7), [9, 5, 3]), ((4, 8, 8), [4, 8, 8])]
+)
+def test_wide_pools_are_taken_over_narrow_ones(tmp_path, sides, stacked):
+    pools = "".join(f" | route layers=0 | maxpool size={side} stride=1" for side in sides)
+    graph = random_graph(tmp_path, cfg_text(f"conv filters=4{pools} | route layers=2,4,6", 17, 9))
+    assert [op.window.size[0] for op in fused(graph).operations if isinstance(op, Pool)] == stacked
+    assert_close(forward(fused(graph), x := random_input(graph)), forward(graph, x))
+
+
+@pytest.mark.parametrize(
+    ("after", "left"),
+    [
+        ("upsample stride=3", []),
+        ("upsample scale=2", [Upsample]),
+        ("route layers=0,0", []),
+        ("route layers=0,0,0", [Copy]),
+    ],
+)
+def test_a_convolution_echoes_its_output_once(tmp_path, after, left):
+    graph = fused(random_graph(tmp_path, cfg_text(f"conv filters=8 | {after}")))
+    assert [type(op) for op in schedule(graph, echoes=True).operations] == [Convolution, *left]

@@ -39,7 +39,8 @@ EVERY_KIND = (
     " | conv filters=136 size=3 stride=2 pad=1 activation=swish | maxpool size=5 stride=1"
     " | conv filters=8 size=3 pad=1 activation=linear | upsample stride=2"
     " | route layers=1 | conv filters=8 size=1 activation=swish"
-    " | route layers=-1,-3,1,1 | conv filters=7 size=1 activation=linear"
+    " | route layers=-1,-3,1,1,1 | conv filters=7 size=1 activation=linear"
+    " | upsample scale=2"
 )
 THIRD_ACTIVATION = EVERY_KIND.replace("size=1 activation=swish", "size=1 activation=mish")
 

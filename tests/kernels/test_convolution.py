@@ -42,6 +42,8 @@ AWKWARD = {
     "groups": (24, f"conv filters=36 size=3 pad=1 groups=3 {LEAKY}"),
     "merged groups": (12, f"conv filters=36 size=3 pad=1 groups=6 {LEAKY}"),
     "odd groups": (9, f"conv filters=6 size=3 groups=3 {LEAKY}"),
+    "upsampled": (8, "conv filters=22 activation=logistic | upsample stride=3"),
+    "copied": (8, f"conv filters=20 size=3 pad=1 {LEAKY} | route layers=0,0"),
     "whole map": (5, "connected output=21 activation=linear"),
     "shortcut": (
         8,
@@ -52,6 +54,7 @@ DIRECT = {
     "first layer": (3, f"conv filters=32 size=3 stride=2 pad=1 {LEAKY}"),
     "grey 7x7": (1, f"conv filters=10 size=7 pad=1 {LEAKY}"),
     "depthwise": (48, f"conv filters=48 groups=48 size=3 pad=1 {LEAKY}"),
+    "upsampled": (3, f"conv filters=6 size=3 pad=1 {LEAKY} | upsample"),
     "odd depthwise": (7, f"conv filters=7 groups=7 size=3 stride=2 dilation=2 pad=1 {LEAKY}"),
 }
 PAIRS = {
@@ -64,6 +67,7 @@ PAIRS = {
 }
 WINOGRAD = {
     "odd": (19, f"conv filters=22 size=3 pad=1 {LEAKY}"),
+    "upsampled": (16, f"conv filters=18 size=3 pad=1 {LEAKY} | upsample"),
     "unpadded": (32, "conv filters=48 size=3 activation=mish"),
     "shortcut": (16, f"max size=1 | conv filters=16 size=3 pad=1 | shortcut from=-2 {LEAKY}"),
 }

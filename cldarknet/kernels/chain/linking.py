@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain, product
 
 import numpy as np
 
@@ -54,18 +54,17 @@ def waits_of(steps: Sequence[Step]) -> list[list[int]]:
 
 
 def _conflict(first: Step, second: Step) -> bool:
-    return any(view.overlaps(first.writes) for view in (second.writes, *second.reads)) or any(
-        view.overlaps(second.writes) for view in first.reads
-    )
+    pairs = product(first.writes, (*second.writes, *second.reads))
+    return any(a.overlaps(b) for a, b in chain(pairs, product(first.reads, second.writes)))
 
 
 def _with_scratch(steps: list[list[Step]], target: Target) -> list[list[Step]]:
     split = [own for own in steps if own and own[0].parts]
-    room = max((own[0].writes.values for own in split), default=1)
+    room = max((own[0].writes[0].values for own in split), default=1)
     places = min(_SCRATCH_PLACES, len(split), target.most_floats // room)
     target.scratch.reserve(4 * room * places)
     for number, own in enumerate(split):
-        parts = replace(own[0].writes, offset=number % places * room)
+        parts = replace(own[0].writes[0], offset=number % places * room)
         own[:] = [replace(step, parts=parts) for step in own]
     return steps
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 from cldarknet.graph.operations import Convolution, Copy, Operation, Pool, Upsample, Window
 from cldarknet.graph.tensors import ALIGNMENT, DType, divide_up, round_up
 from cldarknet.kernels.conv.chained import chain_family, chain_tiles, chained_method
-from cldarknet.kernels.conv.common import biases_of, is_pointwise, product_of
+from cldarknet.kernels.conv.common import biases_of, echo_of, is_pointwise, product_of
 from cldarknet.kernels.conv.direct import is_depthwise, packed_direct
 from cldarknet.kernels.conv.tiling import tile_count
 from cldarknet.kernels.ops.rearrange import copied_vectors
@@ -40,6 +40,7 @@ class Step:
     y: View
     shares: int
     shortcut: View | None = None
+    echo: View | None = None
     turns: int = 0
     weights: Buffer | None = None
     biases: Buffer | None = None
@@ -47,7 +48,7 @@ class Step:
     tiles: int = 1
     weight_terms: int = 0
     window: bytes = window_record(Window((1, 1)))
-    ending: tuple[int, int, int] = (0, 0, 0)
+    ending: tuple[int, int, int, int] = (0, 0, 0, 0)
     scale: float = 1.0
 
     @property
@@ -57,8 +58,10 @@ class Step:
         return [self.parts or self.x, *([self.shortcut] if self.shortcut else [])]
 
     @property
-    def writes(self) -> View:
-        return self.parts if self.kind >= Kind.PRODUCT and self.parts else self.y
+    def writes(self) -> list[View]:
+        if self.kind >= Kind.PRODUCT and self.parts:
+            return [self.parts]
+        return [self.y, *([self.echo] if self.echo else [])]
 
     @property
     def constants(self) -> list[Buffer]:
@@ -66,7 +69,7 @@ class Step:
 
     def record(self, first_share: int, waits: Sequence[tuple[int, int]]) -> bytes:
         """Its constants must be parts of one buffer by now."""
-        views = self.x, self.y, self.shortcut or self.y
+        views = self.x, self.y, self.shortcut or self.y, self.echo or self.y
         starts = (buffer.start if buffer else 0 for buffer in (self.weights, self.biases))
         parts = (self.parts.offset, self.parts.batch // self.y.batch) if self.parts else (0, 1)
         pairs = (number for wait in waits for number in wait)
@@ -76,7 +79,7 @@ class Step:
                 *(view.layout for view in views),
                 struct.pack("6i", *starts, *parts, self.tiles, self.weight_terms),
                 self.window,
-                struct.pack("3if", *self.ending, self.scale),
+                struct.pack("4if", *self.ending, self.scale),
                 struct.pack(f"{2 * len(waits)}i{8 * (MOST_WAITS - len(waits))}x", *pairs),
             )
         )
@@ -116,6 +119,7 @@ class Repertoire:
             ACTIVATION=f"activate_{self._functions[0]}",
             SHORTCUT_ACTIVATION=f"activate_{self._functions[1]}",
             HAS_SHORTCUT=False,
+            ECHO_STRIDE=0,
             GROUPS=1,
             MEASURES=False,
             **constants,
@@ -156,12 +160,14 @@ class Repertoire:
             y=y,
             shares=0,
             shortcut=shortcut[0] if shortcut else None,
+            echo=echo_of(conv, target),
             biases=biases_of(conv, target),
             window=window_record(conv.window, is_pointwise(conv)),
             ending=(
                 2 - function(conv.activation),
                 conv.has_shortcut,
                 2 - function(conv.shortcut_activation),
+                conv.echo.stride if conv.echo else 0,
             ),
         )
         if is_depthwise(conv) and conv.window == _DEPTHWISE:

@@ -10,7 +10,7 @@ from cldarknet.base.errors import CldarknetError, megabytes
 from cldarknet.base.workers import in_parts
 from cldarknet.graph.operations import Convolution, Window
 from cldarknet.graph.tensors import ALIGNMENT, Floats, Parameter
-from cldarknet.kernels.target import Target, padded
+from cldarknet.kernels.target import Target, View, padded
 from cldarknet.runtime.program import Program
 from cldarknet.runtime.queue import Argument, Buffer, Launch
 
@@ -152,15 +152,22 @@ def store_constants(conv: Convolution) -> dict[str, int | str]:
     return {
         "ACTIVATION": f"activate_{conv.activation}",
         "HAS_SHORTCUT": conv.has_shortcut,
+        "ECHO_STRIDE": conv.echo.stride if conv.echo else 0,
         "SHORTCUT_ACTIVATION": f"activate_{conv.shortcut_activation}",
     }
 
 
 def arguments_of(conv: Convolution, target: Target, weights: Buffer | None) -> tuple[Argument, ...]:
     x, y = target.views[conv.inputs[0]], target.views[conv.output]
-    no_shortcut = (None, y.arguments[1])
-    shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else no_shortcut
-    return *x.arguments, *y.arguments, *shortcut, weights, biases_of(conv, target)
+    absent = (None, y.arguments[1])
+    shortcut = target.views[conv.inputs[1]].arguments if conv.has_shortcut else absent
+    echo = view.arguments if (view := echo_of(conv, target)) else absent
+    return *x.arguments, *y.arguments, *shortcut, *echo, weights, biases_of(conv, target)
+
+
+def echo_of(conv: Convolution, target: Target) -> View | None:
+    echo, channels = conv.echo, conv.output.shape.channels
+    return target.views[echo.tensor].channels(echo.start, channels) if echo else None
 
 
 def biases_of(conv: Convolution, target: Target) -> Buffer:
