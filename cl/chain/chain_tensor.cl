@@ -1,7 +1,7 @@
 // A chain whose products run on tensor cores.
 //
-// TILE_COUNT            at most 8
-// TILE, TILE_1, ...     the members of each Tile. All fit in GROUP_ITEMS and RING_VECTORS.
+// TILE_COUNT            at most 6
+// TILE, TILE_1, ...     the members of each Tile. All have GROUP_ITEMS, and fit in RING_VECTORS.
 
 #include "conv/conv_tensor.cl"
 
@@ -24,8 +24,6 @@ INLINE void run_product(const int tile, const Convolution conv, const Share shar
     else ON_TILE(3, TILE_3);
     else ON_TILE(4, TILE_4);
     else ON_TILE(5, TILE_5);
-    else ON_TILE(6, TILE_6);
-    else ON_TILE(7, TILE_7);
 }
 
 #include "chain/chain.cl"

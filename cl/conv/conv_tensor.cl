@@ -7,7 +7,7 @@
 //
 // TILE        the members of its Tile
 // COPY_TERMS  halves in one copy of a patch: 8, or 4 if the input's channels are only aligned to 4
-// REUSES_PATCHES, REUSES_FILTERS  1 if a compute unit is likely to read those again soon
+// IS_CACHED   1 to keep the input in the unit's own cache, for the window's other taps
 // GROUPS      the convolution's groups
 // IS_SPLIT    1 if the sum has several parts
 
@@ -109,7 +109,7 @@ INLINE void start_patches(const Tile tile, const Place stage, Feed *feed, const 
     for (int round = 0; round < rounds_for(tile, COPY_TERMS, tile.pixels); round++)
         start_copy(stage + copied_place(tile, COPY_TERMS, item, round), x, feed->patches[round],
                    2 * COPY_TERMS, exists && (IS_POINTWISE || (~feed->covered[round] & tap) == 0),
-                   REUSES_PATCHES);
+                   IS_CACHED);
     advance(window, &feed->term, feed->step, channels);
 }
 
@@ -121,7 +121,7 @@ INLINE void start_filters(const Tile tile, const Place stage, Feed *feed, const 
         if (fills_a_round || copied_row(tile, 8, item, round) < tile.filters)
             start_copy(stage + 2 * tile.pixels * tile.depth + copied_place(tile, 8, item, round),
                        feed->conv.weights, feed->filters[round], 16,
-                       feed->filters[round] >= 0, REUSES_FILTERS);
+                       feed->filters[round] >= 0, false);
     feed->conv.weights += tile.depth;
 }
 
@@ -209,8 +209,7 @@ INLINE void convolve_share(const Tile tile, const Convolution conv, const Share 
     #pragma unroll
     for (int f = 0; f < squares_across(tile); f++) {
         const int column = left + 16 * f, filter = share.group * filters + min(column, filters - 4);
-        const bool exists = column < filters && has_part(tile, item);
-        const int reach = exists ? last - top : -1;  // pixels past `top` that exist
+        const int reach = column < filters ? last - top : -1;  // pixels past `top` that exist
         float4 values[2 * MOST_SQUARES], shortcuts[2 * MOST_SQUARES];
         #pragma unroll
         for (int row = 0; row < rows; row++)

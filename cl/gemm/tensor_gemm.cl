@@ -13,7 +13,7 @@
 //
 // A Tile is always a constant, so its loops unroll. It is an argument because a chain has several.
 //
-// GROUP_ITEMS   work-items in a group: at least a warp for each part of the tile
+// GROUP_ITEMS   work-items in a group: a warp for each part of the tile
 // RING_VECTORS  the size of the ring's memory, with 128 bytes to spare
 
 #include "gemm/warp_matrix.cl"
@@ -32,16 +32,9 @@ INLINE int squares_down(const Tile tile) { return tile.warp_pixels / 16; }
 INLINE int squares_across(const Tile tile) { return tile.warp_filters / 16; }
 INLINE int stage_bytes(const Tile tile) { return 2 * (tile.pixels + tile.filters) * tile.depth; }
 
-// A small tile has fewer parts than a chain's group has warps. The others only help to copy.
-INLINE bool has_part(const Tile tile, const uint item)
-{
-    const int items = tile.pixels / tile.warp_pixels * (tile.filters / tile.warp_filters) * WARP;
-    return items == GROUP_ITEMS || item < items;
-}
-
 INLINE int warp_top(const Tile tile, const uint item)
 {
-    return item / WARP / (tile.filters / tile.warp_filters) * tile.warp_pixels % tile.pixels;
+    return item / WARP / (tile.filters / tile.warp_filters) * tile.warp_pixels;
 }
 
 INLINE int warp_left(const Tile tile, const uint item)
@@ -83,7 +76,6 @@ INLINE void sum_steps(const Tile tile, Sums sums[][MOST_SQUARES], local uint4 *m
 {
     const Place ring = aligned_place(memory);
     const uint item = get_local_id(0);
-    const bool multiplies = has_part(tile, item) || !USE_PTX;  // the twins have barriers
 
     #pragma unroll
     for (int step = 0; step < tile.stages - 1; step++)
@@ -110,22 +102,19 @@ INLINE void sum_steps(const Tile tile, Sums sums[][MOST_SQUARES], local uint4 *m
         await_copies(tile.stages - 2);
         barrier(CLK_LOCAL_MEM_FENCE);
         Slice slices[2];
-        if (multiplies)
-            load_slice(tile, &slices[0], stage, 0, item, exchange);
+        load_slice(tile, &slices[0], stage, 0, item, exchange);
         if (step + tile.stages - 1 < steps) {
             start_patches(tile, ring + spent * stage_bytes(tile), feed, item);
             start_filters(tile, ring + spent * stage_bytes(tile), feed, item);
         }
         close_copies();
-        spent = place;
-        place = place + 1 == tile.stages ? 0 : place + 1;
-        if (!multiplies)
-            continue;
         UNROLLED
         for (int slice = 0; slice < tile.depth / 16; slice++) {
             if (slice + 1 < tile.depth / 16)
                 load_slice(tile, &slices[(slice + 1) % 2], stage, 16 * (slice + 1), item, exchange);
             multiply_slice(tile, sums, &slices[slice % 2], exchange);
         }
+        spent = place;
+        place = place + 1 == tile.stages ? 0 : place + 1;
     }
 }

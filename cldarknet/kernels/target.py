@@ -3,7 +3,7 @@
 import math
 import re
 import struct
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError
+from cldarknet.graph.operations import Operation
 from cldarknet.graph.tensors import ALIGNMENT, DType, Floats, Parameter, Shape, Tensor, divide_up
 from cldarknet.kernels.conv.engine import budget_of
 from cldarknet.profiles.catalogue import load_profile
@@ -98,6 +99,7 @@ class Target:
     views: Mapping[Tensor, View] = field(default_factory=dict)
     moments: Buffer | None = None  # where a convolution that can do so leaves its statistics
     chain_state: Buffer | None = None  # with one, small steps run in chains; it is their `next`
+    chained: Container[Operation] = ()  # in chains; their own launches give the same bits
     _constants: dict[Hashable, Buffer] = field(default_factory=dict)
 
     @property

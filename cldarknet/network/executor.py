@@ -13,7 +13,7 @@ from cldarknet.graph.memory import schedule
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.splitting import split_filters, split_rows
 from cldarknet.graph.tensors import DType, Floats, Tensor
-from cldarknet.kernels.chain.linking import linked
+from cldarknet.kernels.chain.linking import Chains
 from cldarknet.kernels.conv.chained import chain_tiles
 from cldarknet.kernels.conv.pair import fuse_depthwise_pairs
 from cldarknet.kernels.ops.rearrange import from_planes, to_planes
@@ -83,7 +83,7 @@ class Executor:
         if not twin and chain_tiles(own, self.dtype):
             own = replace(own, chain_state=self.queue.constant(np.zeros(1, np.uint32)))
         self.target: Target = twin.target if twin else own
-        self._chains = bool(self.target.chain_state)
+        self._chains, self._has_chained = bool(self.target.chain_state), False
         self.schedule = schedule(
             graph, self.dtype, options.views, options.reuse, self._chains, echoes=options.views
         )
@@ -96,27 +96,27 @@ class Executor:
         return place(self.schedule, self.target, self._buffers, batch)
 
     def binding(self, batch: int) -> Binding:
-        return bind(self.schedule, self.target, self._buffers, batch)
+        """Each operation's own launches."""
+        return self._binding(batch)[0]
 
     def bind(self, batch: int) -> tuple[Target, Plan]:
         """The tensors' places at this batch size, and the plan that runs the graph on them."""
         if batch not in self._bound:
-            binding = self.binding(batch)
-            target, launches = binding.target, binding.launches
-            if self._chains and target.chain_state:
-                launches = linked(self.schedule.operations, binding.by_operation, target)
-            self._bound[batch] = target, Plan(self.queue, launches)
+            binding, chains = self._binding(batch)
+            launches = chains.launches(binding.by_operation) if self._chains else binding.launches
+            self._has_chained |= len(launches) < len(binding.launches)
+            self._bound[batch] = binding.target, Plan(self.queue, launches)
         return self._bound[batch]
 
     def check_chains(self) -> None:
-        """Wait for the queue. A ChainGaveUpError says to `unchain`, and to run it again."""
+        """A ChainGaveUpError says to `unchain`, and to run the network again."""
         state = self.target.chain_state
-        if self._chains and state and state.read(np.empty(1, np.uint32))[0]:
+        if self._has_chained and state and state.read(np.empty(1, np.uint32))[0]:
             raise ChainGaveUpError
 
     def unchain(self) -> None:
         """From now on every step has its own launch. The results stay the same."""
-        self._chains = False
+        self._chains = self._has_chained = False
         if self.target.chain_state:
             self.target.chain_state.fill(0)
         self._bound.clear()
@@ -141,6 +141,11 @@ class Executor:
         if self.dtype is DType.FP16 and not all(np.isfinite(y).all() for y in outputs):
             raise HalfOverflowError("the network's values are")
         return outputs
+
+    def _binding(self, batch: int) -> tuple[Binding, Chains]:
+        chains = Chains(self.schedule.operations, self.place(batch))
+        target = replace(self.target, chained=chains)
+        return bind(self.schedule, target, self._buffers, batch), chains
 
     def _run(self, x: Floats, instead: Plan | None) -> None:
         plan, (before, after) = instead or self.bind(len(x))[1], self._bind_transfers(len(x))

@@ -42,6 +42,7 @@ class Chain:
     devices: str  # a pattern for the names of those on which it has been tried
     patience: int  # how often a work-group looks whether earlier steps are done
     most_cycles: int  # a convolution that is estimated to take longer has its own launch
+    fewest_steps: int  # with fewer, the best single launches are as fast
     # For floats and for halves. The first gives the size of a group and how many a unit runs.
     tiles: tuple[Tile]
     tensor_tiles: tuple[TensorTile, ...]

@@ -124,23 +124,25 @@ class Buffer:
 
 
 def gather(buffers: Sequence[Buffer], needed: Sequence[Buffer]) -> Buffer | None:
-    """A buffer that the `needed` ones are parts of, as far as can be, for a kernel to take instead.
+    """One buffer of which the `needed` ones are parts, for a kernel to take in their place.
 
-    The first call moves all of `buffers` into it. They work as before, but may not grow.
+    The first call moves all of `buffers` into it. They work as before, but may not grow. There is
+    none if that would be too large, or if some that are needed were made later.
     """
-    if whole := next((buffer.whole for buffer in needed if buffer.whole), None):
-        return whole
-    loose = [buffer for buffer in buffers if not buffer.whole]
-    if not loose:
+    if whole := next((buffer.whole for buffer in buffers if buffer.whole), None):
+        return whole if all(buffer.whole for buffer in needed) else None
+    if not buffers:
         return None
-    queue = loose[0]._queue
+    queue = buffers[0]._queue
     alignment = queue.device.handle.mem_base_addr_align // 8
-    *starts, size = accumulate((-(-one.size // alignment) * alignment for one in loose), initial=0)
+    *starts, size = accumulate(
+        (-(-one.size // alignment) * alignment for one in buffers), initial=0
+    )
     if size >= min(queue.max_buffer, 2**31):
         return None
     whole = Buffer(queue, size)
     with queue.device.errors():
-        for buffer, start in zip(loose, starts, strict=True):
+        for buffer, start in zip(buffers, starts, strict=True):
             cl.enqueue_copy(queue.handle, whole.handle, buffer.handle, dst_offset=start)
             buffer._handle = whole.handle.get_sub_region(start, buffer.size)
             buffer.whole, buffer.start = whole, start

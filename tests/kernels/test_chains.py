@@ -54,7 +54,7 @@ def chaining(device):
     def options(precision, launch_flops=GPU.launch_flops, **changes):
         emulates = not profile_for(device).chain
         slow = {"patience": 2**31 - 1, "most_cycles": 2**31} if emulates else {}
-        chain = replace(GPU.chain, **slow | changes)
+        chain = replace(GPU.chain, **{"fewest_steps": 2} | slow | changes)
         profile = replace(
             GPU, chain=chain, emulates_tensor_cores=emulates, launch_flops=launch_flops
         )

@@ -1,8 +1,8 @@
 """From runs of operations to chains: which steps wait for which, and the launch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, chain, product
+from itertools import accumulate, cycle, product
 
 import numpy as np
 
@@ -15,24 +15,38 @@ _COUNTER_BYTES = 128
 _SCRATCH_PLACES = 4  # split sums take them in turn, so that neighbours can run side by side
 
 
-def linked(
-    operations: Sequence[Operation], singles: Sequence[list[Launch]], target: Target
-) -> list[Launch]:
-    """The operations' launches, with chains in place of those that can run in one."""
-    if not operations:
-        return []
-    repertoire = Repertoire(operations, target, target.views[operations[0].output])
-    steps = _with_scratch([repertoire.steps_of(op) for op in operations], target)
-    constants = gather(target.constants, [b for own in steps for s in own for b in s.constants])
-    device, launches = target.queue.device, []
-    if not (constants and device.can_launch(repertoire.program, "run_chain", repertoire.group)):
-        steps = [[] for _ in steps]
-    for run in _runs(operations, steps, constants, target):
-        if len(chained := [step for number in run for step in steps[number]]) > 1:
-            launches.append(_launch(chained, repertoire, constants, target))
-        else:
-            launches += singles[run[0]]
-    return launches
+class Chains:
+    """The runs of a network's operations that become chains at one batch size."""
+
+    def __init__(self, operations: Sequence[Operation], target: Target) -> None:
+        self._operations, self._target = operations, target
+        self._runs: list[list[Operation]] = []
+        if not (operations and target.chain_state and (chain := target.profile.chain)):
+            return
+        self._repertoire = own = Repertoire(operations, target, target.views[operations[0].output])
+        self._steps = {op: own.steps_of(op) for op in operations}
+        self._runs = [
+            run
+            for run in _runs(self._steps, target)
+            if sum(len(self._steps[op]) for op in run) >= chain.fewest_steps
+        ]
+
+    def __contains__(self, op: object) -> bool:
+        return any(op in run for run in self._runs)
+
+    def launches(self, singles: Sequence[list[Launch]]) -> list[Launch]:
+        """From each operation's own launches. They have made all the constants by now."""
+        target, by_operation = self._target, dict(zip(self._operations, singles, strict=True))
+        for run in self._runs:
+            steps = list(_with_scratch([self._steps[op] for op in run], target))
+            needed = [buffer for step in steps for buffer in step.constants]
+            program, group = self._repertoire.program, self._repertoire.group
+            if target.queue.device.can_launch(program, "run_chain", group) and (
+                constants := gather(target.constants, needed)
+            ):
+                by_operation |= {op: [] for op in run}
+                by_operation[run[0]] = [_launch(steps, self._repertoire, constants, target)]
+        return [launch for own in by_operation.values() for launch in own]
 
 
 def waits_of(steps: Sequence[Step]) -> list[list[int]]:
@@ -54,45 +68,36 @@ def waits_of(steps: Sequence[Step]) -> list[list[int]]:
 
 
 def _conflict(first: Step, second: Step) -> bool:
-    pairs = product(first.writes, (*second.writes, *second.reads))
-    return any(a.overlaps(b) for a, b in chain(pairs, product(first.reads, second.writes)))
+    after_writing = product(first.writes, (*second.writes, *second.reads))
+    return any(a.overlaps(b) for a, b in (*after_writing, *product(first.reads, second.writes)))
 
 
-def _with_scratch(steps: list[list[Step]], target: Target) -> list[list[Step]]:
-    split = [own for own in steps if own and own[0].parts]
-    room = max((own[0].writes[0].values for own in split), default=1)
-    places = min(_SCRATCH_PLACES, len(split), target.most_floats // room)
-    target.scratch.reserve(4 * room * places)
-    for number, own in enumerate(split):
-        parts = replace(own[0].writes[0], offset=number % places * room)
-        own[:] = [replace(step, parts=parts) for step in own]
-    return steps
+def _with_scratch(by_operation: Sequence[list[Step]], target: Target) -> Iterator[Step]:
+    room = max((own[0].parts.values for own in by_operation if own[0].parts), default=1)
+    places = cycle(range(min(_SCRATCH_PLACES, target.most_floats // room)))
+    for own in by_operation:
+        parts = own[0].parts and replace(own[0].parts, offset=next(places) * room)
+        target.scratch.reserve(4 * (parts.offset + room) if parts else 0)
+        yield from (replace(step, parts=parts) for step in own)
 
 
-def _runs(
-    operations: Sequence[Operation],
-    steps: list[list[Step]],
-    constants: Buffer | None,
-    target: Target,
-) -> Iterator[list[int]]:
-    """The operations' numbers. Like any launch, a chain ends before a watchdog would end it."""
-    run: list[int] = []
+def _runs(steps: Mapping[Operation, list[Step]], target: Target) -> Iterator[list[Operation]]:
+    """Like any launch, a chain ends before a watchdog would end it."""
+    run: list[Operation] = []
     count = flops = 0
-    for number, (op, own) in enumerate(zip(operations, steps, strict=True)):
-        if any(buffer.whole is not constants for step in own for buffer in step.constants):
-            own.clear()
+    for op, own in steps.items():
         work = sum(target.views[op.output].batch * conv.flops for conv in op.convolutions)
-        is_full = count + len(own) > MOST_STEPS or target.pieces(flops + work) > 1
-        if run and (is_full or not (own and count)):
+        if not own or count + len(own) > MOST_STEPS or target.pieces(flops + work) > 1:
             yield run
             run, count, flops = [], 0, 0
-        run.append(number)
-        count, flops = count + len(own), flops + work
+        if own:
+            run.append(op)
+            count, flops = count + len(own), flops + work
     yield run
 
 
 def _launch(
-    steps: Sequence[Step], repertoire: Repertoire, constants: Buffer | None, target: Target
+    steps: Sequence[Step], repertoire: Repertoire, constants: Buffer, target: Target
 ) -> Launch:
     assert target.profile.chain
     *firsts, shares = accumulate((step.shares for step in steps), initial=0)

@@ -22,7 +22,7 @@ MOST_STEPS, MOST_WAITS = 255, 8
 _DEPTHWISE = Window((3, 3), padding=(1, 1))  # of nearly all such layers in today's YOLOs
 _RUN = 4  # their pixels for each work-item
 _MOST_TURNS = 8  # past that, a launch of its own has more loads on their way at once
-_TILE_SLOTS = 8
+_TILE_SLOTS = 6
 
 
 class Kind(IntEnum):

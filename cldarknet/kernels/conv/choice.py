@@ -23,7 +23,7 @@ def convolution_launches(conv: Convolution, target: Target) -> list[Launch]:
 
 
 def choose_method(conv: Convolution, target: Target) -> Method:
-    if chained := chained_method(conv, target):  # tuning times single launches
+    if conv in target.chained and (chained := chained_method(conv, target)):
         return chained
     methods = methods_for(conv, target)
     if tuned := target.tuning.get(shape_key(conv, target)):

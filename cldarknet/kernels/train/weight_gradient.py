@@ -20,6 +20,7 @@ from cldarknet.runtime.queue import Launch
 
 _CYCLES_PER_PARTIAL_SUM = 0.14  # so many parts do not stay in the cache
 _PART_PIXELS = 1024  # without tiles: their inputs and gradients stay in a CPU's cache
+_LEAST_ROW = 32  # halves in a stage; see `shuffled` in tensor_gemm.cl
 _MOST_PARTIAL_SUMS = 2**24
 
 
@@ -72,7 +73,7 @@ def _tiled_launches(
     arguments = *dy.arguments, *x.arguments, target.scratch
     most = max(target.most_floats // (turned.groups * turned.pixels * turned.filters), 1)
     families: dict[type[TiledMethod[Any]], Sequence[Tile | TensorTile]] = {
-        TensorCores: fitting_tensor_tiles(target, x.dtype),
+        TensorCores: [t for t in fitting_tensor_tiles(target, x.dtype) if t.filters >= _LEAST_ROW],
         Tiled: fitting_tiles(target),
     }
     for kind, tiles in families.items():
