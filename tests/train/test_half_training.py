@@ -34,6 +34,7 @@ def test_tiles_without_tensor_cores(tmp_path, device):
         *first_and_last(
             (tile, f"conv filters=136 size=5 pad=1 {SMOOTH}")
             for tile in PROFILES["gpu"].tensor_tiles
+            if tile.filters >= 32  # a narrower one serves only convolutions
         ),
         *((PROFILES["gpu"].tensor_tiles[3], LAYERS[number]) for number in (1, 6, 7)),
     ],
