@@ -4,10 +4,12 @@
 // share. The shares of all steps are numbered in order. A group claims the next one from a counter,
 // prepares it, waits at its gate for the steps that it depends on, computes it and claims again:
 //
-//     shares  | 0  1  2  3  4 | 5  6  7 | 8  9 | 10  11  12 |       A share waits only for earlier
-//     steps   |  convolution  |  pool   | copy | convolution|       ones, which running groups have
-//     waits                    <- 5 done         <- 3, 2 done       claimed. So any number of groups
-//                                                                   finishes, even one alone.
+//     shares  | 0  1  2  3  4 | 5  6  7 | 8  9 | 10  11  12  |
+//     steps   |  convolution  |  pool   | copy | convolution |
+//     waits for                  step 0   step 0  steps 1 and 2
+//
+// A share waits only for earlier ones, which running groups have claimed. So nothing depends on the
+// groups running together: even one alone would finish.
 //
 // The file that includes this one supplies the family's `Memory` and `run_product`.
 //
@@ -30,10 +32,10 @@ typedef struct {
 
 typedef struct {
     int kind, first_share;
-    int turns;                   // sites that each item takes, unless it is a product
+    int turns;                       // sites that each item takes, unless it is a product
     Layout in, out, shortcut, echo;  // within `maps`
-    int weights, biases;         // bytes into `constants`
-    int parts, part_count;       // floats into `scratch`
+    int weights, biases;             // bytes into `constants`
+    int parts, part_count;           // floats into `scratch`
     int tiles, weight_terms;
     Window window;
     Ending ending;
@@ -94,7 +96,8 @@ void run_chain(global stored *maps, global const uchar *restrict constants, glob
         Convolution conv = {maps, step->in, step->window,
                             (global const stored *)(constants + step->weights),
                             (global const float *)(constants + step->biases),
-                            {maps, step->out, maps, step->shortcut, maps, step->echo, step->ending}};
+                            {maps, step->out, maps, step->shortcut, maps, step->echo,
+                             step->ending}};
         conv.window.dilation = 1;  // as a constant, it spares many divisions
         global float *parts = scratch + step->parts;
         if (step->kind >= PRODUCT) {

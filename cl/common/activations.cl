@@ -15,6 +15,21 @@ INLINE float4 exponential(const float4 x)
     return (float4)(power_of_two(y.x), power_of_two(y.y), power_of_two(y.z), power_of_two(y.w));
 }
 #define quotient(a, b) ((a) * native_recip(b))
+#elif WIDTH > 4
+// A CPU's exp is a call, around which every sum leaves its register. This one is 2^n 2^f, with a
+// polynomial for |f| <= 0.5. For x up to 88, its relative error is below 2e-7 (1 + |x|).
+INLINE floatv exponential(const floatv x)
+{
+    const floatv y = max(M_LOG2E_F * x, -125.0f);
+    const floatv shifted = y + 0x1.8p23f;  // n is its lowest bits
+    const floatv f = y - (shifted - 0x1.8p23f), square = f * f;
+    const floatv high = 0.00967161916f + f * 0.00132645911f;
+    const floatv middle = 0.240222409f + f * 0.0555073507f;
+    const floatv power = (1.0f + f * 0.693147004f) + square * (middle + square * high);
+    const JOIN(uint, WIDTH) exponent = JOIN(as_uint, WIDTH)(shifted) << 23;
+    return JOIN(as_float, WIDTH)(JOIN(as_uint, WIDTH)(power) + exponent);
+}
+#define quotient(a, b) ((a) / (b))
 #elif IS_HALF
 #define exponential(x) half_exp2(M_LOG2E_F * (x))
 #define quotient(a, b) ((a) * native_recip(b))

@@ -1,13 +1,13 @@
 // Convolution for CPUs, Xeon Phi and mobile GPUs: an implicit GEMM in registers.
 //
-// One work-item computes ITEM_PIXELS pixels by one panel of ITEM_VECTORS * WIDTH filters. At each
-// term it loads the panel's weights as vectors and multiplies them by one input value per pixel.
+// A work-item computes ITEM_PIXELS pixels by a panel of ITEM_VECTORS * WIDTH filters at a time. At
+// each term it loads the panel's weights as vectors and multiplies them by one value per pixel.
 // There are no barriers and no local memory; the caches do the tiling.
 //
 // weights  [group][panel][tap][padded channel][filter in the panel], read once from start to end
 // zeros    one pixel of zeros. Taps outside the map point here, which spares the loop a test.
-// launch   dimension 0: blocks of pixels, so that a panel stays in the cache while it is in use
-//          dimension 1: panels
+// launch   dimension 0: blocks of pixels, so that weights stay in the cache while they are in use
+//          dimension 1: runs of `item_panels` panels, for which its pixels are read once
 //          dimension 2: the convolution's groups
 //
 // ITEM_PIXELS, ITEM_VECTORS  the block of sums. With one row of weights it fills the registers.
@@ -24,28 +24,14 @@ INLINE float input_value(global const stored *from, const int c)
     return LOAD_CHANNELS == 1 ? load_value(from) : lane_of(load_quad(from), c);
 }
 
-VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *restrict zeros)
+INLINE void sum_block(floatv sums[ITEM_PIXELS][ITEM_VECTORS], const Patch patches[ITEM_PIXELS],
+                      global const stored *x, const Layout in, global const stored *weights,
+                      global const stored *zeros)
 {
-    const int first_pixel = get_global_id(0) * ITEM_PIXELS;
-    const int panel = get_global_id(1), group = get_global_id(2);
-    const int channels = padded_channels(in) / GROUPS, filters = padded_channels(out) / GROUPS;
-    if (first_pixel >= pixel_count(out))
-        return;
-
-    const int panel_index = group * divide_up(filters, PANEL) + panel;
-    const int first_filter = group * filters + panel * PANEL;
-    x += group * channels;
-    weights += panel_index * TAPS * channels * PANEL;
-
-    Patch patches[ITEM_PIXELS];
-    floatv sums[ITEM_PIXELS][ITEM_VECTORS];
+    const int channels = padded_channels(in) / GROUPS;
     #pragma unroll
-    for (int p = 0; p < ITEM_PIXELS; p++) {
-        patches[p] = patch_of(WINDOW, in, out, first_pixel + p);
-        #pragma unroll
-        for (int v = 0; v < ITEM_VECTORS; v++)
-            sums[p][v] = 0.0f;
-    }
+    for (int s = 0; s < ITEM_PIXELS * ITEM_VECTORS; s++)
+        sums[s / ITEM_VECTORS][s % ITEM_VECTORS] = 0.0f;
 
     #pragma unroll 1
     for (int tap = 0; tap < TAPS; tap++) {
@@ -73,15 +59,38 @@ VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *
             }
         }
     }
+}
 
-    const Output output = OUTPUT_FROM_ARGUMENTS;
+VECTOR_KERNEL void convolve_blocked(CONVOLUTION_ARGUMENTS, global const stored *restrict zeros,
+                                    const int item_panels)
+{
+    const int first_pixel = get_global_id(0) * ITEM_PIXELS, group = get_global_id(2);
+    const int channels = padded_channels(in) / GROUPS, filters = padded_channels(out) / GROUPS;
+    if (first_pixel >= pixel_count(out))
+        return;
+
+    Patch patches[ITEM_PIXELS];
     #pragma unroll
     for (int p = 0; p < ITEM_PIXELS; p++)
+        patches[p] = patch_of(WINDOW, in, out, first_pixel + p);
+
+    const Output output = OUTPUT_FROM_ARGUMENTS;
+    const int panels = divide_up(filters, PANEL), first = get_global_id(1) * item_panels;
+    for (int panel = first; panel < min(first + item_panels, panels); panel++) {
+        floatv sums[ITEM_PIXELS][ITEM_VECTORS];
+        sum_block(sums, patches, x + group * channels, in,
+                  weights + (group * panels + panel) * TAPS * channels * PANEL, zeros);
         #pragma unroll
         for (int v = 0; v < ITEM_VECTORS; v++) {
-            const int filter = first_filter + v * WIDTH;
-            if (first_pixel + p < pixel_count(out) && panel * PANEL + v * WIDTH < filters)
-                epilogue(output, first_pixel + p, filter,
-                         sums[p][v] + load_floats(biases + filter));
+            const int column = panel * PANEL + v * WIDTH, filter = group * filters + column;
+            if (column >= filters)
+                continue;
+            floatv values[ITEM_PIXELS];
+            #pragma unroll
+            for (int p = 0; p < ITEM_PIXELS; p++)
+                values[p] = sums[p][v] + load_floats(biases + filter);
+            epilogue_of_run(output, first_pixel, filter, values, ITEM_PIXELS,
+                            pixel_count(out) - first_pixel);
         }
+    }
 }

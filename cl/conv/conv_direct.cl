@@ -29,8 +29,11 @@ INLINE void convolve_run(const Convolution conv, Site run)
         const Patch patch = patch_at(WINDOW, conv.in, run.picture, run.row, run.column);
         floatv sums[RUN_PIXELS];
         sum_run(sums, bias, x, conv.in, patch, conv.weights + run.channel, padded_channels(out));
+        if (IS_SERIAL)  // a GPU overlaps its work-items instead
+            epilogue_of_run(conv.to, run.pixel, run.channel, sums, RUN_PIXELS,
+                            out.width - run.column);
         #pragma unroll
-        for (int p = 0; p < RUN_PIXELS; p++)
+        for (int p = 0; !IS_SERIAL && p < RUN_PIXELS; p++)
             if (run.column + p < out.width)
                 epilogue(conv.to, run.pixel + p, run.channel, sums[p]);
         run.column += RUN_PIXELS;

@@ -61,10 +61,15 @@ VECTOR_KERNEL void convolve_pair(CONVOLUTION_ARGUMENTS, global const stored *res
             }
         }
         #pragma unroll
-        for (int s = 0; s < RUN_PIXELS * ITEM_VECTORS; s++) {
-            const int p = s / ITEM_VECTORS, v = s % ITEM_VECTORS, filter = first_filter + v * WIDTH;
-            if (column + p < out.width && filter < filters)
-                epilogue(output, pixel + p, filter, sums[p][v] + load_floats(biases + filter));
+        for (int v = 0; v < ITEM_VECTORS; v++) {
+            const int filter = first_filter + v * WIDTH;
+            if (filter >= filters)
+                continue;
+            floatv values[RUN_PIXELS];
+            #pragma unroll
+            for (int p = 0; p < RUN_PIXELS; p++)
+                values[p] = sums[p][v] + load_floats(biases + filter);
+            epilogue_of_run(output, pixel, filter, values, RUN_PIXELS, out.width - column);
         }
     }
 }

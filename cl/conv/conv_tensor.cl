@@ -141,7 +141,7 @@ INLINE void load_slice(const Tile tile, Slice *slice, const Place stage, const i
         slice->filters[f] = load_fragment(filters + f * 32 * tile.depth, exchange);
 }
 
-// `store` for every eighth pixel, with its addressing and its care for padding taken out of the loop.
+// `store` for every eighth pixel, with the addressing and the care for padding out of the loop.
 INLINE void store_rows(const Output to, const int top, const int filter, float4 *values,
                        const int rows, const int reach)
 {
@@ -170,7 +170,8 @@ INLINE void convolve_share(const Tile tile, const Convolution conv, const Share 
     const Window window = conv.window;
     const uint item = get_local_id(0);
     const int channels = padded_channels(in) / GROUPS, filters = padded_channels(out) / GROUPS;
-    const uint tiles_across = divide_up(filters, tile.filters), tile_row = share.tile / tiles_across;
+    const uint tiles_across = divide_up(filters, tile.filters);
+    const uint tile_row = share.tile / tiles_across;
     const int first_pixel = tile_row * tile.pixels;
     const int first_filter = share.tile % tiles_across * tile.filters;
 
@@ -189,7 +190,8 @@ INLINE void convolve_share(const Tile tile, const Convolution conv, const Share 
     #pragma unroll
     for (int round = 0; round < rounds_for(tile, 8, tile.filters); round++) {
         const int filter = first_filter + filter_in_row(copied_row(tile, 8, item, round));
-        feed.filters[round] = filter < filters ? (share.group * filters + filter) * weight_terms : -1;
+        const int address = (share.group * filters + filter) * weight_terms;
+        feed.filters[round] = filter < filters ? address : -1;
     }
 
     // Where there are registers to spare, the biases arrive during the sum.
@@ -198,7 +200,8 @@ INLINE void convolve_share(const Tile tile, const Convolution conv, const Share 
     float4 biases[MOST_SQUARES];
     #pragma unroll
     for (int f = 0; has_room && f < squares_across(tile); f++)
-        biases[f] = load_floats(conv.biases + share.group * filters + min(left + 16 * f, filters - 4));
+        biases[f] =
+            load_floats(conv.biases + share.group * filters + min(left + 16 * f, filters - 4));
 
     Sums sums[MOST_SQUARES][MOST_SQUARES];
     sum_steps(tile, sums, memory, &feed, steps, gate, exchange);

@@ -89,8 +89,8 @@ INLINE void store_echo(const Output to, const int pixel, const int filter, const
         #pragma unroll 1
         for (int across = 0; across < stride; across++)
             store(to.echo, to.echo_layout,
-                  pixel_at(to.echo_layout, 0, line * stride + down, column * stride + across), filter,
-                  value);
+                  pixel_at(to.echo_layout, 0, line * stride + down, column * stride + across),
+                  filter, value);
 }
 
 INLINE void epilogue(const Output to, const int pixel, const int filter, floatv biased_sum)
@@ -100,4 +100,26 @@ INLINE void epilogue(const Output to, const int pixel, const int filter, floatv 
     store(to.y, to.out, pixel, filter, biased_sum);
     if (to.ending.echo_stride)
         store_echo(to, pixel, filter, biased_sum);
+}
+
+#define LONGEST_RUN 12
+
+// For `count` pixels in a row, of which the first `existing` are stored. A whole run has no
+// branches, so its activations overlap. A CPU would otherwise wait for each one's long chain.
+INLINE void epilogue_of_run(const Output to, const int first_pixel, const int filter,
+                            floatv *biased_sums, const int count, const int existing)
+{
+    floatv shortcuts[LONGEST_RUN];
+    #pragma unroll
+    for (int p = 0; p < count; p++)
+        shortcuts[p] = shortcut_at(to, first_pixel + min(p, existing - 1), filter);
+    finish_all(to.ending, biased_sums, shortcuts, count);
+    // Backwards, so that those which do not exist can land on the last one before it does.
+    #pragma unroll
+    for (int p = count - 1; p >= 0; p--) {
+        const int pixel = first_pixel + min(p, existing - 1);
+        store(to.y, to.out, pixel, filter, biased_sums[p]);
+        if (to.ending.echo_stride)
+            store_echo(to, pixel, filter, biased_sums[p]);
+    }
 }

@@ -35,7 +35,8 @@ INLINE float4 sum_of_parts(global const float *parts, const int part_count,
         float4 shares[PARTS_AT_ONCE];
         #pragma unroll
         for (int n = 0; n < PARTS_AT_ONCE; n++)
-            shares[n] = first + n < part_count ? load_floats(parts + (first + n) * part_size) : 0.0f;
+            shares[n] =
+                first + n < part_count ? load_floats(parts + (first + n) * part_size) : 0.0f;
         #pragma unroll
         for (int n = 0; n < PARTS_AT_ONCE; n++)
             sum += shares[n];

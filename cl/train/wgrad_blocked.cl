@@ -47,7 +47,8 @@ VECTOR_KERNEL void weight_gradient_blocked(global const stored *restrict dy, con
 
     const int end = min((part + 1) * part_rows, out.batch * out.height);
     for (int line = part * part_rows; line < end; line++) {
-        const Patch patch = patch_at(WINDOW, in, line / out.height, line % out.height, columns.first);
+        const Patch patch =
+            patch_at(WINDOW, in, line / out.height, line % out.height, columns.first);
         if (!is_inside(in, patch.row + down, 0))
             continue;
         global const stored *inputs = x + (patch.address + patch_offset(in, down, across));

@@ -13,6 +13,8 @@ from cldarknet.profiles.tiles import Block
 from cldarknet.runtime.queue import Buffer, Launch
 
 _SETUP_TERMS = 10  # a block's addressing and store cost as much as this many terms of its sum
+_CACHED_BYTES = 128 * 1024  # of weights, which a core keeps while its blocks of pixels pass
+_ITEMS_PER_CORE = 16
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,25 @@ class Blocked(MatrixMethod):
             ITEM_VECTORS=block.vectors,
             LOAD_CHANNELS=1 if target.profile.is_serial else ALIGNMENT,
         )
-        panels = divide_up(product.filters, self.panel)
-        items = (divide_up(product.pixels, block.pixels), panels, product.groups)
+        blocks, item_panels = (
+            divide_up(product.pixels, block.pixels),
+            self._item_panels(product, target),
+        )
+        items = blocks, divide_up(product.filters, item_panels * self.panel), product.groups
         group = target.group(target.profile.block_group, *items)
-        arguments = (*common.arguments_of(conv, target, weights), zeros)
+        arguments = (*common.arguments_of(conv, target, weights), zeros, item_panels)
         pieces = target.pieces(product.flops)
         return [Launch(program, "convolve_blocked", items, group, arguments, pieces)]
+
+    def _item_panels(self, product: Product, target: Target) -> int:
+        """As many as stay in a CPU's cache, as long as every core has enough to do."""
+        if not target.profile.is_serial:
+            return 1
+        panels = divide_up(product.filters, self.panel)
+        in_cache = max(_CACHED_BYTES // (4 * product.terms * self.panel), 1)
+        blocks = divide_up(product.pixels, self.block.pixels) * product.groups
+        for_cores = divide_up(_ITEMS_PER_CORE * target.queue.device.compute_units, blocks)
+        return divide_up(panels, max(divide_up(panels, in_cache), for_cores))
 
 
 def blocked_methods(product: Product, target: Target) -> list[Blocked]:

@@ -46,7 +46,9 @@ class Winograd(Method):
     def launches(self, conv: Convolution, target: Target) -> list[Launch]:
         product = product_of(conv, target)
         x, y = target.views[conv.inputs[0]], target.views[conv.output]
-        width, points = target.width(product.channels, product.filters), target.scratch
+        # A CPU's item fills whole cache lines: its 36 streams of stores evict each other's.
+        registers, points = 2 if target.profile.is_serial else 1, target.scratch
+        width = target.width(product.channels, product.filters, registers=registers)
         constants = {"WIDTH": width, "MEASURES": bool(target.moments)}
         program = common.program_of("conv/winograd.cl", conv, target, **constants)
 

@@ -18,7 +18,7 @@ _WIDEST_UNROLLED = 5
 
 def pool(op: Pool, target: Target) -> list[Launch]:
     if op.method == "max":
-        side = 0 if target.profile.is_serial else unrolled_side(op)
+        side = unrolled_side(op)
         constants = {"POOL_SIZE": side} if side else {}
         return per_vector(target, _FILE, "pool_max", op, _window(op), **constants)
     return per_vector(target, _FILE, "pool_sum", op, _window(op), op.scale, op.method == "mean")
