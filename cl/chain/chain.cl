@@ -82,7 +82,7 @@ void run_chain(global stored *maps, global const uchar *restrict constants, glob
     for (int s = 0;;) {
         if (item == CLAIMER)
             claimed = atomic_inc(next);
-        barrier(CLK_LOCAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         if (claimed >= share_count)
             break;
         while (claimed >= firsts[s + 1])

@@ -55,6 +55,7 @@ class TerminalBar(Bar):
 
     def __enter__(self) -> Bar:
         self._display.start()
+        self._display.refresh()  # inside another bar, it would wait for that one's next turn
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -29,6 +29,7 @@ from tests.support.builders import (
     random_pixels,
     run_poisoned,
 )
+from tests.support.cards import device_with
 
 GPU = load_profile("gpu")
 # Every kind of step, two branches, a shortcut with an activation, and channels that are padded.
@@ -48,11 +49,11 @@ THIRD_ACTIVATION = EVERY_KIND.replace("size=1 activation=swish", "size=1 activat
 @pytest.fixture
 def chaining(device):
     """Options for real chains where they have been tried, and for their twins elsewhere."""
-    if device.local_memory < 128 * 1024 and not profile_for(device).chain:
-        pytest.skip("the device has too little local memory for the twins")
 
     def options(precision, launch_flops=GPU.launch_flops, **changes):
         emulates = not profile_for(device).chain
+        if emulates and device.local_memory < 1024 * (128 if precision == "fp16" else 48):
+            pytest.skip("the device has too little local memory for the twins")
         slow = {"patience": 2**31 - 1, "most_cycles": 2**31} if emulates else {}
         chain = replace(GPU.chain, **{"fewest_steps": 2} | slow | changes)
         profile = replace(
@@ -95,6 +96,15 @@ def test_long_sums_are_split(tmp_path, device, chaining, precision):
     assert kernels_of(executor) == ["run_chain"]
 
 
+def test_one_group_alone_takes_every_tile(tmp_path, device, chaining):
+    graph = random_graph(tmp_path, cfg_text(EVERY_KIND, width=4, height=2))
+    options = chaining("fp32", tiles=(replace(GPU.chain.tiles[0], resident=1),))
+    executor = Executor(graph, device_with(device, compute_units=1), options)
+    assert_as_single_launches(executor, graph, batch=1)
+    (launch,) = executor.bind(1)[1].launches
+    assert launch.items == (launch.group,)
+
+
 def test_what_a_chain_cannot_do_has_its_own_launch(tmp_path, device, chaining):
     graph = random_graph(tmp_path, cfg_text(THIRD_ACTIVATION))
     executor = Executor(graph, device, chaining("fp32"))
@@ -134,7 +144,7 @@ def test_pictures_survive_a_chain_that_gives_up(tmp_path, device, chaining, kind
 
 
 def test_chains_are_only_for_devices_that_they_were_tried_on(device):
-    assert bool(profile_for(device.with_profile("gpu")).chain) == ("NVIDIA H" in device.name)
+    assert bool(profile_for(device.with_profile("gpu")).chain) == ("NVIDIA H100" in device.name)
 
 
 def test_branches_do_not_wait_for_each_other(tmp_path, device, chaining):

@@ -56,4 +56,4 @@ def test_a_profile_agrees_with_itself(name):
 
 
 def test_a_tensor_tile_has_a_sub_group_for_each_warp():
-    assert [tile.items for tile in load_profile("gpu").tensor_tiles] == [4 * 32] * 6
+    assert [tile.items for tile in load_profile("gpu").tensor_tiles] == [4 * 32] * 7

@@ -14,7 +14,7 @@ SUBJECTS = [
     *(f"kernels/test_{name}" for name in "convolution layers boxes gradients batch_norm".split()),
     *(
         f"kernels/test_{name}"
-        for name in "cascade_kernels small_kernels crowds attention dense planes".split()
+        for name in "cascade_kernels small_kernels crowds attention dense planes chains".split()
     ),
     *"test_custom train/test_half_training train/test_augmentation data/test_datasets".split(),
     "golden/test_training_goldens",
@@ -27,6 +27,7 @@ TOO_SLOW = [
     "(test_custom and not test_kernels)",
     "(test_half_training and test_layer)",
 ]
+LARGE = {"convolve_tensor", "weight_gradient_tensor", "run_chain"}
 CLANG = "clang -x cl -cl-std=CL1.2 -target spir -fsyntax-only -Wvla -pedantic -Werror".split()
 CLANG += ["-Wno-constant-logical-operand"]  # our switches are constants
 
@@ -63,12 +64,12 @@ def test_a_few_kernels(tmp_path):
 
 @pytest.mark.soak
 def test_every_kernel(tmp_path):
-    """No tile of the tensor-core family fits the small device, and one ceiling is only PTX."""
+    """Neither a chain nor a tensor tile fits the small device, and one ceiling is only PTX."""
     missing = every_kernel() - run_strictly(tmp_path, "test_", 16, 64)
-    assert missing == {"convolve_tensor", "weight_gradient_tensor", "multiply_matrices"}
+    assert missing == LARGE | {"multiply_matrices"}
 
 
 @pytest.mark.soak
 def test_the_large_tiles(tmp_path):
     ran = run_strictly(tmp_path, "(tile and not tiled_family) or tensor", 64, 256)
-    assert ran >= {"convolve_tensor", "weight_gradient_tensor", "convolve_tiled"}
+    assert ran >= LARGE | {"convolve_tiled"}

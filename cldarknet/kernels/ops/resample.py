@@ -18,7 +18,7 @@ _WIDEST_UNROLLED = 5
 
 def pool(op: Pool, target: Target) -> list[Launch]:
     if op.method == "max":
-        side = unrolled_side(op)
+        side = 0 if target.profile.engine_budget else unrolled_side(op)  # each load is a circuit
         constants = {"POOL_SIZE": side} if side else {}
         return per_vector(target, _FILE, "pool_max", op, _window(op), **constants)
     return per_vector(target, _FILE, "pool_sum", op, _window(op), op.scale, op.method == "mean")
