@@ -175,6 +175,8 @@ def test_a_live_source_is_held_back_to_hide_what_comes():
         near = (one for one in records if abs(one["time"] - record["time"]) <= 1)
         for found in (found for one in near for found in one["detections"]):
             left, top, right, bottom = map(int, found["box"])
-            assert np.abs(np.diff(frame[top:bottom, left:right].astype(int), axis=1)).max() < 128
+            steps = np.abs(np.diff(frame[top:bottom, left:right].astype(int), axis=1))
+            # Stripes meet at every 16th column. Elsewhere a step is the seam of two blurred areas.
+            assert steps[:, (15 - left) % 16 :: 16].max() < 128
             checked += 1
     assert checked
