@@ -99,7 +99,7 @@ def test_the_manual_has_its_score(shared):
     with tarfile.open(shared("data/voc/voc-valid.tar")) as archive:
         archive.extractall(filter="data")
     scores = json.loads(run("map", "voc/voc.data", "--no-save", "--json", "-").stdout)
-    stated = re.search(r"mAP@0\.5 \| (\S+)", (ROOT / "docs/performance.md").read_text("utf-8"))
+    stated = re.search(r"\n\| mAP@0\.5 \| (\S+)", (ROOT / "docs/performance.md").read_text("utf-8"))
     assert scores["map50"] == pytest.approx(float(stated[1]), abs=0.002)
     assert scores["map50"] >= 0.6
 
