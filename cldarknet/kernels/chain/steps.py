@@ -152,7 +152,7 @@ class Repertoire:
         return self._by_site(Step(kind=kind, x=x, y=y, shares=0, window=record, scale=scale))
 
     def _convolution(self, conv: Convolution) -> list[Step]:
-        target, function = self._target, self._functions[::-1].index
+        target, function = self._target, self._functions.index
         x, *shortcut, y = (target.views[tensor] for tensor in (*conv.inputs, conv.output))
         step = Step(
             kind=Kind.DEPTHWISE,
@@ -164,9 +164,9 @@ class Repertoire:
             biases=biases_of(conv, target),
             window=window_record(conv.window, is_pointwise(conv)),
             ending=(
-                2 - function(conv.activation),
+                function(conv.activation),
                 conv.has_shortcut,
-                2 - function(conv.shortcut_activation),
+                function(conv.shortcut_activation),
                 conv.echo.stride if conv.echo else 0,
             ),
         )
