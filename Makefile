@@ -28,7 +28,8 @@ test: lint
 test-sweeps: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m sweep
 
-# A small case of all that needs another driver, an emulator, a framework or Darknet. For x86-64.
+# A small case of all that needs another driver, an emulator, a framework, a browser or
+# Darknet. For x86-64.
 test-extended: $(VENV)/.dev $(VENV)/.extended
 	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest -n 2 -m "extended and not soak" -k "not emulator" \
 		$(addprefix --ignore=,$(FRAMEWORK_TESTS))
@@ -57,7 +58,7 @@ lint: $(VENV)/.dev
 # The tests again on a second OpenCL compiler; the slow ones; and video beside the newest OpenCV.
 # uv finds the oldest and the newest Python on PATH, or downloads them.
 soak: test-sweeps $(VENV)/.extended
-	tools/install_system_packages.sh screen footage cascades
+	tools/install_system_packages.sh screen cascades
 	CLDARKNET_DEVICE=pocl $(BIN)/pytest -n 2 -m "not extended and not soak"
 	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest -n 2 -m soak \
 		$(addprefix --ignore=,$(FRAMEWORK_TESTS) $(WINDOWS_TESTS))
@@ -98,7 +99,8 @@ $(VENV)/.dev: $(VENV)/.product
 
 # The emulator needs an older runtime than the cpu extra's, so it has an environment of its own.
 $(VENV)/.extended: $(VENV)/.dev
-	tools/install_system_packages.sh pocl rusticl oclgrind clang darknet
+	tools/install_system_packages.sh pocl rusticl oclgrind clang darknet chromium footage
+	$(BIN)/pip install --quiet --editable ".[cpu,dev-extended]"
 	$(PYTHON) -m venv $(VENV)/emulator
 	$(VENV)/emulator/bin/pip install --quiet --no-deps "tbb==2022.*" tcmlib \
 		$(addsuffix ==2025.0.5,intel-opencl-fpga-emu-rt intel-opencl-rt intel-cmplr-lib-rt)

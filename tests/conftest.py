@@ -73,6 +73,17 @@ def file_server(tmp_path):
         server.shutdown()
 
 
+@pytest.fixture(scope="module")
+def browser():
+    """The system's Chromium, without a window. A test that uses it is marked `extended`."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "Chromium is not on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what pip cannot, with the system's package manager.
 # Arguments: venv, pocl, screen (a virtual one, and what OpenCV's windows need), rusticl, footage,
-# cascades; and those whose packages have the same name: oclgrind, clang, darknet, wine.
+# cascades; and those whose packages have the same name: oclgrind, clang, darknet, wine, chromium.
 set -eu
 
 as_root() {

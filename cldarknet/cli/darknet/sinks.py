@@ -10,11 +10,11 @@ from cldarknet.base.errors import EndOfRun
 from cldarknet.cli import console
 from cldarknet.cli.darknet import lines
 from cldarknet.cli.run.json_files import JsonArray
-from cldarknet.cli.run.report import timestamp
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.writer import write_image
 from cldarknet.media.window import Windows
 from cldarknet.results.detections import Detections, relative_boxes
+from cldarknet.results.records import iso_time
 from cldarknet.serve.broadcast import Broadcast, jpeg_piece
 from cldarknet.stream.sinks import Found, Sink
 
@@ -50,7 +50,8 @@ def _entry(frame_id: int, prediction: Found, filename: str | None = None) -> byt
         for class_id, name, (x, y, width, height), confidence in zip(*rows, strict=True)
     )
     named = "" if filename is None else f' "filename":{json.dumps(filename)}, \n'
-    timed = f' "timestamp":"{timestamp(prediction)}", \n' if prediction.frame.timestamp else ""
+    moment = iso_time(prediction.frame.timestamp)
+    timed = f' "timestamp":"{moment}", \n' if moment else ""
     return f'{{\n "frame_id":{frame_id}, \n{timed}{named} "objects": [{objects}\n ]\n}}'.encode()
 
 

@@ -1,12 +1,9 @@
 """The sink that puts results into words and into JSON."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from cldarknet.analytics.tracking import Tracker
-from cldarknet.base.addresses import is_address
 from cldarknet.base.errors import clock_time, printable
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
@@ -15,7 +12,6 @@ from cldarknet.cli.signals import on_ending_signals
 from cldarknet.media.source import Source
 from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import Detections
-from cldarknet.results.outlines import outlines
 from cldarknet.stream.sinks import Prediction, Sink
 
 AnyResult = Detections | Classifications
@@ -33,7 +29,7 @@ class Report(Sink[AnyResult]):
         self._held: list[tuple[dict[str, object] | None, str | None]] = []
 
     def write(self, prediction: Prediction[AnyResult]) -> None:
-        record = _record(prediction) if self._json.is_wanted else None
+        record = prediction.record() if self._json.is_wanted else None
         self._give(record, None if self._json.is_stdout else self._text(prediction))
 
     def count_objects(self, trackers: Mapping[Source | None, Tracker]) -> None:
@@ -74,63 +70,6 @@ class Report(Sink[AnyResult]):
         self._summaries[frame.source] = summary
         moment = f"{clock_time(frame.time)}, frame {frame.index}"
         return printable(f"{frame.source.name} at {moment}: {summary}")
-
-
-def timestamp(prediction: Prediction[Any]) -> str | None:
-    moment = prediction.frame.timestamp
-    return moment.isoformat(timespec="milliseconds") if moment else None
-
-
-def _record(prediction: Prediction[AnyResult]) -> dict[str, object]:
-    frame, found = prediction.frame, prediction.result
-    # A video on a server has the key too, so that its lines are not taken for a live log.
-    has_timestamp = frame.source.is_fleeting or is_address(frame.source.name)
-    return {
-        "source": frame.source.name,
-        "frame": frame.index,
-        "time": None if frame.time is None else round(frame.time, 6),
-        **({"timestamp": timestamp(prediction)} if has_timestamp else {}),
-        "width": prediction.picture.size[0],
-        "height": prediction.picture.size[1],
-        "detections" if isinstance(found, Detections) else "classes": _entries(found),
-    }
-
-
-def _entries(found: AnyResult) -> list[dict[str, object]]:
-    rows = zip(found.class_id.tolist(), found.labels, found.confidence.tolist(), strict=True)
-    entries: list[dict[str, object]] = [
-        {"class_id": class_id, "label": label, "confidence": round(confidence, 6)}
-        for class_id, label, confidence in rows
-    ]
-    if isinstance(found, Detections):
-        for key, values in _columns(found):
-            for entry, value in zip(entries, values, strict=True):
-                entry[key] = value
-    return entries
-
-
-def _columns(found: Detections) -> Iterator[tuple[str, list[Any]]]:
-    """Each further key that these detections have, with a value for every row."""
-    yield "box", [list(map(_rounded, box)) for box in found.xyxy.tolist()]
-    if found.tracker_id is not None:
-        yield "track_id", found.tracker_id.tolist()
-    if found.masks is not None:
-        pieces = map(outlines, found.masks.patches())
-        yield "polygons", [[polygon.tolist() for polygon in own] for own in pieces]
-    if found.keypoints is not None:
-        yield "keypoints", [list(map(_point, own)) for own in found.keypoints.tolist()]
-    if found.corners is not None:
-        yield "corners", [list(map(_point, own)) for own in found.corners.tolist()]
-
-
-def _point(values: list[float]) -> list[float | None]:
-    """x, y and perhaps a score."""
-    return list(map(_rounded, values, (2, 2, 6)))
-
-
-def _rounded(value: float, digits: int = 2) -> float | None:
-    """JSON has no NaN and no infinity, and an untrained network gives both."""
-    return round(value, digits) if math.isfinite(value) else None
 
 
 def _lines(name: str, found: AnyResult) -> Iterator[str]:
