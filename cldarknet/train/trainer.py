@@ -16,7 +16,7 @@ from cldarknet.base.output import prepare_folder
 from cldarknet.base.ranks import Ranks, SharedError
 from cldarknet.data.dataset import Example
 from cldarknet.data.mirroring import keep_sides
-from cldarknet.evaluate.validation import Validation
+from cldarknet.evaluation.validation import Validation
 from cldarknet.formats.darknet.weights import Weights, read_weights
 from cldarknet.formats.data import read_data
 from cldarknet.graph.model import Task

@@ -17,8 +17,8 @@ from cldarknet import Detector
 from cldarknet.cli import main
 from cldarknet.cli.darknet.lines import mean_average_precision
 from cldarknet.data.dataset import Scan
-from cldarknet.evaluate import evaluation, metrics
-from cldarknet.evaluate.metrics import Judged
+from cldarknet.evaluation import evaluation, metrics
+from cldarknet.evaluation.metrics import Judged
 from cldarknet.formats.darknet.results import image_id
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
 from cldarknet.formats.data import read_data

@@ -7,7 +7,7 @@ from cldarknet.base.resources import SAMPLE_PHOTO
 
 LIBRARIES = """aiohttp attrs av cv2 lxml matplotlib mpi4py numpy.random onnx pillow_heif pooch rich
     ruamel"""
-OURS = """cli.commands.train cli.darknet.groups compat diagnostics evaluate export graph.backward
+OURS = """cli.commands.train cli.darknet.groups compat diagnostics evaluation export graph.backward
     media.video.reader media.video.writer models.onnx offload serve tasks.faces train"""
 LISTING = """
 import atexit, sys

@@ -10,8 +10,8 @@ from cldarknet.cli.arguments import Arguments, data_and_model, sort_arguments
 from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.cli.run.outputs import drawing_of_set
 from cldarknet.data.dataset import Scan
-from cldarknet.evaluate import matching, metrics, plots
-from cldarknet.evaluate.evaluation import judge
+from cldarknet.evaluation import matching, metrics, plots
+from cldarknet.evaluation.evaluation import judge
 from cldarknet.formats.data import DataFile, read_data
 from cldarknet.graph.model import Model
 from cldarknet.models.catalogue import find_model

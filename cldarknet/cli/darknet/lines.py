@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cldarknet.base.errors import printable
-from cldarknet.evaluate.metrics import Scores
+from cldarknet.evaluation.metrics import Scores
 from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import Detections
 

@@ -16,7 +16,7 @@ from cldarknet.base.output import prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.data.dataset import Scan, class_names
-from cldarknet.evaluate import evaluation, matching, metrics
+from cldarknet.evaluation import evaluation, matching, metrics
 from cldarknet.formats.classes import partners
 from cldarknet.formats.darknet import results
 from cldarknet.formats.data import read_data

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cldarknet.base.ranks import Ranks
 from cldarknet.data.dataset import Example
-from cldarknet.evaluate import evaluation, metrics
+from cldarknet.evaluation import evaluation, metrics
 from cldarknet.graph.model import Model
 from cldarknet.media.images.reader import Picture
 from cldarknet.runtime.device import Device

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.data.dataset import class_names
-from cldarknet.evaluate.metrics import Judged
+from cldarknet.evaluation.metrics import Judged
 from cldarknet.formats.classes import first_difference, numbered, partners
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.names import read_names

@@ -9,8 +9,8 @@ from pycocotools.cocoeval import COCOeval
 
 from cldarknet import Detector
 from cldarknet.data.dataset import Scan
-from cldarknet.evaluate.evaluation import judge
-from cldarknet.evaluate.metrics import Judged, confusion, score
+from cldarknet.evaluation.evaluation import judge
+from cldarknet.evaluation.metrics import Judged, confusion, score
 from cldarknet.formats.data import read_data
 from tests.support.commands import run
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cldarknet.base.errors import printable
-from cldarknet.evaluate.metrics import Scores
+from cldarknet.evaluation.metrics import Scores
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.drawing import class_colour
 from cldarknet.media.images.writer import encoding

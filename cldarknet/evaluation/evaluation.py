@@ -11,7 +11,7 @@ import numpy as np
 
 from cldarknet.base.display import tracked
 from cldarknet.data.dataset import THREADS, Example
-from cldarknet.evaluate.metrics import Judged
+from cldarknet.evaluation.metrics import Judged
 from cldarknet.graph.tensors import Floats
 from cldarknet.kernels.detect.boxes import Candidates, picture_slices, upright
 from cldarknet.media.images.reader import Picture, read_image
