@@ -165,24 +165,18 @@ def model_alone(positional: Sequence[str]) -> Arguments:
     return Arguments(model=model, cfg=cfg, weights=weights[0] if weights else None)
 
 
-def data_and_model(
-    positional: Sequence[str], model: str | None = None, takes_folder: bool = False
-) -> tuple[str, Arguments]:
-    """For commands that take a data set's description, and perhaps model files."""
+def data_and_model(positional: Sequence[str], model: str | None = None) -> tuple[str, Arguments]:
+    """For commands that take a data set, and perhaps model files."""
     kinds = [(_kind_by_name(argument), argument) for argument in positional]
     files = {kind: argument for kind, argument in kinds if kind in ("model", "cfg", "weights")}
     others = [argument for _, argument in kinds if argument not in files.values()]
     if len(others) == 2 and "cfg" not in files and _kind_by_content(others[1]) == "cfg":
         files["cfg"] = others.pop()
-    has_folder = any(map(os.path.isdir, others))
-    if len(others) != 1 or len(kinds) != len(files) + 1 or (has_folder and not takes_folder):
-        files_meant = (
-            "one .data or data.yaml file, and at most one model, or one .cfg and one .weights file"
+    if len(others) != 1 or len(kinds) != len(files) + 1:
+        raise click.UsageError(
+            "give one folder, COCO file, .data or data.yaml file, and at most one model, "
+            "or one .cfg and one .weights file."
         )
-        if takes_folder:
-            raise click.UsageError(f"give one folder or {files_meant}.")
-        advice = "For a folder of photos, `cldarknet init` writes them."
-        raise click.UsageError(f"give {files_meant}. {advice}")
     if model:
         _set_once(files, "model", model)
     if files.keys() >= {"model", "cfg"}:

@@ -1,238 +1,82 @@
-"""Labelled pictures, and the scan that finds what is wrong with them."""
+"""A labelled set, whichever format it came in. `reader.read_dataset` makes one."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from cldarknet.base.display import tracked
-from cldarknet.base.errors import CldarknetError, StrPath, file_errors, logger
+from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.base.shell import command_line
-from cldarknet.base.workers import Workers
-from cldarknet.data.coordinates import wrong_coordinates
-from cldarknet.data.copies import originals
-from cldarknet.data.folders import contents
-from cldarknet.data.layout import export_of, names_files
-from cldarknet.data.other_labels import missing_labels
-from cldarknet.data.path_classes import classes_in
-from cldarknet.formats.classes import are_numbers, first_difference, numbered, partners
+from cldarknet.formats.annotations.objects import NO_OBJECTS, Objects
+from cldarknet.formats.classes import numbered
 from cldarknet.formats.data import DataFile
-from cldarknet.formats.labels import (
-    NO_BOXES,
-    Boxes,
-    Problem,
-    find_difficult_file,
-    hold_the_same,
-    label_files,
-    read_boxes,
-)
-from cldarknet.formats.lists import locate, read_list
-from cldarknet.formats.marks import has_drawn_boxes
-from cldarknet.formats.names import read_names
-from cldarknet.media.discovery import is_picture
-from cldarknet.media.images.reader import read_image
+from cldarknet.formats.labels import Boxes, Problem
 
 log = logger(__name__)
 
+Split = Literal["train", "valid", "test"]
+
+SPLITS: tuple[Split, ...] = "train", "valid", "test"
 THREADS = min(os.cpu_count() or 1, 16)
 
 _SHOWN = 10  # problems, outside `check`
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Example:
     image: Path
+    # The ordinary objects, in fractions and in the order of `objects`: no crowd, no difficult one.
     boxes: Boxes  # for a classifier, one row with its class
     difficult: Boxes
-    size: tuple[int, int] = (0, 0)  # width and height, once it has been decoded
+    size: tuple[int, int] = (0, 0)  # of the upright picture; a classifier's once it is decoded
+    objects: Objects = NO_OBJECTS  # all of them, in pixels of the upright picture
+    image_id: int | str | None = None  # in its COCO file
 
 
-@dataclass
-class Scan:
-    """`classifier_names` are searched for in the pictures' paths, in place of label files."""
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """A split is empty if the set lacks it, or if it was not asked for."""
 
-    data: DataFile
-    classes: int | None
-    classifier_names: Sequence[str] | None = None
+    path: Path  # as it was given
+    description: DataFile  # its own, or else what its files say: the names, if there are any
+    train: list[Example] = field(default_factory=list)
+    valid: list[Example] = field(default_factory=list)
+    test: list[Example] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    model_names: StrPath | None = None  # a file that lists a model's classes, wherever it lies
-    _lists: dict[tuple[str, ...], Path] = field(default_factory=dict)  # the folders' names so far
+    split_source: str = ""  # the files or folders that split it; none if it has no splits
+    category_ids: Sequence[int | None] | None = None  # of each class, in its COCO files
 
-    def examples(self, places: Sequence[Path], decode: bool) -> list[Example]:
-        source = ", ".join(map(str, self.sources(places)))
-        return self.of_pictures(self.pictures(places), decode, source)
+    @property
+    def examples(self) -> list[Example]:
+        return [*self.train, *self.valid, *self.test]
 
-    def sources(self, places: Sequence[Path]) -> Sequence[Path]:
-        """What a message calls them. A description may list the pictures itself."""
-        return [self.data.path] if any(map(is_picture, places)) else places
+    @property
+    def names(self) -> list[str]:
+        """In the order of `class_id`. Classes without names are called by their numbers."""
+        data = self.description
+        ids = (int(e.boxes[:, 0].max(initial=0)) for e in self.examples)
+        return data.names or numbered(data.classes or max(ids, default=0) + 1)
 
-    def validation(self, decode: bool) -> list[Example]:
-        """Darknet's `difficult` list runs beside `valid`, and its labels are the hard boxes."""
-        examples = self.examples(self.data.valid, decode)
-        if not self.data.difficult:
-            return examples
-        twins = self.pictures(self.data.difficult, must_exist=False)
-        if len(twins) != len(examples):
-            counts = f"{len(twins)} pictures, but the valid list has {len(examples)}"
-            self.problems.append(Problem(f"{self.data.difficult[0]} has {counts}."))
-            return examples
-        pairs = zip(examples, map(self._label_file, twins), strict=True)
-        return [replace(example, difficult=self._boxes(label)) for example, label in pairs]
+    def split(self, name: Split) -> list[Example]:
+        return {"train": self.train, "valid": self.valid, "test": self.test}[name]
 
-    def pictures(self, places: Sequence[Path], must_exist: bool = True) -> list[Path]:
-        found = []
-        for place in places:
-            if os.path.isdir(place):  # noqa: PTH112
-                below = contents(place, self.data.names or ())
-                found += below.pictures
-                self.problems += below.problems
-                continue
-            if not os.path.lexists(place):
-                advice = "Its paths can start from its own folder."
-                raise CldarknetError(
-                    f"{self.data.path} names {place}, which is not there. {advice}"
-                )
-            if is_picture(place):
-                found.append(place)
-                continue
-            folders = place.parent, self.data.path.parent
-            for number, line in read_list(place):
-                image = locate(line, folders, self.data.working_directory_first)
-                if must_exist and not os.path.isfile(image):  # noqa: PTH113
-                    is_absolute = line[0] in "/\\" or ":" in line[:2]  # perhaps on another machine
-                    advice = " A list's paths can start from its own folder." if is_absolute else ""
-                    text = f"{place}, line {number}: there is no {line}.{advice}"
-                    self.problems.append(Problem(text))
-                else:
-                    found.append(image)
-        return found
-
-    def of_pictures(self, pictures: Sequence[Path], decode: bool, source: str) -> list[Example]:
-        if not pictures:
-            self.problems.append(Problem(f"{source} gives no pictures."))
-        if self.classifier_names is not None:
-            boxes, problems = classes_in(pictures, self.classifier_names)
-            difficult = [NO_BOXES] * len(pictures)
-            self.problems += problems
-        else:
-            labels = list(map(self._label_file, pictures))
-            self._check_shared(pictures, labels)
-            for file in names_files([*pictures, *filter(None, labels)]):
-                self._check_names(file)
-            missing = [image for image, label in zip(pictures, labels, strict=True) if not label]
-            if missing:
-                self.problems.append(missing_labels(missing, len(pictures), source))
-            boxes, difficult = [], []
-            for label in labels:
-                boxes.append(self._boxes(label))
-                difficult.append(self._boxes(label and find_difficult_file(label)))
-            if problem := wrong_coordinates(pictures, boxes, source):
-                self.problems.insert(0, problem)
-        examples = list(map(Example, pictures, boxes, difficult))
-        if not decode:
-            return examples
-        with Workers(THREADS) as pool:
-            sizes = list(tracked(pool.map(_size_of, pictures), "Checking", len(pictures)))
-        self.problems += [size for size in sizes if isinstance(size, Problem)]
-        sized = zip(examples, sizes, strict=True)
-        return [e if isinstance(size, Problem) else replace(e, size=size) for e, size in sized]
-
-    def check_overlap(self, train: Sequence[Example], valid: Sequence[Example]) -> None:
-        """By their content, whatever the files are called."""
-        both = [*train, *valid] if train and valid else []
-        firsts = originals([e.image for e in both], [e.boxes for e in both])[len(train) :]
-        pairs = zip(valid, firsts, strict=False)
-        if seen := [(e.image, train[first].image) for e, first in pairs if first < len(train)]:
-            image, twin = seen[0]
-            example = image if image == twin else f"{image}, a copy or version of {twin}"
-            self.warn(
-                f"{len(seen):,} pictures are in both train and valid, so scores will flatter. "
-                f"The first is {example}."
-            )
-
-    def warn(self, text: str) -> None:
-        self.problems.append(Problem(text, is_error=False))
-
-    def stop_at_errors(self, checked: Path | None = None) -> None:
-        """Log the warnings, and raise the errors. `checked` is the folder, if one was given."""
-        command = command_line(["cldarknet", "check", str(checked or self.data.path)])
-        unique = dict.fromkeys(self.problems)
-        warnings, errors = (
-            [p.text for p in unique if p.is_error == kind] for kind in (False, True)
-        )
-        for lines in (warnings, errors):
-            if len(lines) > _SHOWN:
-                lines[_SHOWN:] = [f"And {len(lines) - _SHOWN:,} more: `{command}` lists all."]
-        for line in warnings:
-            log.warning(line)
-        if errors:
-            raise CldarknetError("\n".join(["the data set needs mending:", *errors]))
-
-    def _label_file(self, image: Path) -> Path | None:
-        """Saved predictions, or an old export, may lie where they would hide the true labels."""
-        files = label_files(image)
-        for other in files[1:]:
-            if not hold_the_same(files[0], other):
-                clash = f"{image} has two label files that differ: {files[0]} and {other}"
-                self.problems.append(Problem(f"{clash}. Remove the wrong one."))
-        return files[0] if files else None
-
-    def _check_shared(self, pictures: Sequence[Path], labels: Sequence[Path | None]) -> None:
-        """That is right for one scene in two forms, such as colour and infrared."""
-        owners: dict[Path, Path] = {}
-        for image, label in zip(pictures, labels, strict=True):
-            if label and (owner := owners.setdefault(label, image)) != image:
-                self.warn(f"{owner} and {image} both take their boxes from {label}.")
-                return
-
-    def _check_names(self, file: Path) -> None:
-        """Labels that were made with another list of classes would be taken for other classes."""
-        if self.model_names and file.resolve() == Path(self.model_names).resolve():
-            return
-        try:
-            names = read_names(file)
-        except CldarknetError as error:
-            self.warn(f"{file} is not compared with the set's class names: {error}")
-            return
-        if are_numbers(names):
-            return
-        data, home = self.data, export_of(file.absolute().parent)
-        rivals = [
-            (other, path)
-            for other, path in self._lists.items()
-            if export_of(path.absolute().parent) != home
-        ]
-        # The set may have other words for the classes, and a .names file may be some model's.
-        pairs = partners(names, data.names or ())
-        is_about_the_set = file.suffix != ".names" or len(pairs) == len(names)
-        if data.names and is_about_the_set and any(own != its for own, its in pairs.items()):
-            rivals.insert(0, (tuple(data.names), data.names_file or data.path))
-        self._lists.setdefault(tuple(names), file)
-        for other, path in rivals:
-            if (k := first_difference(names, other)) is not None:
-                clash = f"class {k} is {names[k]!r} in {file}, but {other[k]!r} in {path}"
-                advice = "Renumber the labels that follow the wrong list, and correct or remove it."
-                self.problems.append(Problem(f"{clash}. {advice}"))
-                return
-
-    def _boxes(self, label: Path | None) -> Boxes:
-        if label is None:
-            return NO_BOXES
-        boxes, problems = read_boxes(label, self.classes)
-        self.problems += problems
-        return boxes
+    def stop_at_errors(self) -> None:
+        stop_at_errors(self.problems, self.path)
 
 
-def _size_of(image: Path) -> tuple[int, int] | Problem:
-    try:
-        height, width, _ = read_image(image).shape
-        with file_errors("read", image):
-            if has_drawn_boxes(image):  # a network would learn to find those
-                advice = "Label the original, as `detect --save-labels --no-save` can."
-                return Problem(f"{image} has boxes drawn on it by cldarknet. {advice}")
-    except CldarknetError as error:
-        return Problem(str(error))
-    return width, height
+def stop_at_errors(problems: Sequence[Problem], source: Path) -> None:
+    """Log the warnings, and raise the errors."""
+    command = command_line(["cldarknet", "check", str(source)])
+    unique = dict.fromkeys(problems)
+    warnings, errors = ([p.text for p in unique if p.is_error == kind] for kind in (False, True))
+    for lines in (warnings, errors):
+        if len(lines) > _SHOWN:
+            lines[_SHOWN:] = [f"And {len(lines) - _SHOWN:,} more: `{command}` lists all."]
+    for line in warnings:
+        log.warning(line)
+    if errors:
+        raise CldarknetError("\n".join(["the data set needs mending:", *errors]))
 
 
 def class_names(data: DataFile, classes: int, cfg: object) -> list[str]:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cldarknet.base.errors import CldarknetError, file_errors, logger
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors, logger
 from cldarknet.data import layout
-from cldarknet.data.dataset import Example, Scan
+from cldarknet.data.dataset import Example, stop_at_errors
 from cldarknet.data.folders import Contents, contents, left_out
 from cldarknet.data.other_labels import other_labels
-from cldarknet.data.split import ONE_IN, pictures_per_class, split
+from cldarknet.data.scan import Scan
+from cldarknet.data.split import ONE_IN, copies_across, pictures_per_class, split
 from cldarknet.formats.classes import numbered
 from cldarknet.formats.data import DataFile, is_description, read_data
 from cldarknet.formats.labels import IMAGE_FOLDERS, label_files, read_boxes
@@ -37,7 +38,7 @@ class Project:
     split: str  # how it came about
 
 
-def explore(folder: Path, names_file: str | None, decode: bool) -> Found:
+def explore(folder: Path, names_file: StrPath | None, decode: bool) -> Found:
     """The set's own split and names, wherever they are. `folder` may also be a description."""
     names = read_names(names_file) if names_file else None
     with file_errors("read", folder):
@@ -56,8 +57,7 @@ def make_project(found: Found, folder: Path) -> Project:
     scan, train, valid = found.scan, found.train, found.valid
     if not valid:
         train, valid = split(train)
-    scan.check_overlap(train, valid)
-    scan.stop_at_errors(folder)
+    stop_at_errors([*scan.problems, *copies_across(train, valid)], folder)
     if not (ids := pictures_per_class([*train, *valid])):
         raise CldarknetError(f"the label files of {folder} hold no boxes.")
     if len(train) + len(valid) < 2:

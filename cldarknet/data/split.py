@@ -8,6 +8,7 @@ import numpy as np
 
 from cldarknet.data.copies import originals
 from cldarknet.data.dataset import Example
+from cldarknet.formats.labels import Problem
 
 ONE_IN = 5
 
@@ -19,6 +20,19 @@ def split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     held = _held_back(examples, firsts if any(firsts) else range(len(examples)))
     train = [example for index, example in enumerate(examples) if index not in held]
     return train, [examples[index] for index in sorted(held)]
+
+
+def copies_across(train: Sequence[Example], valid: Sequence[Example]) -> list[Problem]:
+    """By their content, whatever the files are called."""
+    both = [*train, *valid] if train and valid else []
+    firsts = originals([e.image for e in both], [e.boxes for e in both])[len(train) :]
+    pairs = zip(valid, firsts, strict=False)
+    if not (seen := [(e.image, train[first].image) for e, first in pairs if first < len(train)]):
+        return []
+    image, twin = seen[0]
+    example = image if image == twin else f"{image}, a copy or version of {twin}"
+    text = f"{len(seen):,} pictures are in both train and valid, so scores will flatter."
+    return [Problem(f"{text} The first is {example}.", is_error=False)]
 
 
 def pictures_per_class(examples: Sequence[Example]) -> Counter[int]:

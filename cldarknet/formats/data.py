@@ -37,6 +37,7 @@ class DataFile:
     # Each is a .txt list of pictures, a folder of them, or one picture.
     train: list[Path] = field(default_factory=list)
     valid: list[Path] = field(default_factory=list)
+    test: list[Path] = field(default_factory=list)
     difficult: list[Path] = field(default_factory=list)
     backup: Path = Path("backup")
     working_directory_first: bool = False  # for paths in its lists; only .data files say so
@@ -91,6 +92,7 @@ def _read_darknet(path: Path) -> DataFile:
         classes=classes,
         train=places("train"),
         valid=places(*_VALID_KEYS),
+        test=places("test"),
         difficult=places("difficult"),
         backup=as_path(values.get("backup", "backup")),
         working_directory_first=True,
@@ -155,7 +157,8 @@ def _read_yaml(path: Path) -> DataFile:
 
     names = names_in_yaml(values["names"], path) if "names" in values else None
     classes = _count(one_line(values["nc"], "nc", path), "nc", path) if "nc" in values else None
-    return DataFile(path, names, classes, train=places("train"), valid=places("val", *_VALID_KEYS))
+    valid, test = places("val", *_VALID_KEYS), places("test")
+    return DataFile(path, names, classes, train=places("train"), valid=valid, test=test)
 
 
 def _refuse_misspelt(

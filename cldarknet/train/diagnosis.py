@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from cldarknet.base.errors import CldarknetError, StrPath, logger
-from cldarknet.data.dataset import Example, Scan, class_names
+from cldarknet.base.errors import CldarknetError, logger
+from cldarknet.data.dataset import Dataset, Example, Split, class_names
+from cldarknet.data.reader import read_dataset
+from cldarknet.data.split import copies_across
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.labels import Problem
 from cldarknet.models.darknet.architecture import Architecture
@@ -24,36 +26,30 @@ _SHORT_RUN = 1000  # steps
 _TRIED_PICTURES = 64  # at the end of a run without scores
 
 
-@dataclass(frozen=True)
-class Dataset:
-    names: list[str]
-    train: list[Example]
-    valid: list[Example]
-
-
-def checked_dataset(
-    data: DataFile, given: StrPath, architecture: Architecture, evaluate: bool
-) -> Dataset:
+def checked_dataset(data: DataFile, architecture: Architecture, evaluate: bool) -> Dataset:
     """Decode every picture, and refuse a set that this network cannot be trained on."""
     is_detector = bool(architecture.heads)
     if is_detector:
         check_task(architecture, "detect")
     if architecture.input.channels not in (1, 3):
         raise architecture.net.error("pictures give 1 or 3 channels.", "channels")
-    if not data.train or not (is_detector or data.names):
+    given, classes = data.path, architecture.classes
+    if (data.valid and not data.train) or not (is_detector or data.names):
         raise CldarknetError(f"{given} needs `train` and, for a classifier, `labels`.")
-    names = class_names(data, architecture.classes, architecture.cfg)
-    scan = Scan(data, architecture.classes, None if is_detector else names)
-    train = scan.examples(data.train, decode=True)
-    valid = scan.validation(decode=True) if evaluate and data.valid else []
-    scan.check_overlap(train, valid)
-    scan.problems += obstacles(architecture, names, train, valid)
-    scan.stop_at_errors()
+    class_names(data, classes, architecture.cfg)  # before any picture is decoded
+    splits: list[Split] = ["train", "valid"] if evaluate else ["train"]
+    task = "detect" if is_detector else "classify"
+    dataset = read_dataset(given, splits, decode=True, task=task, classes=classes)
+    names = class_names(dataset.description, classes, architecture.cfg)
+    train, valid = dataset.train, dataset.valid
+    dataset.problems.extend(copies_across(train, valid))
+    dataset.problems.extend(obstacles(architecture, names, train, valid))
+    dataset.stop_at_errors()
     if not any(len(example.boxes) for example in train):
         raise CldarknetError(f"the training pictures of {given} have no boxes at all.")
     if evaluate and not valid:
         log.warning(f"{given} has no `valid` pictures, so no best weights are kept.")
-    return Dataset(names=names, train=train, valid=valid)
+    return replace(dataset, description=replace(dataset.description, classes=classes))
 
 
 def obstacles(

@@ -16,9 +16,9 @@ from cldarknet.base.output import prepare_folder
 from cldarknet.base.ranks import Ranks, SharedError
 from cldarknet.data.dataset import Example
 from cldarknet.data.mirroring import keep_sides
+from cldarknet.data.reader import describe
 from cldarknet.evaluation.validation import Validation
 from cldarknet.formats.darknet.weights import Weights, read_weights
-from cldarknet.formats.data import read_data
 from cldarknet.graph.model import Task
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.reader import model_of
@@ -77,7 +77,7 @@ class Trainer:
             steps = None if steps is None else check_count("steps", steps)
             if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
                 raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
-            data_file, architecture = read_data(data), Architecture(cfg)
+            data_file, architecture = describe(data), Architecture(cfg)
             self.files = files = Checkpoints(Path(output or data_file.backup), Path(cfg).stem)
             starter = Starter(architecture, files, ranks, weights)
             if darknet:
@@ -85,9 +85,9 @@ class Trainer:
             else:
                 start = (starter.resumed if resume else starter.anew)(steps, seed, force)
             self.config, self._history, self._state = start.config, start.history, start.state
-            keep_sides(architecture.net, data_file.names or ())
+            self.dataset = dataset = checked_dataset(data_file, architecture, evaluate)
+            keep_sides(architecture.net, dataset.names)
             self._augmentation = augmentation = Augmentation(architecture)
-            self.dataset = dataset = checked_dataset(data_file, data, architecture, evaluate)
 
             chosen, options = select_for_rank(device, ranks), Options(precision=precision)
             self._train_step = train_step = TrainStep(start.config, start.arrays, chosen, options)

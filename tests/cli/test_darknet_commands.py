@@ -16,7 +16,7 @@ from pycocotools.cocoeval import COCOeval
 from cldarknet import Detector
 from cldarknet.cli import main
 from cldarknet.cli.darknet.lines import mean_average_precision
-from cldarknet.data.dataset import Scan
+from cldarknet.data.scan import Scan
 from cldarknet.evaluation import evaluation, metrics
 from cldarknet.evaluation.metrics import Judged
 from cldarknet.formats.darknet.results import image_id

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cldarknet.data.anchors import fit_anchors
-from cldarknet.data.dataset import Scan
+from cldarknet.data.scan import Scan
 from cldarknet.formats.data import read_data
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.train.augment.augmentation import Augmentation

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from cldarknet import Trainer
-from cldarknet.data.dataset import Scan
+from cldarknet.data.scan import Scan
 from cldarknet.formats.data import read_data
 from tests.support.builders import write_model
 from tests.support.commands import run

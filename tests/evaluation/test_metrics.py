@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from cldarknet import Detector
-from cldarknet.data.dataset import Scan
+from cldarknet.data.scan import Scan
 from cldarknet.evaluation.evaluation import judge
 from cldarknet.evaluation.metrics import Judged, confusion, score
 from cldarknet.formats.data import read_data

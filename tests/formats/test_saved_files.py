@@ -7,8 +7,8 @@ import pytest
 
 from cldarknet import CldarknetError
 from cldarknet.cli.arguments import sort_arguments
-from cldarknet.data.dataset import Scan
 from cldarknet.data.folders import contents
+from cldarknet.data.scan import Scan
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import label_files, read_boxes
 from cldarknet.formats.names import read_names

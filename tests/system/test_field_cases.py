@@ -15,7 +15,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from cldarknet import CldarknetError, Detections, Detector, Network, Trainer, devices
-from cldarknet.data.dataset import Scan
+from cldarknet.data.scan import Scan
 from cldarknet.formats.data import read_data
 from cldarknet.media.images.reader import as_pixels
 from cldarknet.models.darknet.architecture import Architecture

@@ -17,10 +17,11 @@ from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model
 from cldarknet.cli.run.outputs import drawing_of_set
 from cldarknet.data.anchors import fit_anchors
-from cldarknet.data.dataset import Example, Scan, class_names
+from cldarknet.data.dataset import Dataset, Example, class_names
 from cldarknet.data.mirroring import keep_sides, mirrored_class
 from cldarknet.data.project import explore, make_project
-from cldarknet.formats.data import read_data
+from cldarknet.data.reader import describe, read_dataset
+from cldarknet.data.split import copies_across
 from cldarknet.formats.lists import as_entry
 from cldarknet.media.images.writer import write_image
 from cldarknet.models.catalogue import find_model
@@ -125,19 +126,17 @@ def check(
 
     DATA is a .data or data.yaml file, or a folder as `init` takes it.
     """
-    data, given = data_and_model(positional, takes_folder=True)
+    data, given = data_and_model(positional)
     if Path(output).suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise click.UsageError("--output ends in .jpg or .png.")
     architecture = Architecture(_cfg_of(given))
-    scan, train, valid = _scanned(data, names_file, architecture, given.cfg)
-    scan.check_overlap(train, valid)
-
-    ids = [int(row[0]) for example in (*train, *valid) for row in example.boxes]
-    names = scan.data.names or list(map(str, range(scan.classes or max(ids, default=0) + 1)))
-    scan.problems += obstacles(architecture, names, train, valid)
+    dataset = _checked(data, names_file, architecture, given.cfg)
+    names, train, valid = dataset.names, dataset.train, dataset.valid
+    dataset.problems.extend(copies_across(train, valid))
+    dataset.problems.extend(obstacles(architecture, names, train, valid))
     keep_sides(architecture.net, names)
     _print_counts(names, train, valid)
-    problems = dict.fromkeys(scan.problems)
+    problems = dict.fromkeys(dataset.problems)
     for problem in problems:
         console.result(harmless(f"{'Error' if problem.is_error else 'Warning'}: {problem.text}"))
     errors = sum(problem.is_error for problem in problems)
@@ -167,10 +166,9 @@ def anchors(positional: tuple[str, ...], count: int | None, size: tuple[int, int
     """Cluster the training boxes' sizes into anchors, in the unit of the cfg's heads."""
     data, given = data_and_model(positional)
     architecture = Architecture(_cfg_of(given), size)
-    described = read_data(data)
-    scan = Scan(described, described.classes)
-    examples = scan.examples(described.train or described.valid, decode=False)
-    scan.stop_at_errors()
+    dataset = read_dataset(data, ["train"])
+    dataset.stop_at_errors()
+    examples = dataset.train
     shape, heads = architecture.input, fittable_heads(architecture)
     count = count or heads[-1].section.integer("num", 1)
     fitted, overlap = fit_anchors(box_sizes(examples, (shape.width, shape.height)), count)
@@ -180,26 +178,23 @@ def anchors(positional: tuple[str, ...], count: int | None, size: tuple[int, int
     )
 
 
-def _scanned(
+def _checked(
     data: str, names_file: str | None, architecture: Architecture, cfg: str | None
-) -> tuple[Scan, list[Example], list[Example]]:
-    heads, classes = architecture.heads, architecture.classes
+) -> Dataset:
+    described, classes = describe(data), architecture.classes if cfg else None
     if os.path.isdir(data):  # noqa: PTH112
-        if not heads:
+        if not architecture.heads:
             raise click.UsageError("for a classifier, give a .data file with `train` and `labels`.")
-        found = explore(Path(data), names_file, decode=True)
-        return found.scan, found.train, found.valid
-    if names_file:
+    elif names_file:
         raise click.UsageError(f"--names is for a folder. {data} gives its own.")
-    described = read_data(data)
     if described.is_for_classifier and not cfg:
         raise click.UsageError(f"{data} is for a classifier, so name its cfg too.")
-    if cfg:
+    if classes:
         class_names(described, classes, cfg)
-    known = classes if cfg else described.classes
-    scan = Scan(described, known, None if heads else described.names or [])
-    train = scan.examples(described.train, decode=True) if described.train else []
-    return scan, train, scan.validation(decode=True) if described.valid else []
+    task = None if architecture.heads else "classify"
+    return read_dataset(
+        data, ["train", "valid"], decode=True, names=names_file, task=task, classes=classes
+    )
 
 
 def _cfg_of(given: Arguments) -> StrPath:

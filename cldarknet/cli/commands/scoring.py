@@ -9,10 +9,10 @@ from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model, sort_arguments
 from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.cli.run.outputs import drawing_of_set
-from cldarknet.data.dataset import Scan
+from cldarknet.data.reader import describe, read_dataset
 from cldarknet.evaluation import matching, metrics, plots
 from cldarknet.evaluation.evaluation import judge
-from cldarknet.formats.data import DataFile, read_data
+from cldarknet.formats.data import DataFile
 from cldarknet.graph.model import Model
 from cldarknet.models.catalogue import find_model
 from cldarknet.runtime.selection import select_device
@@ -55,13 +55,16 @@ def map_command(
         )
     if given.is_default:
         console.note("Scoring the built-in model, for PASCAL VOC. --model names another.", "dim")
-    described, chosen = read_data(data).with_valid(), select_device(device)  # before a download
+    describe(data)  # its mistakes, and the device's, come before a download
+    chosen = select_device(device)
     model = given.load("detect", size)
-    matched = _match(described, model, given)
+    dataset = read_dataset(
+        data, ["valid"], task=model.task, classes=model.classes, model_names=given.names
+    )
+    matched = _match(dataset.description, model, given)
     labels, classes = matched.names, len(matched.names)
-    scan = Scan(described, classes, model_names=given.names)
-    examples = scan.validation(decode=False)
-    scan.stop_at_errors()
+    dataset.stop_at_errors()
+    examples = dataset.valid
     json_lines = JsonLines(json_path, force)
     plot_names = () if no_save else ("precision_recall.png", "confusion.png")
     drawings = [drawing_of_set(Path(output, name), data, force) for name in plot_names]

@@ -12,9 +12,8 @@ from cldarknet.base.output import MOVE_IT, Output, choose_another, prepare_folde
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags
 from cldarknet.data.anchors import fit_anchors
-from cldarknet.data.dataset import Scan
+from cldarknet.data.reader import read_dataset
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
-from cldarknet.formats.data import read_data
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import stored_arrays
 from cldarknet.train.fitting import box_sizes
@@ -31,14 +30,13 @@ _MOST_CELLS = 32  # a smaller width is a [region]'s grid, whose anchors need dec
 @options.force
 def calc_anchors(data: str, num_of_clusters: int, width: int, height: int, force: bool) -> None:
     """Cluster the training boxes' sizes, and write anchors.txt and counters_per_class.txt."""
-    described = read_data(data)
-    scan = Scan(described, described.classes)
-    examples = scan.examples(described.train or described.valid, decode=False)
-    scan.stop_at_errors()
+    dataset = read_dataset(data, ["train"])
+    dataset.stop_at_errors()
+    examples = dataset.train
     anchors, overlap = fit_anchors(box_sizes(examples, (width, height)), num_of_clusters)
     ids = np.concatenate([example.boxes[:, 0] for example in examples]).astype(int)
     counts = "counters_per_class = " + ", ".join(
-        map(str, np.bincount(ids, None, scan.classes or 0))
+        map(str, np.bincount(ids, None, dataset.description.classes or 0))
     )
     form = "3.0f" if width > _MOST_CELLS else "2.4f"
     pairs = ", ".join(f"{w:{form}},{h:{form}}" for w, h in anchors)

@@ -15,7 +15,9 @@ from cldarknet.base.errors import CldarknetError, did_you_mean
 from cldarknet.base.output import prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
-from cldarknet.data.dataset import Scan, class_names
+from cldarknet.data.dataset import class_names, stop_at_errors
+from cldarknet.data.reader import read_dataset
+from cldarknet.data.scan import Scan
 from cldarknet.evaluation import evaluation, matching, metrics
 from cldarknet.formats.classes import partners
 from cldarknet.formats.darknet import results
@@ -60,9 +62,9 @@ def map_command(
     model = models.load(cfg=cfg, weights=weights, task="detect")
     matched = matching.for_weights(described, model.classes, cfg, weights)
     names, classes = matched.names, len(matched.names)
-    scan = Scan(described, classes)
-    examples = scan.validation(decode=False)
-    scan.stop_at_errors()
+    dataset = read_dataset(data, ["valid"], task="detect", classes=classes)
+    dataset.stop_at_errors()
+    examples = dataset.valid
     detector = Detector(model, device=device, precision=precision)
     console.note(f"Using {detector.device} on {console.count(len(examples), 'picture')}.", "dim")
     judged = matched.renumbered(evaluation.judge(detector, examples))
@@ -86,7 +88,7 @@ def valid_detector(data: str, out: str | None, force: bool, **model: Any) -> Non
         raise CldarknetError(f"{data}: eval={kind} is not supported. Use eval=coco or eval=voc.")
     scan = Scan(described, None)
     pictures = scan.pictures(described.valid)
-    scan.stop_at_errors()
+    stop_at_errors(scan.problems, described.path)
     if not pictures:
         raise CldarknetError(f"{described.valid[0]} gives no pictures.")
     _check_told_apart(pictures, results.image_id if kind == "coco" else str)
@@ -117,10 +119,10 @@ def valid_classifier(data: str, cfg: str, weights: str, device: str | None, prec
     if not described.names:
         raise CldarknetError(f"{data} needs `labels`: the names that the pictures' paths hold.")
     predictor = loading.load_classifier(described, cfg, weights, device, precision)
-    labels = class_names(described, len(predictor.names), cfg)
-    scan = Scan(described, len(labels), labels)
-    examples = scan.validation(decode=False)
-    scan.stop_at_errors()
+    class_names(described, len(predictor.names), cfg)
+    dataset = read_dataset(data, ["valid"], task="classify")
+    dataset.stop_at_errors()
+    examples = dataset.valid
     firsts = amongs = 0
     for done, (is_first, is_among) in enumerate(evaluation.verdicts(predictor, examples), 1):
         firsts, amongs = firsts + is_first, amongs + is_among

@@ -100,6 +100,17 @@ def read_image(path: StrPath) -> Pixels:
         return file.read(0)
 
 
+def read_header(path: StrPath) -> tuple[tuple[int, int], Image.Transpose | None]:
+    """Without decoding it: a picture's upright size, and the turn that makes it upright."""
+    with file_errors("read", path), Path(path).open("rb") as file:
+        image = _open(file, path)
+        # Pillow would decode a PNG to look for EXIF after its pixels, and turns a TIFF by itself.
+        has_turn = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
+        turn = _TURNS.get(_tag(image, ExifTags.Base.Orientation)) if has_turn else None
+    is_sideways = turn in (_TURNS[5], _TURNS[6], _TURNS[7], _TURNS[8])
+    return (image.height, image.width) if is_sideways else image.size, turn
+
+
 class PictureFile:
     """An open file of one picture or several. It is decoded by content, whatever its suffix."""
 
