@@ -15,8 +15,9 @@ from cldarknet.base.errors import CldarknetError, StrPath, UnavailableError, fil
 from cldarknet.base.workers import Workers, interruptible_result
 from cldarknet.formats.lists import LIST_SUFFIXES, locate, read_list, without_file_scheme
 from cldarknet.media.animation import Animation
+from cldarknet.media.images.opening import looks_like_picture
 from cldarknet.media.images.pages import is_heif_sequence
-from cldarknet.media.images.reader import SUFFIXES, looks_like_picture, open_picture
+from cldarknet.media.images.reader import SUFFIXES, open_picture
 from cldarknet.media.pyav import require_pyav
 from cldarknet.media.source import Pages, Source, Still
 from cldarknet.media.video.camera import Camera

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.base.errors import CldarknetError
 from cldarknet.media.canvas import Canvas, Rectangle
 from cldarknet.media.drawing import Mark, class_colour, draw_marks
-from cldarknet.media.images.reader import AnyImage, Picture, Pixels, as_pixels
+from cldarknet.media.images.reader import AnyImage, Encoded, Picture, Pixels, as_pixels
 from cldarknet.results.masks import Masks
 
 Trails = Mapping[int, Sequence[tuple[float, float]]]  # the last few centres of each track
@@ -65,7 +65,7 @@ class Detections:
     @overload
     def draw(self, image: Pixels, *, bgr: bool = False) -> Pixels: ...
     @overload
-    def draw(self, image: StrPath | Image.Image, *, bgr: bool = False) -> Image.Image: ...
+    def draw(self, image: Encoded | Image.Image, *, bgr: bool = False) -> Image.Image: ...
     def draw(self, image: AnyImage, *, bgr: bool = False) -> Pixels | Image.Image:
         """Return a copy with the objects drawn: an array for an array, otherwise a PIL image."""
         pixels, is_array = as_pixels(image).copy(), isinstance(image, np.ndarray)

@@ -12,7 +12,7 @@ from cldarknet.base.arguments import Size, check_number, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.graph.model import Model, Postprocess, Task
 from cldarknet.kernels.detect.pictures import Settings
-from cldarknet.media.images.reader import AnyImage, Picture, as_pixels
+from cldarknet.media.images.reader import AnyImage, Bytes, Picture, as_pixels
 from cldarknet.network.executor import Options
 from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
@@ -99,7 +99,7 @@ class Detector(ModelRunner):
         bgr: bool = False,
         tile: bool = False,
     ) -> Detections:
-        """Detect in a file, a PIL image, or a uint8 HWC array: RGB, or BGR with `bgr`.
+        """Detect in a file, its bytes, a PIL image, or a uint8 HWC array: RGB, or BGR with `bgr`.
 
         Scores must exceed `thresh`. Of two boxes of one class that overlap by more than `nms`,
         the weaker goes; 0 keeps all. Both default to what the model's makers use, which is 0.25
@@ -187,6 +187,7 @@ def as_picture(image: AnyImage, bgr: bool) -> Picture:
 
 def as_pictures(images: Iterable[AnyImage], bgr: bool, caller: str) -> Iterator[Picture]:
     is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
-    if is_one_array or isinstance(images, str) or not isinstance(images, Iterable):
+    is_one_file = isinstance(images, str | Bytes) or hasattr(images, "read")
+    if is_one_array or is_one_file or not isinstance(images, Iterable):
         raise CldarknetError(f"batch() takes several pictures. For one, call the {caller}.")
     return (as_picture(image, bgr) for image in images)

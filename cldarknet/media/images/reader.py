@@ -4,33 +4,29 @@ import io
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from importlib.util import find_spec
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from cldarknet.base.addresses import is_address, without_secrets
 from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.base.limits import MOST_PIXELS
-from cldarknet.base.text import impostor
 from cldarknet.media.images import pages, samples
 from cldarknet.media.images.alpha import flattened, flattened_samples, on_white_unless_padded
+from cldarknet.media.images.opening import FOR_SEVERAL, check_size, open_image, seekable, too_large
 
 Pixels = NDArray[np.uint8]  # [height][width][3]
-AnyImage = StrPath | Image.Image | NDArray[np.uint8]
+Bytes = bytes | bytearray | memoryview
+Encoded = StrPath | Bytes | BinaryIO  # a picture's file, or what is in it
+AnyImage = Encoded | Image.Image | NDArray[np.uint8]
 
 SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .bmp .gif .webp .tif .tiff .ppm .pgm .pbm .pnm .tga .jp2 .avif "
     ".heic .heif".split()
-)
-# Pillow opens more, and hands some of those, such as PostScript, to another program.
-_FORMATS = frozenset(
-    "JPEG MPO PNG BMP DIB GIF WEBP TIFF PPM TGA JPEG2000 AVIF HEIF ICO PCX PSD QOI SGI SUN".split()
 )
 _TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -41,19 +37,7 @@ _TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
-_FOR_SEVERAL = (
-    "`detect`, `faces`, `classify` and `stream` take them all. Or save each as a file of its own."
-)
-_TOO_LARGE = (
-    f"is too large: the limit is {MOST_PIXELS / 1e6:.0f} megapixels. Shrink it, or cut it up."
-)
-
-# Pillow's own guard would refuse a 200-megapixel photo. One that the caller has set is kept.
-if Image.MAX_IMAGE_PIXELS == 2**30 // 4 // 3:
-    Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+_JPEG_END = b"\xff\xd9"
 
 
 class Picture:
@@ -76,26 +60,29 @@ class Picture:
 def as_pixels(image: AnyImage) -> Pixels:
     if isinstance(image, np.ndarray):
         pixels = _three_channels(image)
-        _check_size(pixels.shape[0] * pixels.shape[1], "the picture")
+        check_size(pixels.shape[0] * pixels.shape[1], MOST_PIXELS, "the picture")
     elif isinstance(image, Image.Image):
-        pixels = _decode(image, "the picture", samples.DeepColour(image))
-    elif isinstance(image, str | os.PathLike):
+        pixels = _decode(image, "the picture", samples.DeepColour(image), MOST_PIXELS)
+    elif isinstance(image, str | os.PathLike | Bytes) or hasattr(image, "read"):
         pixels = read_image(image)
     else:
-        kinds = "a path, a PIL image or a uint8 array"
+        kinds = "a path, bytes, an open file, a PIL image or a uint8 array"
         raise CldarknetError(f"a picture is {kinds}, not {type(image).__name__}.")
     if not pixels.size:
         raise CldarknetError("the picture has no pixels.")
     return pixels
 
 
-def read_image(path: StrPath) -> Pixels:
-    """The one picture in a file."""
-    with open_picture(path) as file:
+def read_image(image: Encoded, most_pixels: int = MOST_PIXELS, name: str | None = None) -> Pixels:
+    """The one picture in a file or in bytes, which need not be trusted.
+
+    One of more than `most_pixels` is refused before it is decoded. Errors call it `name`.
+    """
+    with open_picture(image, most_pixels, name) as file:
         if (count := len(file.pages)) > 1:
             raise CldarknetError(
-                f"{path} has {count:,} {file.unit}s, and all after the first would not be looked "
-                f"at. {_FOR_SEVERAL}"
+                f"{file.name} has {count:,} {file.unit}s, and all after the first would not be "
+                f"looked at. {FOR_SEVERAL}"
             )
         return file.read(0)
 
@@ -114,26 +101,26 @@ def read_header(path: StrPath) -> tuple[tuple[int, int], Image.Transpose | None]
 class PictureFile:
     """An open file of one picture or several. It is decoded by content, whatever its suffix."""
 
-    def __init__(self, file: BinaryIO, path: StrPath) -> None:
-        self._file, self._path = file, path
-        self.image = _open(file, path)
-        self.pages = pages.page_numbers(self.image, path)
+    def __init__(self, file: BinaryIO, name: str, most_pixels: int) -> None:
+        self._file, self.name, self._most_pixels = file, name, most_pixels
+        self.image = open_image(file, name, most_pixels)
+        self.pages = pages.page_numbers(self.image, name)
         if self.image.format in ("TIFF", "GIF") and self.image.tell():  # left at a damaged page
-            self.image = _open(file, path)
+            self.image = open_image(file, name, most_pixels)
         self.is_animation = self.image.format in pages.ANIMATED_FORMATS
         self.unit = "frame" if self.is_animation else "page"
         self._deep_colour = samples.DeepColour(self.image)
 
     def read(self, index: int) -> Pixels:
         number = index if self.is_animation else index + 1  # as they are numbered in results
-        name = f"{self.unit} {number} of {self._path}" if len(self.pages) > 1 else self._path
+        name = f"{self.unit} {number} of {self.name}" if len(self.pages) > 1 else self.name
         try:
             if self.image.tell() != self.pages[index]:
                 self.image.seek(self.pages[index])
         except pages.PAGE_DAMAGE as error:
             raise CldarknetError(f"{name} is damaged: {error}") from error
         try:
-            return _decode(self.image, name, self._deep_colour)
+            return _decode(self.image, name, self._deep_colour, self._most_pixels)
         except CldarknetError as error:
             if (whole := _with_end_marker(self.image, self._file, error, name)) is None:
                 raise
@@ -141,65 +128,37 @@ class PictureFile:
 
 
 @contextmanager
-def open_picture(path: StrPath) -> Iterator[PictureFile]:
-    if is_address(name := os.fspath(path)):
-        problem = "is an address, not a picture's file. `detect` and Detector.stream take streams."
-        raise CldarknetError(f"{without_secrets(name)} {problem}")
-    with file_errors("read", path), Path(path).open("rb") as opened:
-        file = _without_padding(opened if opened.seekable() else io.BytesIO(opened.read()))
-        yield PictureFile(file, path)
+def open_picture(
+    image: Encoded, most_pixels: int = MOST_PIXELS, name: str | None = None
+) -> Iterator[PictureFile]:
+    """A file that is already open is read from its start if it can be, and is left open."""
+    name = name or _name_of(image)
+    with file_errors("read", name), _as_file(image, name) as file:
+        yield PictureFile(seekable(file), name, most_pixels)
 
 
-def looks_like_picture(path: Path) -> bool:
-    """For a file whose suffix does not say. A pipe is not looked into, which would empty it."""
-    try:
-        if not path.is_file():
-            return False
-        with Image.open(path):
-            return True
-    except Image.DecompressionBombError:
-        return True
-    except pages.DAMAGE:
-        return False
+def _name_of(image: Encoded) -> str:
+    path = image if isinstance(image, str | os.PathLike) else getattr(image, "name", None)
+    return os.fsdecode(path) if isinstance(path, str | os.PathLike) else "the data"
 
 
-def _without_padding(file: BinaryIO) -> BinaryIO:
-    """An unfinished download may end in zeros, which a JPEG decoder takes for pixels."""
-    is_padded = False
-    if file.read(2) == _JPEG_START:
-        file.seek(-1, os.SEEK_END)
-        is_padded = file.read() == b"\0"
-    file.seek(0)
-    return io.BytesIO(file.read().rstrip(b"\0")) if is_padded else file
-
-
-def _open(file: BinaryIO, path: StrPath) -> Image.Image:
-    file.seek(0)
-    if not (start := file.read(100)):
-        raise CldarknetError(f"{path} is empty.")
-    if pages.is_heif_sequence(start):
-        raise CldarknetError(f"{path} is a sequence, whose frames were not read. {_FOR_SEVERAL}")
-    if start[4:12] in _HEIC_BRANDS and not _enable_heic():
-        raise CldarknetError(f"{path} is a HEIC picture. To read it: pip install pillow-heif")
-    try:
-        image = Image.open(file)
-    except UnidentifiedImageError:
-        if start.startswith(_TIFF_STARTS):
-            problem = "is damaged, or a kind of TIFF that cannot be read. Save it in 8 or 16 bits."
-            raise CldarknetError(f"{path} {problem}") from None
-        kind = impostor(start.decode("latin-1")) or "not a picture, or its start is damaged"
-        raise CldarknetError(f"{path} is {kind}.") from None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise CldarknetError(f"{path} {_TOO_LARGE}") from None
-    except pages.DAMAGE as error:
-        raise CldarknetError(f"{path} is damaged: {error}") from error
-    if image.format not in _FORMATS:
-        raise CldarknetError(f"{path} is in {image.format} format. Save it as JPEG or PNG.")
-    return image
+def _as_file(image: Encoded, name: str) -> AbstractContextManager[BinaryIO]:
+    if isinstance(image, Bytes):
+        return io.BytesIO(bytes(image))
+    if isinstance(image, str | os.PathLike):
+        if is_address(path := os.fspath(image)):
+            problem = (
+                "is an address, not a picture's file. `detect` and Detector.stream take those."
+            )
+            raise CldarknetError(f"{without_secrets(path)} {problem}")
+        return Path(path).open("rb")
+    if getattr(image, "closed", False) or not isinstance(image.read(0), bytes):
+        raise CldarknetError(f'{name} is not open for reading bytes. Open it with mode "rb".')
+    return nullcontext(image)
 
 
 def _with_end_marker(
-    image: Image.Image, file: BinaryIO, error: CldarknetError, path: StrPath
+    image: Image.Image, file: BinaryIO, error: CldarknetError, name: str
 ) -> Pixels | None:
     """Some cameras leave out a JPEG's last two bytes. Return its pixels if no more is missing.
 
@@ -209,25 +168,22 @@ def _with_end_marker(
     if not is_cut or image.format != "JPEG" or image.info.get("progressive"):
         return None
     file.seek(0)
-    mended = _open(io.BytesIO(file.read() + _JPEG_END), path)
-    pixels = _decode(mended, path, samples.DeepColour(mended))
+    mended = open_image(io.BytesIO(file.read() + _JPEG_END), name, MOST_PIXELS)
+    pixels = _decode(mended, name, samples.DeepColour(mended), MOST_PIXELS)
     corner = np.array(mended.getpixel((mended.width - 1, mended.height - 1)))
     return None if np.isin(corner, (127, 128)).all() else pixels
 
 
-def _check_size(pixels: int, name: StrPath) -> None:
-    if pixels > MOST_PIXELS:
-        raise CldarknetError(f"{name} {_TOO_LARGE}")
-
-
-def _decode(image: Image.Image, name: StrPath, deep_colour: samples.DeepColour) -> Pixels:
-    _check_size(image.width * image.height, name)
+def _decode(
+    image: Image.Image, name: str, deep_colour: samples.DeepColour, most_pixels: int
+) -> Pixels:
+    check_size(max(image.width * image.height, samples.tile_pixels(image)), most_pixels, name)
     try:
         return _upright_rgb(image, deep_colour)
     except MemoryError:
         raise CldarknetError(f"there is not enough memory to decode {name}.") from None
     except Image.DecompressionBombError:
-        raise CldarknetError(f"{name} {_TOO_LARGE}") from None
+        raise too_large(name, most_pixels) from None
     except AssertionError:
         raise CldarknetError(f"{name} was closed before it was loaded.") from None
     except pages.PAGE_DAMAGE as error:
@@ -267,13 +223,3 @@ def _three_channels(array: NDArray[np.uint8]) -> Pixels:
     if channels.shape[2] == 4:
         return on_white_unless_padded(array)
     return np.broadcast_to(channels, (*array.shape[:2], 3)) if channels.shape[2] == 1 else array
-
-
-@cache
-def _enable_heic() -> bool:
-    if find_spec("pillow_heif") is None:
-        return False
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-    return True

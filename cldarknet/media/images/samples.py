@@ -61,6 +61,12 @@ def is_deep_colour(image: Image.Image) -> bool:
     return is_deep_tiff or tiles[0][0] == "SGI16" or ";16" in raw_mode(image)
 
 
+def tile_pixels(image: Image.Image) -> int:
+    """A TIFF is decoded by whole tiles, which may be far larger than the picture."""
+    width, height = (_tiff_tag(image, tag) for tag in (_TAGS.TileWidth, _TAGS.TileLength))
+    return width * height if isinstance(width, int) and isinstance(height, int) else 0
+
+
 def raw_mode(image: Image.Image) -> str:
     """Pillow's name for the layout of a file's pixels, until they are loaded."""
     arguments = tiles[0][3] if (tiles := getattr(image, "tile", None)) else ""
@@ -124,6 +130,8 @@ class DeepColour:
         import av  # only when it is needed: see video/reader.py
 
         codec: Any = av.CodecContext.create(_CODECS[str(self._image.format)], "r")
+        # It reads the size anew, perhaps from another header, and rounds the width up.
+        codec.options = {"max_pixels": str((self._image.width + 64) * self._image.height)}
         try:
             (frame,) = codec.decode(av.Packet(self._content)) + codec.decode(None)
         except av.FFmpegError as error:
