@@ -1,16 +1,16 @@
 """The options with which `detect` and `serve` choose a detector, and the loading of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from functools import wraps
 from typing import Any
 
 import click
 
-from cldarknet.base.errors import did_you_mean
+from cldarknet.base.errors import CldarknetError
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import OTHER_FRAMEWORKS, Arguments, note_missing_names, sort_arguments
-from cldarknet.formats.classes import meaning
+from cldarknet.formats.classes import class_ids
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.tasks.box_predictor import BoxPredictor
 from cldarknet.tasks.detector import Detector
@@ -68,12 +68,11 @@ class DetectorOptions:
         return detector, "Pictures are {} to {}{}x{}.".format(mode, bound, *detector.size)
 
     def predictor(self, detector: Detector, track: bool = False) -> BoxPredictor:
-        predictor = detector.predictor(self.thresh, self.nms, self.batch, self.tile, track)
-        if self.classes:
-            predictor = replace(
-                predictor, classes=_class_ids(",".join(self.classes), detector.names)
-            )
-        return predictor
+        try:
+            classes = class_ids(self.classes or None, detector.names)
+        except CldarknetError as error:
+            raise click.UsageError(str(error)) from None
+        return detector.predictor(self.thresh, self.nms, self.batch, self.tile, track, classes)
 
 
 def detector_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -100,20 +99,3 @@ def _check_complete(given: Arguments) -> None:
         missing = "--cfg" if given.cfg is None else "--weights"
         problem = f"a cfg and its weights go together, but {missing} is missing."
         raise click.UsageError(f"{problem} A file with an unusual suffix needs that option.")
-
-
-def _class_ids(classes: str, names: Sequence[str]) -> list[int]:
-    ids = []
-    for word in filter(None, map(str.strip, classes.split(","))):
-        by_name = [number for number, name in enumerate(names) if meaning(name) == meaning(word)]
-        # A model may have both `a` and `A`, or `sofa` and `couch`.
-        by_name = [number for number in by_name if names[number] == word] or by_name
-        by_number = [number for number in range(len(names)) if str(number) == word]
-        if not by_name and not by_number:
-            is_numbered, guess = names[0] == "0", did_you_mean(word.lower(), names)
-            hint = " Give --names to use names." if is_numbered else guess
-            raise click.UsageError(f"the model has no class {word!r}.{hint}")
-        ids += by_name or by_number
-    if not ids:
-        raise click.UsageError("--classes names no class.")
-    return ids

@@ -3,9 +3,13 @@
 import re
 import unicodedata
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
 
-from cldarknet.base.errors import CldarknetError
+from cldarknet.base.errors import CldarknetError, did_you_mean
+
+Classes = str | int | Iterable[str | int] | None  # names or numbers; None for all
 
 # PASCAL VOC's words, which Darknet's coco.names also has, and other usual ones, with COCO's own.
 _SPELLINGS = {
@@ -31,6 +35,47 @@ def meaning(name: str) -> str:
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_/-]", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def listed_classes(classes: Classes) -> tuple[str | int, ...]:
+    """One or several, as a value that its owner cannot change afterwards."""
+    is_several = isinstance(classes, Iterable) and not isinstance(classes, str | bytes)
+    listed: tuple[Any, ...] = tuple(classes) if is_several else (classes,)  # type: ignore[arg-type]
+    for one in listed:
+        if isinstance(one, bool) or not isinstance(one, str | Integral):
+            raise CldarknetError(f"a class is given by its name or its number, not as {one!r}.")
+    return listed
+
+
+def class_ids(classes: Classes, names: Sequence[str]) -> tuple[int, ...] | None:
+    """The classes that a user means, in order. A text may list several, between commas."""
+    if classes is None:
+        return None
+    words: list[str | int] = []
+    for one in listed_classes(classes):
+        is_list = isinstance(one, str) and one not in names  # a name may have a comma too
+        words += filter(None, map(str.strip, str(one).split(","))) if is_list else [one]
+    if not words:
+        raise CldarknetError("the list of classes names no class.")
+    return tuple(sorted({number for word in words for number in _ids_of(word, names)}))
+
+
+def _ids_of(word: str | int, names: Sequence[str]) -> list[int]:
+    by_name = []
+    if isinstance(word, str):
+        # A model may have both `a` and `A`, or `sofa` and `couch`.
+        by_name = [number for number, name in enumerate(names) if name == word] or [
+            number for number, name in enumerate(names) if meaning(name) == meaning(word)
+        ]
+    if ids := by_name or [number for number in range(len(names)) if str(number) == str(word)]:
+        return ids
+    if str(word).lstrip("-").isdecimal():
+        hint = f" Its classes are numbered from 0 to {len(names) - 1}."
+    elif names[0] == "0":
+        hint = " Give --names, or names= in Python, to use names."
+    else:
+        hint = did_you_mean(str(word).lower(), names)
+    raise CldarknetError(f"the model has no class '{word}'.{hint}")
 
 
 def partners(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:

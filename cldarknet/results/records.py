@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-from cldarknet.results.classifications import Classifications
+from cldarknet.base.addresses import is_address
 from cldarknet.results.outlines import outlines
 
 if TYPE_CHECKING:
+    from cldarknet.results.classifications import Classifications
     from cldarknet.results.detections import Detections
 
 Record = dict[str, Any]
@@ -16,7 +17,7 @@ Record = dict[str, Any]
 
 def picture_record(
     source: str | None,
-    size: tuple[int, int],
+    size: tuple[int, int] | None,
     found: "Detections | Classifications",
     index: int = 0,
     time: float | None = None,
@@ -28,10 +29,23 @@ def picture_record(
         "frame": index,
         "time": None if time is None else round(time, 6),
         **more,
-        "width": size[0],
-        "height": size[1],
-        "classes" if isinstance(found, Classifications) else "detections": entries(found),
+        "width": size and size[0],
+        "height": size and size[1],
+        "detections" if _has_boxes(found) else "classes": entries(found),
     }
+
+
+def frame_record(
+    source: str,
+    size: tuple[int, int],
+    found: "Detections | Classifications",
+    index: int,
+    time: float | None,
+    timestamp: datetime | None,
+) -> Record:
+    # A video on a server has the key too, so that its lines are not taken for a live log.
+    more = {"timestamp": iso_time(timestamp)} if timestamp or is_address(source) else {}
+    return picture_record(source, size, found, index, time, **more)
 
 
 def entries(found: "Detections | Classifications") -> list[Record]:
@@ -40,7 +54,7 @@ def entries(found: "Detections | Classifications") -> list[Record]:
         {"class_id": class_id, "label": label, "confidence": round(confidence, 6)}
         for class_id, label, confidence in rows
     ]
-    if not isinstance(found, Classifications):
+    if _has_boxes(found):
         for key, values in _columns(found):
             for entry, value in zip(entries, values, strict=True):
                 entry[key] = value
@@ -51,11 +65,15 @@ def iso_time(moment: datetime | None) -> str | None:
     return moment.isoformat(timespec="milliseconds") if moment else None
 
 
+def _has_boxes(found: "Detections | Classifications") -> "TypeGuard[Detections]":
+    return hasattr(found, "xyxy")
+
+
 def _columns(found: "Detections") -> Iterator[tuple[str, list[Any]]]:
     """Each further key that these detections have, with a value for every row."""
     yield "box", [list(map(_rounded, box)) for box in found.xyxy.tolist()]
     if found.tracker_id is not None:
-        yield "track_id", found.tracker_id.tolist()
+        yield "track_id", [None if track < 0 else track for track in found.tracker_id.tolist()]
     if found.masks is not None:
         pieces = map(outlines, found.masks.patches())
         yield "polygons", [[polygon.tolist() for polygon in own] for own in pieces]

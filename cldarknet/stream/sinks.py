@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
-from cldarknet.base.addresses import is_address
 from cldarknet.media.canvas import Rectangle
 from cldarknet.media.images.reader import Picture, Pixels
 from cldarknet.media.source import SourceFrame
 from cldarknet.media.video.live import Live
 from cldarknet.media.window import Windows
 from cldarknet.results.detections import Detections, Trails
-from cldarknet.results.records import Record, iso_time, picture_record
+from cldarknet.results.records import Record, frame_record
 from cldarknet.stream.predictor import Result
 from cldarknet.stream.stages import Stages
 
@@ -39,12 +38,9 @@ class Prediction(Generic[Result]):
 
     def record(self: "Prediction[Any]") -> Record:
         """Its line of `--json`."""
-        frame, source = self.frame, self.frame.source
-        # A video on a server has the key too, so that its lines are not taken for a live log.
-        has_timestamp = source.is_fleeting or is_address(source.name)
-        more = {"timestamp": iso_time(frame.timestamp)} if has_timestamp else {}
-        size = self.picture.size
-        return picture_record(source.name, size, self.result, frame.index, frame.time, **more)
+        frame, size = self.frame, self.picture.size
+        when = frame.index, frame.time, frame.timestamp
+        return frame_record(frame.source.name, size, self.result, *when)
 
 
 Found = Prediction[Detections]

@@ -67,7 +67,6 @@ class BoxPredictor(Predictor[Detections]):
     settings: Settings  # with tracking, they let weaker scores through too
     tile: bool = False
     merges_tiles_at: float | None = None  # an overlap, for a model that needs no NMS within a tile
-    classes: Sequence[int] | None = None
     clips: bool = True  # boxes to their picture
     follow_tiles: Callable[[Sequence[tiles.Region]], Iterable[tiles.Region]] = iter  # for progress
 
@@ -117,8 +116,6 @@ class BoxPredictor(Predictor[Detections]):
 
     def _detections(self, group: Sequence[Picture], kept: Candidates) -> list[Detections]:
         """The whole batch at once: picture by picture, this took longer than a fast GPU's work."""
-        if self.classes is not None:
-            kept = kept[np.isin(kept["class_id"], self.classes)]
         sizes, head = _sides(*(picture.size for picture in group)), self.pipelines.full.head
         if len(group) > 1:
             sizes = sizes.take(kept["picture"], axis=0)
@@ -135,6 +132,8 @@ class BoxPredictor(Predictor[Detections]):
         return [
             Detections(
                 *(xyxy[own], scores[own], class_ids[own], labels[own]),
+                size=picture.size,
+                origin=picture.origin,
                 **self._shapes(kept[own], picture) if has_shapes else {},
             )
             for picture, own in zip(group, picture_slices(kept, len(group)), strict=True)

@@ -1,7 +1,6 @@
 """The detector that users call."""
 
 import math
-import operator
 from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -10,9 +9,11 @@ from cldarknet import models
 from cldarknet.analytics.tracking import WEAKEST
 from cldarknet.base.arguments import Size, check_number, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
+from cldarknet.formats.classes import Classes, class_ids, listed_classes
 from cldarknet.graph.model import Model, Postprocess, Task
 from cldarknet.kernels.detect.pictures import Settings
-from cldarknet.media.images.reader import AnyImage, Bytes, Picture, as_pixels
+from cldarknet.media.images.origin import as_picture
+from cldarknet.media.images.reader import AnyImage, Bytes, Picture
 from cldarknet.network.executor import Options
 from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
@@ -78,7 +79,8 @@ class Detector(ModelRunner):
         self._task, self._postprocess = model.task or "detect", model.postprocess
         self._pipelines = Pipelines(model, chosen, Options(precision=precision))
         self._pipeline = self._pipelines.full
-        self._latest: tuple[tuple[object, ...], BoxPredictor | None] = (), None  # call's settings
+        # The settings of the latest call, which the next is likely to repeat.
+        self._latest: tuple[tuple[object, ...], BoxPredictor | None] = (None,) * 4, None
 
     @property
     def task(self) -> Task:
@@ -96,6 +98,7 @@ class Detector(ModelRunner):
         thresh: float | None = None,
         nms: float | None = None,
         *,
+        classes: Classes = None,
         bgr: bool = False,
         tile: bool = False,
     ) -> Detections:
@@ -103,12 +106,15 @@ class Detector(ModelRunner):
 
         Scores must exceed `thresh`. Of two boxes of one class that overlap by more than `nms`,
         the weaker goes; 0 keeps all. Both default to what the model's makers use, which is 0.25
-        and 0.45 for Darknet's. `tile` also looks at a large picture piece by piece.
+        and 0.45 for Darknet's. `classes` are the names or numbers of those to report. `tile` also
+        looks at a large picture piece by piece.
         """
-        asked, predictor = self._latest
-        if not (predictor and all(map(operator.is_, asked, (thresh, nms, tile)))):
-            predictor = self.predictor(thresh, nms, None, tile)
-            self._latest = (thresh, nms, tile), predictor
+        classes = None if classes is None else listed_classes(classes)
+        (old_thresh, old_nms, old_tile, old_classes), predictor = self._latest
+        is_same = thresh is old_thresh and nms is old_nms and tile is old_tile
+        if not (predictor and is_same and classes == old_classes):
+            predictor = self.predictor(thresh, nms, None, tile, classes=classes)
+            self._latest = (thresh, nms, tile, classes), predictor
         return predictor.one(as_picture(image, bgr))
 
     def batch(
@@ -118,12 +124,13 @@ class Detector(ModelRunner):
         nms: float | None = None,
         batch: int = 32,
         *,
+        classes: Classes = None,
         bgr: bool = False,
         tile: bool = False,
     ) -> list[Detections]:
         """Detect in pictures of any sizes, `batch` at a time or as many as the device holds."""
         pictures = as_pictures(images, bgr, "detector")
-        return self.predictor(thresh, nms, batch, tile).run(pictures)
+        return self.predictor(thresh, nms, batch, tile, classes=classes).run(pictures)
 
     def stream(
         self,
@@ -131,6 +138,7 @@ class Detector(ModelRunner):
         thresh: float | None = None,
         nms: float | None = None,
         *,
+        classes: Classes = None,
         track: bool = False,
         stride: int = 1,
         max_frames: int | None = None,
@@ -144,7 +152,7 @@ class Detector(ModelRunner):
         time, and may be away for `reconnect` seconds. Several live sources are watched together.
         """
         selection = Selection(stride, max_frames, reconnect)
-        predictor = self.predictor(thresh, nms, batch, tile, track)
+        predictor = self.predictor(thresh, nms, batch, tile, track, classes)
         return frames_of(source, predictor, selection)
 
     def predictor(
@@ -154,6 +162,7 @@ class Detector(ModelRunner):
         batch: int | None = None,
         tile: bool = False,
         track: bool = False,
+        classes: Classes = None,
     ) -> BoxPredictor:
         """This detector with its settings fixed, as the loop over frames takes it."""
         usual = self._postprocess
@@ -175,14 +184,11 @@ class Detector(ModelRunner):
                 across_classes=usual.across_classes,
                 margin=usual.margin,
                 most_boxes=usual.most_boxes,
+                classes=class_ids(classes, self._names),
             ),
             tile=tile,
             merges_tiles_at=merges_tiles_at,
         )
-
-
-def as_picture(image: AnyImage, bgr: bool) -> Picture:
-    return Picture(as_pixels(image), bgr and isinstance(image, np.ndarray))
 
 
 def as_pictures(images: Iterable[AnyImage], bgr: bool, caller: str) -> Iterator[Picture]:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -206,20 +206,21 @@ class BoxPipeline(Pipeline):
         return np.concatenate((first, second))
 
     def _completed(self, kept: Candidates, sent: _Sent, target: Target) -> Candidates:
-        """No more boxes than the model gives, with their keypoints or masks."""
-        most = sent.settings.most_boxes or len(kept)
-        is_too_long = len(kept) > most
-        if self.head is None or not (is_too_long or self._decoder.extras):
+        """The wanted classes' boxes, no more than the model gives, with keypoints or masks."""
+        classes, most = sent.settings.classes, sent.settings.most_boxes or len(kept)
+        if classes is None and len(kept) <= most and not self._decoder.extras:
             return kept
         rows = np.arange(len(kept))
-        if is_too_long:
-            order = order_of(kept)
-            pictures = kept["picture"][order]
-            rows = order[rows - pictures.searchsorted(pictures) < most]
-        if self.head.keypoints:
+        if classes is not None:
+            rows = rows[_is_among(classes, self._decoder.classes)[kept["class_id"]]]
+        if len(rows) > most:
+            rows = rows[order_of(kept[rows])]
+            pictures = kept["picture"][rows]
+            rows = rows[np.arange(len(rows)) - pictures.searchsorted(pictures) < most]
+        if self.head and self.head.keypoints:
             points = np.empty((max(len(kept), 1), self.head.keypoints, 3), np.float32)
             return with_field(kept[rows], "keypoints", self._boxes.extras.read(points)[rows])
-        if self.head.prototypes:
+        if self.head and self.head.prototypes:
             sizes = [picture.size for picture in sent.pictures]
             geometry = sizes, self.executor.graph.input.shape, sent.settings.preprocess
             sources = target.views[self.head.prototypes], self._boxes.extras, rows
@@ -253,3 +254,8 @@ class ScorePipeline(Pipeline):
         if self.executor.dtype is DType.FP16:
             raise HalfOverflowError("the network's values are")
         raise CldarknetError("the scores are not finite. Do the weights belong to this cfg?")
+
+
+@lru_cache(16)
+def _is_among(wanted: tuple[int, ...], classes: int) -> NDArray[np.bool_]:
+    return np.isin(np.arange(classes), wanted)

@@ -40,7 +40,9 @@ def shown_predictor(
         for number, name in enumerate(detector.names)
         if not name.startswith("dont_show") and not any(number in span for span in skipclasses)
     ]
-    return replace(detector.predictor(thresh, nms), clips=False, classes=shown)
+    predictor = detector.predictor(thresh, nms)
+    settings = replace(predictor.settings, classes=tuple(shown))  # which may be none at all
+    return replace(predictor, clips=False, settings=settings)
 
 
 def load_classifier(

@@ -14,9 +14,9 @@ from cldarknet.base.arguments import check_size
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.kernels.cascade.scanner import HIT
 from cldarknet.kernels.cascade.tables import fixed_point_unit
+from cldarknet.media.images.origin import as_picture
 from cldarknet.media.images.reader import Pixels
 from cldarknet.runtime.selection import DeviceSpec
-from cldarknet.tasks.detector import as_picture
 from cldarknet.tasks.faces.catalogue import find_cascade, is_system_folder
 from cldarknet.tasks.faces.detector import FaceDetector
 from cldarknet.tasks.faces.grouping import Groups, group_hits

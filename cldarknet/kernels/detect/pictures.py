@@ -44,6 +44,7 @@ class Settings:
     across_classes: bool = False  # these three are Postprocess's
     margin: int = 0
     most_boxes: int | None = None
+    classes: tuple[int, ...] | None = None  # those that are wanted, which alone count as boxes
 
     @property
     def cuts_on_host(self) -> bool:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ from cldarknet.base.limits import MOST_PIXELS
 from cldarknet.media.images import pages, samples
 from cldarknet.media.images.alpha import flattened, flattened_samples, on_white_unless_padded
 from cldarknet.media.images.opening import FOR_SEVERAL, check_size, open_image, seekable, too_large
+
+if TYPE_CHECKING:
+    from cldarknet.media.images.origin import Origin
 
 Pixels = NDArray[np.uint8]  # [height][width][3]
 Bytes = bytes | bytearray | memoryview
@@ -42,6 +45,8 @@ _JPEG_END = b"\xff\xd9"
 
 class Picture:
     """Pixels as a predictor takes them."""
+
+    origin: "Origin | None" = None
 
     def __init__(self, pixels: Pixels, is_bgr: bool = False) -> None:
         self._pixels, self.is_bgr = pixels, is_bgr

@@ -9,12 +9,12 @@ from cldarknet.kernels.cascade.program import CascadeProgram
 from cldarknet.kernels.cascade.pyramid import Scales
 from cldarknet.kernels.cascade.scanner import Scanner
 from cldarknet.kernels.target import profile_for
+from cldarknet.media.images.origin import as_picture
 from cldarknet.media.images.reader import AnyImage
 from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.loop import Selection, frames_of
-from cldarknet.tasks.detector import as_picture
 from cldarknet.tasks.faces.catalogue import find_cascade
 from cldarknet.tasks.faces.predictor import CascadePredictor
 

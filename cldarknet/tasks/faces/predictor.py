@@ -30,7 +30,7 @@ class CascadePredictor(Predictor[Detections]):
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
         """This starts the search too, so the device goes on while the host groups earlier hits."""
         started = [(self._start(picture), picture) for picture in group]
-        return lambda: [self._detections(self._finish(*each)) for each in started]
+        return lambda: [self._detections(self._finish(*each), each[1]) for each in started]
 
     def find(self, picture: Picture) -> Groups:
         return self._finish(self._start(picture), picture)
@@ -51,11 +51,13 @@ class CascadePredictor(Predictor[Detections]):
         groups.xywh[:, 2:] = np.minimum(groups.xywh[:, 2:], room)
         return groups
 
-    def _detections(self, groups: Groups) -> Detections:
+    def _detections(self, groups: Groups, picture: Picture) -> Detections:
         corners, sizes, counts = groups.xywh[:, :2], groups.xywh[:, 2:], groups.counts
         return Detections(
             np.concatenate((corners, corners + sizes), axis=1, dtype=np.float32),
             (counts / (counts + _EVEN_ODDS)).astype(np.float32),
             np.zeros(len(counts), np.int32),
             [self.names[0]] * len(counts),
+            size=picture.size,
+            origin=picture.origin,
         )
