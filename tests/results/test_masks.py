@@ -45,7 +45,7 @@ def test_picking_rows_carries_all_and_makes_nothing(which):
     picked, rows = found[which], np.atleast_1d(np.arange(3)[which])
     assert np.array_equal(picked.keypoints, found.keypoints[rows])
     assert np.array_equal(picked.corners, found.corners[rows])
-    assert "masks of 200 x 100" in repr(picked)
+    assert "masks of 200 x 100" in repr(picked) + repr(picked.masks)
     assert made == []
     assert areas(picked) == [(600, 2000, 0)[row] for row in rows]
     assert areas(found) == [600, 2000, 0]

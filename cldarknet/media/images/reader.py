@@ -95,7 +95,7 @@ def read_image(image: Encoded, most_pixels: int = MOST_PIXELS, name: str | None 
 def read_header(path: StrPath) -> tuple[tuple[int, int], Image.Transpose | None]:
     """Without decoding it: a picture's upright size, and the turn that makes it upright."""
     with file_errors("read", path), Path(path).open("rb") as file:
-        image = _open(file, path)
+        image = open_image(file, str(path), MOST_PIXELS)
         # Pillow would decode a PNG to look for EXIF after its pixels, and turns a TIFF by itself.
         has_turn = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
         turn = _TURNS.get(_tag(image, ExifTags.Base.Orientation)) if has_turn else None
