@@ -7,6 +7,8 @@ from cldarknet.base.errors import CldarknetError as CldarknetError
 
 if TYPE_CHECKING:
     from cldarknet.compat.opencv.cascade import CascadeClassifier as CascadeClassifier
+    from cldarknet.evaluation.evaluator import evaluate as evaluate
+    from cldarknet.evaluation.result import Evaluation as Evaluation
     from cldarknet.network.gemm import gemm as gemm
     from cldarknet.network.network import Network as Network
     from cldarknet.results.classifications import Classifications as Classifications
@@ -26,12 +28,14 @@ _MODULES = {
     "Classifier": "tasks.classifier",
     "Detections": "results.detections",
     "Detector": "tasks.detector",
+    "Evaluation": "evaluation.result",
     "FaceDetector": "tasks.faces.detector",
     "Frame": "results.detections",
     "Network": "network.network",
     "Progress": "train.trainer",
     "Trainer": "train.trainer",
     "devices": "runtime.selection",
+    "evaluate": "evaluation.evaluator",
     "gemm": "network.gemm",
 }
 if not TYPE_CHECKING:  # type checkers go by each import's `as`

@@ -298,6 +298,21 @@ def as_it_is(path: Path) -> ReadOrigin:
     return result_if(lambda path: _stamp(path) == stamp)
 
 
+def check_spares_inputs(name: StrPath | None, inputs: Iterable[Path | None], option: str) -> None:
+    own = file_identity(Path(name)) if name and os.path.isfile(name) else None  # noqa: PTH113
+    if own and own in map(file_identity, filter(None, inputs)):
+        raise CldarknetError(f"{name} is an input. Choose another {option}.")
+
+
+def file_identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of one file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
 def numbered(path: Path) -> Iterator[Path]:
     """dog-2.jpg, dog-3.jpg and so on."""
     return (path.with_stem(f"{path.stem}-{number}") for number in range(2, sys.maxsize))

@@ -1,15 +1,18 @@
 """Which of a data set's classes each of a model's classes is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+import numpy as np
 
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.data.dataset import class_names
-from cldarknet.evaluation.metrics import Judged
+from cldarknet.evaluation.tables import NONE, Judged
 from cldarknet.formats.classes import first_difference, numbered, partners
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.names import read_names
-from cldarknet.models.catalogue import CatalogueEntry, model_with_weights
+from cldarknet.graph.model import Model
+from cldarknet.models.catalogue import CatalogueEntry, find_model, model_with_weights
 
 log = logger(__name__)
 
@@ -26,10 +29,21 @@ class Matching:
 
         def renumber(picture: Judged) -> Judged:
             found = picture.found.copy()
-            found[:, 0] = [self.pairs.get(k, -1) for k in found[:, 0].astype(int).tolist()]
-            return replace(picture, found=found[found[:, 0] >= 0])
+            found[:, 0] = numbers[found[:, 0].astype(int).clip(max=len(numbers) - 1)]
+            is_kept = found[:, 0] != NONE
+            shapes = None if picture.shapes is None else picture.shapes[is_kept]
+            return Judged(picture.example, found[is_kept], shapes)
 
+        numbers = np.array([self.pairs.get(k, NONE) for k in range(max(self.pairs) + 2)])
         return list(map(renumber, pictures))
+
+
+def for_model(data: DataFile, model: Model) -> Matching:
+    if model.given_names is not None or model.given_weights is None:
+        return by_name(data, model.labels, model.name)
+    if model.names is None:
+        return for_weights(data, model.classes, model.name, model.given_weights)
+    return for_other_weights(data, find_model(model.name), model.given_weights)
 
 
 def by_name(data: DataFile, names: Sequence[str], model: object) -> Matching:

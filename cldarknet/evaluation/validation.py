@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from cldarknet.base.ranks import Ranks
 from cldarknet.data.dataset import Example
-from cldarknet.evaluation import evaluation, metrics
+from cldarknet.evaluation import judging, metrics
+from cldarknet.evaluation.tables import Tables
 from cldarknet.graph.model import Model
 from cldarknet.media.images.reader import Picture
 from cldarknet.runtime.device import Device
@@ -21,13 +22,17 @@ class Validation:
     valid: Sequence[Example]
     device: Device
     ranks: Ranks
-    least_iou: float
-    latest: metrics.Scores | None = None  # a detector's, on the first rank
+    darknets_iou: float | None = None  # under Darknet's command, whose mean counts every class
+    latest: Sequence[metrics.Ranking] = ()  # a detector's classes, on the first rank
     _decoded: list[Picture] = field(default_factory=list)  # the first of this rank's valid ones
+
+    @property
+    def least_iou(self) -> float:
+        return metrics.IOU if self.darknets_iou is None else self.darknets_iou
 
     def keep_decoded(self, until: ExitStack) -> None:
         """As many pictures as fit stay in memory from one score to the next."""
-        self._decoded = evaluation.decode_first(self.ranks.share(self.valid), self.device)
+        self._decoded = judging.decode_first(self.ranks.share(self.valid), self.device)
         until.callback(self._decoded.clear)
 
     def score(self, model: Model, others: Sequence[Example] = ()) -> float:
@@ -36,9 +41,11 @@ class Validation:
         ranks, own = self.ranks, self.ranks.share(examples)
         if model.task == "classify":
             predictor = Classifier(model, device=self.device).predictor(top=1)
-            right = sum(first for first, _ in evaluation.verdicts(predictor, own, decoded))
+            right = sum(first for first, _ in judging.verdicts(predictor, own, decoded))
             return sum(ranks.gather(right)) / len(examples)
-        judged = evaluation.judge(Detector(model, device=self.device), own, decoded)
+        judged = judging.judge(Detector(model, device=self.device), own, decoded)
         judged = [picture for share in ranks.gather_at_first(judged) for picture in share]
-        self.latest = metrics.score(judged, model.classes, False, self.least_iou)
-        return ranks.gather(self.latest.map50())[0]
+        tables, is_darknets = Tables(judged, model.classes), self.darknets_iou is not None
+        self.latest = metrics.rank(tables, metrics.match(tables, self.least_iou))
+        mean = metrics.darknets_mean_ap if is_darknets else metrics.mean_ap
+        return ranks.gather(mean(self.latest))[0]

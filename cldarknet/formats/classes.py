@@ -47,7 +47,9 @@ def listed_classes(classes: Classes) -> tuple[str | int, ...]:
     return listed
 
 
-def class_ids(classes: Classes, names: Sequence[str]) -> tuple[int, ...] | None:
+def class_ids(
+    classes: Classes, names: Sequence[str], owner: str = "the model"
+) -> tuple[int, ...] | None:
     """The classes that a user means, in order. A text may list several, between commas."""
     if classes is None:
         return None
@@ -57,10 +59,10 @@ def class_ids(classes: Classes, names: Sequence[str]) -> tuple[int, ...] | None:
         words += filter(None, map(str.strip, str(one).split(","))) if is_list else [one]
     if not words:
         raise CldarknetError("the list of classes names no class.")
-    return tuple(sorted({number for word in words for number in _ids_of(word, names)}))
+    return tuple(sorted({number for word in words for number in _ids_of(word, names, owner)}))
 
 
-def _ids_of(word: str | int, names: Sequence[str]) -> list[int]:
+def _ids_of(word: str | int, names: Sequence[str], owner: str) -> list[int]:
     by_name = []
     if isinstance(word, str):
         # A model may have both `a` and `A`, or `sofa` and `couch`.
@@ -75,7 +77,7 @@ def _ids_of(word: str | int, names: Sequence[str]) -> list[int]:
         hint = " Give --names, or names= in Python, to use names."
     else:
         hint = did_you_mean(str(word).lower(), names)
-    raise CldarknetError(f"the model has no class '{word}'.{hint}")
+    raise CldarknetError(f"{owner} has no class '{word}'.{hint}")
 
 
 def partners(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:

@@ -13,10 +13,15 @@ ARRAY_END = b"\n]\n"
 
 _FRAME = {"source", "frame", "time", "width", "height"}
 _TIMING = {"cfg", "size", "batch", "precision", "device", "driver", "median_ms", "fastest_ms"}
+_EXPLANATION = {
+    *("map75", "map_small", "map_medium", "map_large", "masks", "keypoints", "rotated_boxes"),
+    *("thresh", "precision", "recall", "average_iou", "best_thresh", "best_f1", "errors"),
+    *("pictures", "likely_mistakes"),
+}
 # The keys that each command's lines must have, and those that they may.
 _LINES: tuple[tuple[set[str], set[str]], ...] = (
     (_FRAME, {"timestamp", "detections", "classes"}),
-    ({"map50", "map50_95", "classes"}, set()),
+    ({"map50", "map50_95", "classes"}, _EXPLANATION),
     (_TIMING, {"pictures_per_second", "boxes", "device_bytes", "ceilings", "layers"}),
 )
 _ARRAY = re.compile(rb'\[\s*(\]\s*)?\Z|\[\r?\n\{\r?\n "frame_id":\d+, \r?\n( "timestamp")?')

@@ -97,6 +97,11 @@ def hash_file(path: Path) -> str:
         return _hash(_sample(file))
 
 
+def hash_set(path: Path) -> str:
+    """Of the file, or the folder, that describes a data set."""
+    return hash_text(f"{os.path.realpath(path)} {hash_file(path) if path.is_file() else ''}")
+
+
 def hash_text(text: str) -> str:
     return _hash(os.fsencode(text))
 

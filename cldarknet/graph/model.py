@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from cldarknet.base.errors import StrPath
 from cldarknet.graph.operations import Graph
 from cldarknet.graph.tensors import Shape
 
@@ -59,6 +60,9 @@ class Model:
     names: Sequence[str] | None = None
     layers: Sequence[LayerInfo]
     has_random_weights: bool = False
+    # What its user gave besides, which tells whose classes it has learnt.
+    given_weights: StrPath | None = None
+    given_names: object = None  # a file, a list or a mapping
     read_graph: Callable[[], Graph]
     # Some take any size in steps, so that a letterboxed picture needs less than a step of margin.
     size_step: int = 1

@@ -41,6 +41,7 @@ def load(
     refuse_other_formats(cfg)
     if model is None and cfg is None and weights is not None and is_whole_model(weights):
         model, weights = weights, None  # Ultralytics' users call the whole model its weights
+    given_names = names
     fetch_weights = None if weights is None else lambda: weights
     if model is None and cfg is not None and (weights is not None or random):
         file = name = cfg
@@ -75,7 +76,7 @@ def load(
         names = published_names(file)
     if names is not None:
         loaded = replace(loaded, names=_one_name_for_each(names, loaded.classes, name))
-    return replace(loaded, name=str(name))
+    return replace(loaded, name=str(name), given_weights=weights, given_names=given_names)
 
 
 def is_whole_model(path: StrPath) -> bool:

@@ -43,12 +43,12 @@ class Pipelines:
     """A model's pipeline. One that takes any size has another for each shape of picture."""
 
     def __init__(self, model: Model, device: Device, options: Options) -> None:
-        self._model, self._options = model, options
+        self.model, self._options = model, options
         self.full = BoxPipeline(model.graph, device, options)
         self._by_input, self._lock = {model.input: self.full}, threading.Lock()
 
     def of(self, picture: Picture) -> BoxPipeline:
-        model = self._model
+        model = self.model
         if model.graph_for is None:
             return self.full
         shape = least_input(picture.size, model.input, model.size_step, model.preprocess)

@@ -88,6 +88,10 @@ class Detector(ModelRunner):
         return self._task
 
     @property
+    def model(self) -> Model:
+        return self._pipelines.model
+
+    @property
     def letterbox(self) -> bool:
         """Whether pictures keep their proportions, on a grey canvas, or are stretched."""
         return self._preprocess.fit == "letterbox"

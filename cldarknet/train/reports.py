@@ -13,7 +13,7 @@ import numpy as np
 from cldarknet.base.errors import CldarknetError, file_errors, logger
 from cldarknet.base.locks import is_in_use
 from cldarknet.base.output import Origin, Output, numbered, result_if, stand_in_for
-from cldarknet.evaluation.plots import axes_of
+from cldarknet.evaluation.report.plots import axes_of
 from cldarknet.formats.marks import Drawing, hash_text, read_mark
 from cldarknet.train.checkpoints import Checkpoints
 from cldarknet.train.resume_state import History, Row, read_rows

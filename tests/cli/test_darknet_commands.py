@@ -17,8 +17,8 @@ from cldarknet import Detector
 from cldarknet.cli import main
 from cldarknet.cli.darknet.lines import mean_average_precision
 from cldarknet.data.scan import Scan
-from cldarknet.evaluation import evaluation, metrics
-from cldarknet.evaluation.metrics import Judged
+from cldarknet.evaluation import judging, metrics
+from cldarknet.evaluation.tables import Judged, Tables
 from cldarknet.formats.darknet.results import image_id
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
 from cldarknet.formats.data import read_data
@@ -164,20 +164,19 @@ def labelled_photos(shared):
 @pytest.mark.parametrize("points", [0, 11, 101])
 def test_map_prints_darknets_figures_for_darknets_detections(fastest, labelled_photos, points):
     def report(judged):
-        scores = metrics.score(judged, 80, with_coco=False, least_iou=0.5)
+        tables = Tables(judged, 80)
+        scores = metrics.rank(tables, metrics.match(tables))
         text = mean_average_precision(scores, described.names, 0.25, 0.5, points)
         return "\n".join(text).splitlines()
 
     golden, described = labelled_photos, read_data(fastest[0]).with_valid()
     examples = Scan(described, 80).validation(decode=False)
-    ours = evaluation.judge(Detector(cfg=fastest[1], weights=fastest[2]), examples)
+    ours = judging.judge(Detector(cfg=fastest[1], weights=fastest[2]), examples)
     printed = run("detector", "map", *fastest, "-points", str(points)).stdout
     assert printed.splitlines() == report(ours)
 
     found = golden["detections"][np.argsort(-golden["detections"][:, 2], kind="stable")]
-    lines = report(
-        [Judged(found[found[:, 0] == n, 1:], e.boxes, e.difficult) for n, e in enumerate(examples)]
-    )
+    lines = report([Judged(e, found[found[:, 0] == n, 1:]) for n, e in enumerate(examples)])
     counts, *classes, rates, tallies, method, mean = filter(None, lines)
     assert counts == " detections_count = 359, unique_truth_count = 13"
     form = r"class_id = (\d+), name = .+, ap = (\d+\.\d\d)%   \t \(TP = (\d+), FP = (\d+)\)"

@@ -377,7 +377,8 @@ def test_every_writer_goes_through_the_rule():
     """These write only into what an Output has given them, or into temporary files."""
     allowed = {"base/output", "cli/run/json_files", "cli/commands/datasets", "compat/opencv/model"}
     allowed |= {"formats/darknet/results", "formats/darknet/weights", "train/resume_state"}
-    allowed |= {"media/images/writer", "media/video/writer", "evaluation/plots"}
+    allowed |= {"media/images/writer", "media/video/writer", "evaluation/report/plots"}
+    allowed |= {"formats/coco_results"}
     allowed |= {"base/locks"}  # which writes nothing
     package = Path(cldarknet.__file__).parent
     writers = set()

@@ -1,41 +1,25 @@
-"""Average precision against Darknet, pycocotools and small cases."""
-
-import json
+"""Scores by Darknet's rule, thresholds and the kinds of error, on small cases and Darknet's own."""
 
 import numpy as np
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
-from cldarknet import Detector
-from cldarknet.data.scan import Scan
-from cldarknet.evaluation.evaluation import judge
-from cldarknet.evaluation.metrics import Judged, confusion, score
-from cldarknet.formats.data import read_data
-from tests.support.commands import run
+from cldarknet.evaluation import coco, metrics
+from cldarknet.evaluation.errors import Kind, confusion, find_errors
+from cldarknet.evaluation.metrics import Ranking
+from cldarknet.evaluation.mistakes import Doubt, find_suspects
+from cldarknet.evaluation.tables import Tables
+from tests.support.scoring import judged
 
-NONE = np.zeros((0, 5))
+HERE, THERE, ELSEWHERE = ([x, 0.5, 0.1, 0.1] for x in (0.2, 0.5, 0.8))
 
 
-def corner_box(box, size):
-    return (np.concatenate((box[:2] - box[2:] / 2, box[2:])) * np.tile(size, 2)).tolist()
+def rankings(pictures, classes):
+    tables = Tables(pictures, classes)
+    return metrics.rank(tables, metrics.match(tables))
 
 
-def pycocotools_scores(truths, pictures, ids, categories):
-    results = [
-        {
-            "image_id": image,
-            "category_id": categories[int(row[0])],
-            "score": float(row[1]),
-            "bbox": corner_box(row[2:], [truths.imgs[image][side] for side in ("width", "height")]),
-        }
-        for image, picture in zip(ids, pictures, strict=True)
-        for row in picture.found
-    ]
-    evaluation = COCOeval(truths, truths.loadRes(results), "bbox")
-    for stage in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
-        stage()
-    return evaluation.stats[1], evaluation.stats[0]
+def shifted(box, share):
+    return [box[0] + share * box[2], *box[1:]]
 
 
 def test_darknets_figures(shared):
@@ -43,71 +27,94 @@ def test_darknets_figures(shared):
     truths, found = golden["truth"], golden["detections"]
     found = found[np.argsort(-found[:, 2], kind="stable")]
     pictures = [
-        Judged(found[found[:, 0] == i, 1:], truths[truths[:, 0] == i, 1:], NONE) for i in range(5)
+        judged(found[found[:, 0] == i, 1:], truths[truths[:, 0] == i, 1:]) for i in range(5)
     ]
-    scores = score(pictures, 80)
+    classes = rankings(pictures, 80)
     for points in (0, 11, 101):
-        ours = [one.ap50(points) for one in scores.classes]
-        assert np.abs(ours - golden[f"ap_{points}"]).max() <= 1e-4
-        assert abs(scores.map50(points) - golden[f"map_{points}"]) <= 1e-4
-    hits, false = np.sum([one.counts(0.25) for one in scores.classes], axis=0)
-    assert [hits, false, len(truths) - hits] == golden["tp_fp_fn"].tolist()
-    assert abs(scores.average_iou(0.25) - 0.2890) <= 1e-4  # by score; see the golden's README
+        assert np.abs([one.ap(points) for one in classes] - golden[f"ap_{points}"]).max() <= 1e-4
+        assert abs(metrics.darknets_mean_ap(classes, points) - golden[f"map_{points}"]) <= 1e-4
+    pooled = Ranking.pooled(classes)
+    counts = pooled.counts(0.25)
+    assert [counts.hits, counts.false, len(truths) - counts.hits] == golden["tp_fp_fn"].tolist()
+    assert abs(pooled.average_iou(0.25) - 0.2890) <= 1e-4  # by score; see the golden's README
 
 
-def test_cocos_figure_on_crowded_random_boxes():
-    generator, pictures, truths = np.random.default_rng(0), [], COCO()
-    for _ in range(20):
-        own = np.column_stack((generator.integers(3, size=9), generator.uniform(0.3, 0.5, (9, 4))))
-        guesses = own[generator.integers(9, size=30)] + generator.normal(0, 0.02, (30, 5)) * [
-            0,
-            1,
-            1,
-            1,
-            1,
-        ]
-        scores = np.sort(generator.random(30))[::-1]
-        pictures.append(Judged(np.insert(guesses, 1, scores, axis=1), own, NONE))
-    rows = [(image, row) for image, picture in enumerate(pictures) for row in picture.truths]
-    truths.dataset = {
-        "info": {},
-        "images": [{"id": image, "width": 99, "height": 99} for image in range(20)],
-        "categories": [{"id": number} for number in range(4)],
-        "annotations": [
-            {"id": n, "image_id": image, "category_id": int(row[0]), "iscrowd": 0, "area": 9}
-            | {"bbox": corner_box(row[1:], (99, 99))}
-            for n, (image, row) in enumerate(rows, 1)
-        ],
-    }
-    truths.createIndex()
-    _, expected = pycocotools_scores(truths, pictures, range(20), range(4))
-    assert score(pictures, 4).map50_95 == pytest.approx(expected, abs=1e-3)
+def test_only_darknets_mean_counts_a_class_without_truths():
+    classes = rankings([judged([[0, 0.9, *HERE], [2, 0.9, *THERE]], [[0, *HERE]])], 4)
+    assert (metrics.mean_ap(classes), metrics.darknets_mean_ap(classes)) == (1, 0.25)
 
 
-def test_difficult_objects_and_confusion():
-    here, there, elsewhere = ([x, 0.5, 0.1, 0.1] for x in (0.2, 0.5, 0.8))
-    found = np.array([[0, 0.9, *there], [0, 0.8, *here], [0, 0.7, *elsewhere], [1, 0.6, *here]])
-    truths = np.array([[0, *here], [1, *elsewhere], [1, 0.5, 0.9, 0.1, 0.1]])
-    plain, forgiving = Judged(found, truths, NONE), Judged(found, truths, np.array([[0, *there]]))
-    assert [score([one], 2).classes[0].ap50() for one in (plain, forgiving)] == [0.5, 1]
-    assert score([forgiving], 2).classes[0].ap50_95 == 1
-    assert confusion([forgiving], 2, 0.25).tolist() == [[1, 0, 0], [1, 0, 1], [0, 1, 0]]
+def test_detections_on_difficult_objects_and_in_crowds_are_ignored():
+    found, truths = [[0, 0.9, *THERE], [0, 0.85, *THERE], [0, 0.8, *HERE]], [[0, *HERE]]
+    region = [0, 0.6, 0.5, 0.5, 0.9]  # whose IoU with the detections is tiny
+    cases = {}, {"difficult": [[0, *THERE]]}, {"crowds": [region]}, {"difficult": [region]}
+    for case, expected in zip(cases, (1 / 3, 1, 1, 1 / 3), strict=True):
+        pictures = [judged(found, truths, **case)]
+        assert rankings(pictures, 1)[0].ap() == pytest.approx(expected)
+        aps = coco.average_precisions(Tables(pictures, 1), coco.Rule())
+        assert aps[0, 0] == pytest.approx(expected)
 
 
-@pytest.mark.sweep
-def test_yolov4_tiny_on_the_coco_sample(shared, device):
-    data, weights = shared("data/coco-sample/coco.data"), shared("models/yolov4-tiny.weights")
-    command = "map", str(data), "yolov4-tiny", str(weights), "--no-save", "--json", "-"
-    ours, halves = (json.loads(run(*command, "--precision", p).stdout) for p in ("fp32", "fp16"))
-    assert halves != ours
-    for score_name in ("map50", "map50_95"):
-        assert halves[score_name] == pytest.approx(ours[score_name], abs=0.003)
-    examples = Scan(read_data(data), 80).validation(decode=False)
-    pictures = judge(Detector("yolov4-tiny", weights=weights, device=device), examples)
-    truths = COCO(str(shared("data/coco-sample/instances_val2017_sample.json")))
-    ids = [int(example.image.stem) for example in examples]
-    theirs = pycocotools_scores(truths, pictures, ids, sorted(truths.cats))
-    print(ours["map50"], ours["map50_95"], theirs)
-    assert (ours["map50"], ours["map50_95"]) == pytest.approx(theirs, abs=0.01)
-    assert ours["map50"] == pytest.approx(0.42, abs=0.005)
-    assert sum(entry["truths"] for entry in ours["classes"]) == 1728
+def test_the_best_threshold_is_the_best_of_all_and_lies_amid_its_equals():
+    found = [[0, 0.9, *HERE], [0, 0.605, *THERE], [0, 0.2, *ELSEWHERE]]
+    one, other = rankings([judged(found, [[0, *HERE], [0, *THERE], [1, *HERE]])], 2)
+    assert (one.best_thresh(), other.best_thresh()) == (0.4, None)
+
+    generator = np.random.default_rng(0)
+    scores = np.sort(generator.random(500))[::-1]
+    hits = generator.random(500) < scores
+    f1 = {t: 2 * hits[scores > t].sum() / ((scores > t).sum() + 300) for t in metrics.THRESHOLDS}
+    assert f1[Ranking(300, scores, hits, scores).best_thresh()] == max(f1.values())
+
+
+@pytest.mark.parametrize(
+    ("found", "expected", "table"),
+    [
+        ([[0, 0.9, *HERE]], [], [[1, 0, 0], [0, 0, 0], [0, 0, 0]]),
+        ([[0, 0.2, *HERE]], [Kind.MISSED], [[0, 0, 1], [0, 0, 0], [0, 0, 0]]),
+        ([[1, 0.9, *HERE]], [Kind.WRONG_CLASS], [[0, 1, 0], [0, 0, 0], [0, 0, 0]]),
+        ([[0, 0.9, *shifted(HERE, 0.5)]], [Kind.BADLY_PLACED], [[0, 0, 1], [0, 0, 0], [1, 0, 0]]),
+        ([[0, 0.9, *HERE], [0, 0.8, *shifted(HERE, 0.4)]], [Kind.DUPLICATE], None),
+        ([[0, 0.9, *HERE], [0, 0.8, *shifted(HERE, 0.7)]], [Kind.BACKGROUND], None),
+        ([[1, 0.9, *shifted(HERE, 0.5)]], [Kind.BACKGROUND, Kind.MISSED], None),
+        ([[0, 0.9, *THERE]], [Kind.BACKGROUND, Kind.MISSED], [[0, 0, 1], [0, 0, 0], [1, 0, 0]]),
+    ],
+)
+def test_each_kind_of_error(found, expected, table):
+    tables = Tables([judged([], []), judged(found, [[0, *HERE]])], 2)
+    matches = metrics.match(tables)
+    errors = find_errors(tables, matches, 0.25)
+    assert errors.kind.tolist() == expected
+    assert (errors.picture == 1).all()
+    assert table in (None, confusion(tables, matches, errors, 0.25).tolist())
+
+
+def suspects_in(pictures):
+    tables = Tables(pictures, 3)
+    return [(one.doubt, one.picture) for one in find_suspects(tables, metrics.match(tables))]
+
+
+def test_each_kind_of_mistake_in_the_labels():
+    label, right = [[0, *HERE]], [0, 0.9, *HERE]
+    pictures = [
+        judged([[1, 0.95, *HERE], [2, 0.5, *HERE]], []),  # two names for one object
+        judged([[1, 0.9, *HERE], [0, 0.1, *HERE]], label),
+        judged([], label),
+        judged([[0, 0.9, *shifted(HERE, 0.5)]], label),
+        judged([[1, 0.95, *HERE], right], label),  # the model doubts itself, not the label
+        judged([], [[2, *HERE]]),  # it is not known to see this class
+        *[judged([right], label)] * 30,
+    ]
+    doubts = Doubt.NO_LABEL, Doubt.WRONG_CLASS, Doubt.NO_OBJECT, Doubt.LOOSE_BOX
+    assert suspects_in(pictures) == list(zip(doubts, range(4), strict=True))
+
+
+def test_a_class_that_often_lacks_labels_does_not_bury_the_others():
+    pictures = [judged([[1, 0.6, *HERE]], [])] + [judged([[0, 0.99, *HERE]], [])] * 500
+    assert (Doubt.NO_LABEL, 0) in suspects_in(pictures)[:10]
+
+
+def test_boxes_of_an_untrained_network_are_only_false():
+    found = [[0, 0.9, 0.5, 0.5, np.inf, np.inf], [0, 0.8, *[np.nan] * 4], [0, 0.7, *HERE]]
+    pictures = [judged(found, [[0, *HERE]], crowds=[[0, *THERE]])]
+    assert rankings(pictures, 1)[0].ap() == pytest.approx(1 / 3)

@@ -53,7 +53,8 @@ COMMANDS = (
 THEIRS = (
     "a.jpg a.txt b.mp4 0-0.png log.json metrics.csv chart.png confusion.png precision_recall.png "
     "samples.jpg predictions.jpg anchors.txt counters_per_class.txt my.names shapes.onnx shapes.cl "
-    "shapes_best.weights shapes_metrics.csv f_00000002.jpg comp4_det_test_red.txt classes.names"
+    "shapes_best.weights shapes_metrics.csv f_00000002.jpg comp4_det_test_red.txt classes.names "
+    "report.html"
 )
 FIXED = r"predictions\.jpg|anchors\.txt|counters_per_class\.txt|comp4_det_test_\w+\.txt"
 

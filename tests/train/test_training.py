@@ -328,7 +328,7 @@ def test_the_four_commands():
         in run("train", "my.data", "my.cfg", "my.start.weights", "--steps", "2").stderr
     )
     assert "mAP@0.5 is" in run("map", "my.data", "my.cfg", "backup/my_best.weights").stdout
-    assert names_in("predictions") == ["confusion.png", "precision_recall.png"]
+    assert names_in("predictions") == ["confusion.png", "precision_recall.png", "report.html"]
     assert (
         "objects"
         in run("detect", "my.cfg", "backup/my_best.weights", "my.names", "my photos/0-0.png").stdout

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from cldarknet.base.output import choose_another, prepare_folder
+from cldarknet.base.output import check_spares_inputs, choose_another, file_identity, prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, loading
 from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
@@ -81,7 +81,7 @@ def demo(
     source = _open(camera if video is None else video)
     destination = _destination(source, out_filename, force)
     outputs.prepare_drawings({source: destination})
-    outputs.check_spares_inputs(json_file_output, [source.path], "-json_file_output")
+    check_spares_inputs(json_file_output, [source.path], "-json_file_output")
     if prefix:
         prepare_folder(Path(f"{prefix}_").parent)
 
@@ -114,8 +114,8 @@ def _destination(source: VideoSource, name: str | None, force: bool) -> Destinat
     source_hash, flag = outputs.hasher(source), "-out_filename"
     if not name:
         return Destination(source_hash)
-    identity = outputs.file_identity(Path(name))
-    is_input = source.path and outputs.file_identity(source.path) == identity
+    identity = file_identity(Path(name))
+    is_input = source.path and file_identity(source.path) == identity
     outputs.check_not_an_input(Path(name), source if is_input else None, False, force, flag)
     advice = choose_another(flag)
     drawing = Drawing(name, force, advice, source_hash, outputs.kind_for(source), is_named=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cldarknet.base.errors import printable
-from cldarknet.evaluation.metrics import Scores
+from cldarknet.evaluation.metrics import Ranking, darknets_mean_ap
 from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import Detections
 
@@ -32,27 +32,29 @@ def classes(best: Classifications) -> Iterator[str]:
 
 
 def mean_average_precision(
-    scores: Scores, names: Sequence[str], thresh: float, least_iou: float, points: int = 0
+    classes: Sequence[Ranking],
+    names: Sequence[str],
+    thresh: float,
+    least_iou: float,
+    points: int = 0,
 ) -> Iterator[str]:
-    counts = [one.counts(thresh) for one in scores.classes]
-    hits, false = map(sum, zip(*counts, strict=True))
-    truths = sum(one.truths for one in scores.classes)
-    detections = sum(len(one.scores) for one in scores.classes)
-    yield f" detections_count = {detections}, unique_truth_count = {truths}"
-    for k, (name, one) in enumerate(zip(names, scores.classes, strict=True)):
+    pooled, mean = Ranking.pooled(classes), darknets_mean_ap(classes, points)
+    yield f" detections_count = {len(pooled.scores)}, unique_truth_count = {pooled.truths}"
+    for k, (name, one) in enumerate(zip(names, classes, strict=True)):
+        own = one.counts(thresh)
         yield (
-            f"class_id = {k}, name = {printable(name)}, ap = {one.ap50(points):.2%}   "
-            f"\t (TP = {counts[k][0]}, FP = {counts[k][1]})"
+            f"class_id = {k}, name = {printable(name)}, ap = {one.ap(points):.2%}   "
+            f"\t (TP = {own.hits}, FP = {own.false})"
         )
-    precision, recall = hits / max(hits + false, 1), hits / max(truths, 1)
-    f1, mean = 2 * hits / max(hits + false + truths, 1), scores.map50(points)
+    total = pooled.counts(thresh)
+    precision, recall, f1 = total.precision, total.recall, total.f1
     method = f"{points} Recall-points" if points else "Area-Under-Curve for each unique Recall"
     at = f" for conf_thresh = {thresh:.2f}"
     yield ""
     yield f"{at}, precision = {precision:.2f}, recall = {recall:.2f}, F1-score = {f1:.2f}"
     yield (
-        f"{at}, TP = {hits}, FP = {false}, FN = {truths - hits}, "
-        f"average IoU = {100 * scores.average_iou(thresh):.2f} %"
+        f"{at}, TP = {total.hits}, FP = {total.false}, FN = {total.truths - total.hits}, "
+        f"average IoU = {100 * pooled.average_iou(thresh):.2f} %"
     )
     yield ""
     yield f" IoU threshold = {100 * least_iou:2.0f} %, used {method}"

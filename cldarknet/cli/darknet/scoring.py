@@ -18,7 +18,8 @@ from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.data.dataset import class_names, stop_at_errors
 from cldarknet.data.reader import read_dataset
 from cldarknet.data.scan import Scan
-from cldarknet.evaluation import evaluation, matching, metrics
+from cldarknet.evaluation import judging, matching, metrics
+from cldarknet.evaluation.tables import Tables
 from cldarknet.formats.classes import partners
 from cldarknet.formats.darknet import results
 from cldarknet.formats.data import read_data
@@ -67,8 +68,8 @@ def map_command(
     examples = dataset.valid
     detector = Detector(model, device=device, precision=precision)
     console.note(f"Using {detector.device} on {console.count(len(examples), 'picture')}.", "dim")
-    judged = matched.renumbered(evaluation.judge(detector, examples))
-    scores = metrics.score(judged, classes, with_coco=False, least_iou=iou_thresh)
+    tables = Tables(matched.renumbered(judging.judge(detector, examples)), classes)
+    scores = metrics.rank(tables, metrics.match(tables, iou_thresh))
     text = lines.mean_average_precision(scores, names, thresh, iou_thresh, points)
     console.result("\n".join(text))
 
@@ -124,7 +125,7 @@ def valid_classifier(data: str, cfg: str, weights: str, device: str | None, prec
     dataset.stop_at_errors()
     examples = dataset.valid
     firsts = amongs = 0
-    for done, (is_first, is_among) in enumerate(evaluation.verdicts(predictor, examples), 1):
+    for done, (is_first, is_among) in enumerate(judging.verdicts(predictor, examples), 1):
         firsts, amongs = firsts + is_first, amongs + is_among
         console.result(
             f"{done - 1}: top 1: {firsts / done:f}, top {predictor.top}: {amongs / done:f}"

@@ -12,13 +12,13 @@ from typing import Any
 import click
 
 from cldarknet.base.errors import CldarknetError, EndOfRun, file_errors
-from cldarknet.base.output import MOVE_IT, Output, prepare_folder, result_if
+from cldarknet.base.output import MOVE_IT, Output, check_spares_inputs, prepare_folder, result_if
 from cldarknet.base.text import stream_lines
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.cli.darknet.sinks import Entries
 from cldarknet.cli.run.json_files import JsonArray
-from cldarknet.cli.run.outputs import check_spares_inputs, hasher
+from cldarknet.cli.run.outputs import hasher
 from cldarknet.cli.run.progress import Failures
 from cldarknet.cli.run.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data

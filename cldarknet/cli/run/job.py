@@ -6,16 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from cldarknet.base.errors import CldarknetError
+from cldarknet.base.output import check_spares_inputs
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
 from cldarknet.cli.run.json_files import JsonLines
-from cldarknet.cli.run.outputs import (
-    DEFAULT_FOLDER,
-    Outputs,
-    check_spares_inputs,
-    plan_destinations,
-    prepare_drawings,
-)
+from cldarknet.cli.run.outputs import DEFAULT_FOLDER, Outputs, plan_destinations, prepare_drawings
 from cldarknet.cli.run.progress import Failures, Progress
 from cldarknet.cli.run.report import Report
 from cldarknet.cli.run.saved_labels import prepare_labels

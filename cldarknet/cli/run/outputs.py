@@ -3,18 +3,18 @@
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from uuid import uuid4
 
 import click
 
 from cldarknet.base.errors import CldarknetError, logger
-from cldarknet.base.output import Kind, choose_another, numbered, prepare_folder
-from cldarknet.formats.marks import Drawing, hash_file, hash_text
+from cldarknet.base.output import Kind, choose_another, file_identity, numbered, prepare_folder
+from cldarknet.formats.marks import Drawing, hash_file, hash_set, hash_text
 from cldarknet.media.discovery import is_picture, is_video
 from cldarknet.media.pyav import require_pyav
 from cldarknet.media.source import Pages, Source, Still, VideoSource
@@ -79,11 +79,7 @@ def prepare_drawings(destinations: Mapping[Source, Destination]) -> None:
 
 def drawing_of_set(path: Path, data: str, force: bool, is_named: bool = False) -> Drawing:
     """A plot or a sheet. Its source is the file, or the folder, that describes the data set."""
-
-    def source_hash() -> str:
-        content = hash_file(Path(data)) if Path(data).is_file() else ""
-        return hash_text(f"{os.path.realpath(data)} {content}")
-
+    source_hash = partial(hash_set, Path(data))
     others = () if is_named else numbered(path)
     advice = choose_another("--output")
     drawing = Drawing(path, force, advice, source_hash, is_named=is_named, other_names=others)
@@ -120,21 +116,6 @@ def check_not_an_input(
         raise CldarknetError(f"{path} is an input. Choose another {option}{other_way}.")
     if as_input and not force:
         raise CldarknetError(f"{path} is an input. {choose_another(option)}")
-
-
-def check_spares_inputs(name: str | None, inputs: Iterable[Path | None], option: str) -> None:
-    own = file_identity(Path(name)) if name and os.path.isfile(name) else None  # noqa: PTH113
-    if own and own in map(file_identity, filter(None, inputs)):
-        raise CldarknetError(f"{name} is an input. Choose another {option}.")
-
-
-def file_identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name of one file."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_dev, status.st_ino
 
 
 class _Names:

@@ -42,9 +42,14 @@ def results_file(path: Path, force: bool) -> Output:
     return Output(path, force, MOVE_IT, result_if(holds_results))
 
 
-def write_coco(output: Output, pictures: Sequence[Found], classes: int) -> None:
+def coco_categories(classes: int) -> list[int]:
+    """Ids for at least so many classes, with the gaps that COCO's have."""
     numbers = range(1, classes + len(_UNUSED_CATEGORIES) + 1)
-    categories = [number for number in numbers if number not in _UNUSED_CATEGORIES]
+    return [number for number in numbers if number not in _UNUSED_CATEGORIES]
+
+
+def write_coco(output: Output, pictures: Sequence[Found], classes: int) -> None:
+    categories = coco_categories(classes)
     with output.writing() as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write("[")
         separator = "\n"

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from cldarknet.base.errors import printable
-from cldarknet.evaluation.metrics import Scores
+from cldarknet.evaluation.report.curves import Curve
 from cldarknet.formats.marks import Drawing
-from cldarknet.media.drawing import class_colour
 from cldarknet.media.images.writer import encoding
 from cldarknet.results.overlap import Array
 
-_MOST_NAMED = 25  # classes in a legend, or with numbers in their cells
+_MOST_NUMBERED = 25  # classes with numbers in their cells
 
 
 @contextmanager
@@ -31,19 +30,18 @@ def axes_of(drawing: Drawing, size: tuple[float, float]) -> Iterator[Any]:
             figure.savefig(file, format="png", metadata={"Software": drawing.mark})
 
 
-def plot_precision_recall(drawing: Drawing, scores: Scores, names: Sequence[str]) -> None:
+def plot_precision_recall(drawing: Drawing, curves: Sequence[Curve], map50: float) -> None:
     with axes_of(drawing, (8, 5.5)) as axes:
-        lines, labels = [], []
-        for class_id, (name, one) in enumerate(zip(names, scores.classes, strict=True)):
-            if one.truths:
-                colour = np.array(class_colour(class_id)) / 280
-                lines += axes.plot(*one.curve(), color=colour, linewidth=1.3)
-                labels.append(f" {printable(name)[:30]} {one.ap50():.2f}")
+        legend = {}
+        for curve in curves:
+            style = {"linewidth": 1.3} if curve.is_named else {"linewidth": 0.6, "zorder": 1}
+            legend[f" {curve.legend}"] = axes.plot(*curve.points.T, color=curve.colour, **style)[0]
         axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
-        axes.set_title(f"mAP@0.5: {scores.map50():.3f}")
+        axes.set_title(f"mAP@0.5: {map50:.3f}")
         axes.grid(alpha=0.3)
-        if 0 < len(lines) <= _MOST_NAMED:
-            axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+        if legend:
+            place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+            axes.legend(list(legend.values()), list(legend), fontsize="small", **place)
 
 
 def plot_confusion(drawing: Drawing, table: Array, names: Sequence[str], thresh: float) -> None:
@@ -56,6 +54,6 @@ def plot_confusion(drawing: Drawing, table: Array, names: Sequence[str], thresh:
             axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize="small")
             axes.set_yticks(range(len(labels)), labels, fontsize="small")
         axes.set(xlabel="Found", ylabel="True", title=f"Scores above {thresh:g}, IoU 0.5")
-        for row, column in np.argwhere(table) if len(names) <= _MOST_NAMED else ():
+        for row, column in np.argwhere(table) if len(names) <= _MOST_NUMBERED else ():
             ink = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, table[row, column], ha="center", va="center", color=ink, size=8)

@@ -11,12 +11,15 @@ import numpy as np
 
 from cldarknet.base.display import tracked
 from cldarknet.data.dataset import THREADS, Example
-from cldarknet.evaluation.metrics import Judged
+from cldarknet.evaluation.shapes import shapes_of
+from cldarknet.evaluation.tables import Judged
 from cldarknet.graph.tensors import Floats
 from cldarknet.kernels.detect.boxes import Candidates, picture_slices, upright
 from cldarknet.media.images.reader import Picture, read_image
+from cldarknet.results.detections import Detections, relative_boxes
 from cldarknet.runtime.device import Device
 from cldarknet.stream.stages import Stages
+from cldarknet.tasks.box_predictor import BoxPredictor
 from cldarknet.tasks.classifier import ClassPredictor
 from cldarknet.tasks.detector import Detector
 
@@ -42,11 +45,25 @@ def judge(
     settings = predictor.settings
     if math.isfinite(settings.overlap_threshold):  # an end-to-end head needs no NMS
         settings = replace(settings, overlap_threshold=NMS, across_classes=False, margin=0)
-    rows_of = partial(_rows, clips=settings.preprocess.placement != "darknet")
+    clips = settings.preprocess.placement != "darknet"
+    predictor = replace(predictor, settings=settings, clips=clips)
     with Stages() as stages:
         pictures = _pictures(examples, decoded, stages)
-        found = replace(predictor, settings=settings).each(pictures, rows_of)
-    return [Judged(rows, e.boxes, e.difficult) for rows, e in zip(found, examples, strict=True)]
+        if detector.task != "detect":
+            return list(map(_with_shapes, examples, _batch_by_batch(predictor, pictures)))
+        found = predictor.each(pictures, partial(_rows, clips=clips))
+    return [Judged(*pair) for pair in zip(examples, found, strict=True)]
+
+
+def _batch_by_batch(predictor: BoxPredictor, pictures: Iterator[Picture]) -> Iterator[Detections]:
+    """A whole set's masks would not fit in memory before they are encoded."""
+    for group in predictor.groups(pictures, lambda picture: picture):
+        yield from predictor.run(group)
+
+
+def _with_shapes(example: Example, found: Detections) -> Judged:
+    rows = np.column_stack((found.class_id, found.confidence, relative_boxes(found, example.size)))
+    return Judged(example, rows, shapes_of(found))
 
 
 def _rows(group: Sequence[Picture], kept: Candidates, clips: bool) -> list[Floats]:
