@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,6 +31,7 @@ from cldarknet.tasks import tiles
 from cldarknet.tasks.pipeline import BoxPipeline
 
 _Item = TypeVar("_Item")
+_SIZE_OF = attrgetter("size")
 
 # As arrays, which NumPy takes several times faster than Python's numbers.
 _CENTRES, _SIZES = np.array([[0, 1, 0, 1], [2, 3, 2, 3]])  # of xywh, for each of xyxy
@@ -116,7 +118,7 @@ class BoxPredictor(Predictor[Detections]):
 
     def _detections(self, group: Sequence[Picture], kept: Candidates) -> list[Detections]:
         """The whole batch at once: picture by picture, this took longer than a fast GPU's work."""
-        sizes, head = _sides(*(picture.size for picture in group)), self.pipelines.full.head
+        sizes, head = _sides(*map(_SIZE_OF, group)), self.pipelines.full.head
         if len(group) > 1:
             sizes = sizes.take(kept["picture"], axis=0)
         xywh = upright(kept, sizes[:, :2]) if head and head.is_oriented else kept["xywh"]
@@ -128,16 +130,21 @@ class BoxPredictor(Predictor[Detections]):
         xyxy *= sizes
         scores, class_ids = kept["score"].copy(), kept["class_id"].copy()
         labels = list(map(self.names.__getitem__, class_ids.tolist()))
-        has_shapes = head and (head.prototypes or head.keypoints or head.is_oriented)
-        return [
-            Detections(
-                *(xyxy[own], scores[own], class_ids[own], labels[own]),
+        has_shapes, results = head and (head.prototypes or head.keypoints or head.is_oriented), []
+        for number, own in enumerate(picture_slices(kept, len(group))):
+            picture = group[number]
+            found = Detections(
+                xyxy[own],
+                scores[own],
+                class_ids[own],
+                labels[own],
                 size=picture.size,
                 origin=picture.origin,
-                **self._shapes(kept[own], picture) if has_shapes else {},
             )
-            for picture, own in zip(group, picture_slices(kept, len(group)), strict=True)
-        ]
+            results.append(
+                replace(found, **self._shapes(kept[own], picture)) if has_shapes else found
+            )
+        return results
 
     def _shapes(self, kept: Candidates, picture: Picture) -> dict[str, Any]:
         """What the model finds besides boxes, in pixels."""
