@@ -5,6 +5,7 @@ A key can look like any name, so all is hidden but the host and what is known to
 
 import hashlib
 import re
+from urllib.parse import unquote
 
 SCHEME = re.compile(r"\s*[a-z][a-z0-9+]+:/+", re.IGNORECASE)  # pathlib leaves only one slash
 HIDDEN = "***"
@@ -71,6 +72,15 @@ def fingerprint(address: str) -> str:
     if without_secrets(plain) == plain:
         return ""
     return hashlib.pbkdf2_hmac("sha256", ascii(plain).encode(), b"cldarknet", 50_000, 3).hex()
+
+
+def without_login(address: str) -> tuple[str, tuple[str, str] | None]:
+    """The address to ask for, and the user and password that were in it."""
+    scheme, login, place = _split(address)
+    if not login or _has_two_readings(login, place):
+        return address.strip(), None
+    user, _, password = login.partition(":")
+    return scheme + place, (unquote(user), unquote(password))
 
 
 def hide_secrets_in(text: str) -> str:

@@ -94,7 +94,7 @@ def has_drawn_boxes(path: Path) -> bool:
 
 def hash_file(path: Path) -> str:
     with path.open("rb") as file:
-        return _hash(_sample(file))
+        return hash_bytes(_sample(file))
 
 
 def hash_set(path: Path) -> str:
@@ -103,14 +103,14 @@ def hash_set(path: Path) -> str:
 
 
 def hash_text(text: str) -> str:
-    return _hash(os.fsencode(text))
+    return hash_bytes(os.fsencode(text))
 
 
 def _check(content: bytes, mark: re.Match[bytes]) -> str:
-    return _hash(content[: mark.start(3)] + content[mark.end() + _CRC_BYTES :])
+    return hash_bytes(content[: mark.start(3)] + content[mark.end() + _CRC_BYTES :])
 
 
-def _hash(content: bytes) -> str:
+def hash_bytes(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:_DIGITS]
 
 

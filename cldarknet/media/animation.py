@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError, DamagedError
-from cldarknet.media.images.reader import open_picture
 from cldarknet.media.source import (
     Connection,
     LazyImage,
@@ -22,7 +21,7 @@ _UNTIMED = 0.1  # seconds for which browsers show a frame that has no duration
 
 class Animation(PictureSource, VideoSource):
     def frames(self) -> Generator[SourceFrame]:
-        self.connection = _Player(self.name)
+        self.connection = _Player(self)
         with closing(self.connection.frames(None)) as frames:
             for index, (time, image) in enumerate(frames):
                 yield SourceFrame(self, index, time, image)
@@ -30,12 +29,12 @@ class Animation(PictureSource, VideoSource):
 
 
 class _Player(Connection):
-    def __init__(self, name: str) -> None:
-        self._name, self.rate = name, 1 / _UNTIMED
+    def __init__(self, source: PictureSource) -> None:
+        self._source, self.rate = source, 1 / _UNTIMED
 
     def frames(self, sound: Sound | None, start: float = 0.0) -> Generator[tuple[float, LazyImage]]:
         """Each frame is painted over the last, so none can be left for later."""
-        with open_picture(self._name) as file:
+        with self._source.open() as file:
             shortest = 10 if file.image.format == "GIF" else 0  # there, 10 ms also means none
             self.end = start
             for index in range(len(file.pages)):

@@ -4,26 +4,30 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
+from pathlib import Path
+from typing import BinaryIO, cast
 
-from cldarknet.base.addresses import HIDDEN, SCHEME, fingerprint, is_address, without_secrets
-from cldarknet.base.errors import CldarknetError, StrPath, UnavailableError, file_errors
-from cldarknet.base.workers import Workers, interruptible_result
+from cldarknet.base.addresses import is_address, without_secrets
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors
 from cldarknet.formats.lists import LIST_SUFFIXES, locate, read_list, without_file_scheme
 from cldarknet.media.animation import Animation
+from cldarknet.media.feeds.address import open_address
+from cldarknet.media.feeds.pipe import STDIN_NAMES, open_data, open_stdin
 from cldarknet.media.images.opening import looks_like_picture
 from cldarknet.media.images.pages import is_heif_sequence
-from cldarknet.media.images.reader import SUFFIXES, open_picture
+from cldarknet.media.images.reader import SUFFIXES, Bytes
 from cldarknet.media.pyav import require_pyav
-from cldarknet.media.source import Pages, Source, Still
+from cldarknet.media.source import Pages, Received, Source, Still
 from cldarknet.media.video.camera import Camera
 from cldarknet.media.video.live import Live
 
-Entry = Path | str | int  # one file, one address, or a camera's number
+Entry = Path | str | int  # one file, one address or stdin, or a camera's number
+AnySource = StrPath | int | Bytes | BinaryIO
+
+SNAPSHOT_INTERVAL = 0.25  # seconds between fetches, where a run watches and the user names none
 
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .mkv .webm .avi .wmv .asf .flv .mpg .mpeg .ts .mts .m2ts .3gp .ogv .mxf .vob "
@@ -54,7 +58,9 @@ def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry
         source = without_file_scheme(source)
     if source == "":  # as from a shell variable that is not set; pathlib would make it "."
         raise CldarknetError("a source's name is empty.")
-    if isinstance(source, int) or (isinstance(source, str) and is_address(source)):
+    if isinstance(source, int) or (
+        isinstance(source, str) and (is_address(source) or source in STDIN_NAMES)
+    ):
         return [source]
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises for unknown users)
     with file_errors("read", source):
@@ -80,19 +86,43 @@ def expand(source: StrPath | int, leaving_out: Path | None = None) -> list[Entry
     return [entry if is_address(entry) else locate(entry, [path.parent]) for entry in entries]
 
 
-def open_source(entry: Entry, shown: Counter[str] | None = None) -> Source:
+def open_source(
+    entry: Entry, shown: Counter[str] | None = None, every: float | None = None
+) -> Source:
     """Videos and cameras are opened now, so that a missing one is known before any work.
 
-    `shown` counts a job's addresses, which look alike if only their passwords differ.
+    `shown` counts a job's addresses, which look alike if only their passwords differ. An address
+    that answers with one picture is fetched once, or else `every` so many seconds.
     """
+    shown = Counter() if shown is None else shown
     if isinstance(entry, int):
         return Live(f"camera {entry}", f"camera-{entry}", partial(Camera, entry), Camera(entry))
+    if entry in STDIN_NAMES:
+        shown["stdin"] += 1
+        if shown["stdin"] > 1:
+            raise CldarknetError("stdin is named twice, but can be read only once.")
+        return _as_source(open_stdin(str(entry)))
     if isinstance(entry, str):
-        return _open_address(entry, Counter() if shown is None else shown)
+        return _as_source(open_address(entry, shown, every))
     _check_not_an_address(str(entry))
     if is_picture(entry) or (not is_video(entry) and looks_like_picture(entry)):
         return _open_picture(entry)
     return _open_video(entry)
+
+
+def open_sources(named: AnySource | Sequence[AnySource], every: float | None) -> list[Source]:
+    """What a program passes to `stream`."""
+    is_several = isinstance(named, Sequence) and not isinstance(named, str | Bytes)
+    shown, sources = Counter[str](), []
+    for one in cast(Sequence[AnySource], named if is_several else [named]):
+        if isinstance(one, str | os.PathLike | int):
+            sources += [open_source(entry, shown, every) for entry in expand(one)]
+        elif isinstance(one, Bytes) or hasattr(one, "read"):
+            sources.append(_as_source(open_data(one)))
+        else:
+            kinds = "a path, an address, a camera's number, bytes or an open file"
+            raise CldarknetError(f"a source is {kinds}.")
+    return sources
 
 
 def _matches(pattern: Path) -> Iterable[str]:
@@ -117,10 +147,19 @@ def _open_picture(path: Path) -> Source:
         return Still(path)
     if is_heif_sequence(start):
         return _open_video(path)
-    with suppress(CldarknetError), open_picture(path) as file:
+    return _by_content(path)
+
+
+def _as_source(opened: Source | Received) -> Source:
+    return _by_content(opened) if isinstance(opened, Received) else opened
+
+
+def _by_content(picture: Path | Received) -> Source:
+    still = Still(picture)
+    with suppress(CldarknetError), still.open() as file:
         if (count := len(file.pages)) > 1:
-            return Animation(path, count) if file.is_animation else Pages(path, count)
-    return Still(path)
+            return Animation(picture, count) if file.is_animation else Pages(picture, count)
+    return still
 
 
 def _start_of(path: Path) -> bytes:
@@ -137,45 +176,6 @@ def _open_video(path: Path) -> Source:
     from cldarknet.media.video.file import Video
 
     return Video.of_file(path)
-
-
-def _open_address(address: str, shown: Counter[str]) -> Source:
-    require_pyav("a stream")
-    from cldarknet.media.video.file import Video
-    from cldarknet.media.video.reader import VideoReader
-
-    name, mark = without_secrets(address), fingerprint(address)
-    place = re.sub(r"^[^/]*@", "", SCHEME.sub("", name, count=1))
-    path = PurePosixPath(unquote(re.sub(r"[?#].*", "", place)))
-    name += f" ({mark})" if mark else ""
-    shown[name] += 1
-    name += f" ({shown[name]})" if shown[name] > 1 else ""
-
-    def connect() -> VideoReader:
-        try:
-            return VideoReader(address.strip(), name)
-        except CldarknetError as error:
-            error.__context__ = None  # FFmpeg's error holds the whole address
-            raise
-
-    aside = Workers(1)  # on this thread, PyAV would swallow a Ctrl-C
-    try:
-        reader = interruptible_result(aside.submit(connect))
-    except UnavailableError:
-        reader = None  # it may start late
-    finally:
-        aside.shutdown(wait=False)
-    if reader and not reader.is_live:
-        if is_picture(Path(re.sub(r"[?#].*", "", address.strip()))):
-            reader.close()
-            raise CldarknetError(f"{name} is a picture on a server. Download it first.")
-        return Video(reader, _file_name(path.stem, mark))
-    return Live(name, _file_name(place, mark), connect, reader)
-
-
-def _file_name(text: str, mark: str) -> str:
-    words = re.sub(r"[^\w.]+", "-", text.replace(f"{HIDDEN}.", ""))[:80].strip("-.") or "stream"
-    return f"{words}-{mark}" if mark else words
 
 
 def _media_among(paths: Iterable[Path], if_none: str) -> list[Entry]:

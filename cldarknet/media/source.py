@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -11,7 +12,15 @@ from time import time as epoch_seconds
 from typing import TYPE_CHECKING, Literal
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.media.images.reader import Picture, Pixels, open_picture, read_image
+from cldarknet.formats.marks import hash_bytes
+from cldarknet.media.images.reader import (
+    Encoded,
+    Picture,
+    PictureFile,
+    Pixels,
+    open_picture,
+    read_image,
+)
 from cldarknet.media.planes import PlanarPicture, Planes
 
 if TYPE_CHECKING:
@@ -49,9 +58,29 @@ class Source:
     """An input. `name` is how it is shown, and `stem` names its outputs."""
 
     is_fleeting = False  # what it shows cannot be had again
+    content_hash = ""  # of one that has no file to be known by
 
     def __init__(self, name: str, stem: str, path: Path | None = None) -> None:
         self.name, self.stem, self.path = name, stem, path
+
+    def frame_name(self, index: int) -> str:
+        """For a frame that has no time."""
+        return self.name
+
+
+@dataclass(frozen=True)
+class Received:
+    """A picture's file that has come through a pipe, from a server or as bytes."""
+
+    read: Callable[[], bytes]
+    content_hash: str
+    name: str
+    stem: str
+    path: Path | None
+
+    @classmethod
+    def of(cls, content: bytes, name: str, stem: str, path: Path | None = None) -> "Received":
+        return cls(lambda: content, hash_bytes(content), name, stem, path)
 
 
 @dataclass(frozen=True)
@@ -73,6 +102,7 @@ class SourceFrame:
     time: float | None
     image: LazyImage
     came_at: float = field(default_factory=epoch_seconds)
+    content_hash: str = ""  # of a picture that has come as a file of its own, among others
 
     @property
     def timestamp(self) -> datetime | None:
@@ -80,9 +110,9 @@ class SourceFrame:
         return datetime.fromtimestamp(self.came_at).astimezone() if is_live else None
 
     def __str__(self) -> str:
-        if isinstance(self.source, Pages):
-            return f"{self.source.name}, page {self.index + 1}"
-        return self.source.name if self.time is None else f"{self.source.name}, frame {self.index}"
+        if self.time is None:
+            return self.source.frame_name(self.index)
+        return f"{self.source.name}, frame {self.index}"
 
 
 class FiniteSource(Source, ABC):
@@ -95,21 +125,35 @@ class FiniteSource(Source, ABC):
 
 
 class PictureSource(FiniteSource):
-    def __init__(self, path: Path, count: int = 1) -> None:
-        super().__init__(str(path), path.stem, path)
-        self.expected_frames = count
+    def __init__(self, file: Path | Received, count: int = 1) -> None:
+        if isinstance(file, Received):
+            super().__init__(file.name, file.stem, file.path)
+            self.content_hash = file.content_hash
+        else:
+            super().__init__(str(file), file.stem, file)
+        self._file, self.expected_frames = file, count
+
+    def open(self) -> AbstractContextManager[PictureFile]:
+        return open_picture(self._encoded(), name=self.name)
+
+    def _encoded(self) -> Encoded:
+        return self._file.read() if isinstance(self._file, Received) else self.name
 
 
 class Still(PictureSource):
     def frames(self) -> Generator[SourceFrame]:
-        yield SourceFrame(self, 0, None, LazyImage(partial(read_image, self.name)))
+        image = LazyImage(lambda: read_image(self._encoded(), name=self.name))
+        yield SourceFrame(self, 0, None, image)
 
 
 class Pages(PictureSource):
     """A file of several pictures that have no times, such as a scanner's TIFF."""
 
+    def frame_name(self, index: int) -> str:
+        return f"{self.name}, page {index + 1}"
+
     def frames(self) -> Generator[SourceFrame]:
-        with open_picture(self.name) as file:
+        with self.open() as file:
             for index in range(len(file.pages)):
                 try:
                     page: Pixels | CldarknetError = file.read(index)
@@ -131,6 +175,8 @@ class Connection(ABC):
     tracks: tuple[Track, ...] = ()
     first_packet = b""
     comes_in_bursts = False  # as HLS does, a few seconds at a time
+    pause = 0.0  # seconds to wait before the next frame is asked for
+    is_final = False  # its end is the source's, and no reason to connect again
     end = 0.0  # the time at which the last frame that was read ends
 
     @abstractmethod

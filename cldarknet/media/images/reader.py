@@ -137,29 +137,31 @@ def open_picture(
     image: Encoded, most_pixels: int = MOST_PIXELS, name: str | None = None
 ) -> Iterator[PictureFile]:
     """A file that is already open is read from its start if it can be, and is left open."""
-    name = name or _name_of(image)
+    name = name or name_of(image)
     with file_errors("read", name), _as_file(image, name) as file:
         yield PictureFile(seekable(file), name, most_pixels)
 
 
-def _name_of(image: Encoded) -> str:
+def name_of(image: Encoded) -> str:
     path = image if isinstance(image, str | os.PathLike) else getattr(image, "name", None)
     return os.fsdecode(path) if isinstance(path, str | os.PathLike) else "the data"
 
 
-def _as_file(image: Encoded, name: str) -> AbstractContextManager[BinaryIO]:
-    if isinstance(image, Bytes):
-        return io.BytesIO(bytes(image))
-    if isinstance(image, str | os.PathLike):
-        if is_address(path := os.fspath(image)):
-            problem = (
-                "is an address, not a picture's file. `detect` and Detector.stream take those."
-            )
-            raise CldarknetError(f"{without_secrets(path)} {problem}")
-        return Path(path).open("rb")
-    if getattr(image, "closed", False) or not isinstance(image.read(0), bytes):
+def binary_file(data: Bytes | BinaryIO, name: str) -> BinaryIO:
+    if isinstance(data, Bytes):
+        return io.BytesIO(bytes(data))
+    if getattr(data, "closed", False) or not isinstance(data.read(0), bytes):
         raise CldarknetError(f'{name} is not open for reading bytes. Open it with mode "rb".')
-    return nullcontext(image)
+    return data
+
+
+def _as_file(image: Encoded, name: str) -> AbstractContextManager[BinaryIO]:
+    if not isinstance(image, str | os.PathLike):
+        return nullcontext(binary_file(image, name))
+    if is_address(path := os.fspath(image)):
+        problem = "is an address, not a picture's file. `detect` and Detector.stream take those."
+        raise CldarknetError(f"{without_secrets(path)} {problem}")
+    return Path(path).open("rb")
 
 
 def _with_end_marker(

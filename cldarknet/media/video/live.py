@@ -36,8 +36,10 @@ class Live(VideoSource):
                 for frame in self._one_connection(stop):
                     if pause > _FIRST_PAUSE:
                         log.warning(f"{self.name} is there now.")
-                    away_since, pause = time.monotonic(), _FIRST_PAUSE
+                    away_since, pause = time.monotonic() + self.connection.pause, _FIRST_PAUSE
                     yield frame
+                if self.connection.is_final:
+                    return
                 reason = f"{self.name} has stopped sending"
             except UnavailableError as error:
                 reason = str(error).rstrip(".")
@@ -67,6 +69,8 @@ class Live(VideoSource):
                     raise CldarknetError(f"{self.name} is a file, not a stream. Download it first.")
                 self._count += 1
                 yield SourceFrame(self, self._count - 1, self._time, image)
+                if connection.pause and stop.wait(connection.pause):
+                    return
         outran_the_clock = self._time - start > 2 * (time.monotonic() - opened) + 1
         self._replay = connection.first_packet if outran_the_clock else b""
 
@@ -125,5 +129,6 @@ class Watch:
         except Exception as error:
             with self._changed:
                 self._errors.append(error)
-                stop.set()
-                self._changed.notify()
+        with self._changed:
+            stop.set()
+            self._changed.notify()

@@ -39,13 +39,15 @@ _LONGEST_PAUSE = 30 * 24 * 3600  # seconds; more is damage
 _WITNESSES = 3  # frames after each, which show whether its timestamp is damaged
 _LIVE_SLACK = 10  # seconds by which a stream's clock may jump ahead of the host's
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own pass over the alpha
+_PICTURE_FORMATS = "_pipe", "image2", "mjpeg", "gif", "apng"  # how their names end
 _PADDING_CODECS = "rawvideo", "bmp", "targa", "huffyuv", "ffvhuff"  # as screen grabbers write
 
 
 class VideoReader(Connection):
-    def __init__(self, address: str, name: str) -> None:
+    def __init__(self, address: str, name: str, file: Any = None) -> None:
+        """An open `file` is read in the place of the address."""
         self.name, self._address = name, address
-        self._container = self._demuxer = container = _open(address, name)
+        self._container = self._demuxer = container = _open(address, name, file)
         covers = av.stream.Disposition.attached_pic
         videos = [stream for stream in container.streams.video if not stream.disposition & covers]
         videos = [video for video in videos if video.frames != 1] or videos  # HEIF's has no flag
@@ -72,6 +74,7 @@ class VideoReader(Connection):
         self._is_untimed = (
             av.format.Flags.no_timestamps in flags or "_pipe" in container.format.name
         )
+        self.is_bare_pictures = container.format.name.endswith(_PICTURE_FORMATS)
         # Such formats lose packets and reset their clocks as a matter of course.
         self._is_broadcast = av.format.Flags.ts_discont in flags
         self._origin = (container.start_time or 0) / av.time_base
@@ -309,11 +312,11 @@ def _playlist(address: str) -> bytes:
     return b""
 
 
-def _open(address: str, name: str) -> av.container.InputContainer:
+def _open(address: str, name: str, opened: Any) -> av.container.InputContainer:
     is_file = address.startswith("file:")
     try:
         options, timeout = ({}, None) if is_file else (_STREAM_OPTIONS, _TIMEOUT)
-        file = av.open(address, "r", options=options, timeout=timeout, **ANY_TAGS)
+        file = av.open(opened or address, "r", options=options, timeout=timeout, **ANY_TAGS)
         return cast(av.container.InputContainer, file)
     except av.FFmpegError as error:
         if is_file and not isinstance(error, OSError):

@@ -1,0 +1,1 @@
+"""Sources that are no files: addresses, pipes and bytes."""
