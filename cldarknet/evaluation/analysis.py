@@ -23,7 +23,7 @@ _RULES = {"segment": shapes.mask_rule, "pose": shapes.keypoint_rule, "obb": shap
 class Analysis:
     """All classes take part, so that an object of one that is not chosen is no background."""
 
-    model: str
+    model: str  # its weights, its file or its name
     task: str
     dataset: Dataset
     split: Split

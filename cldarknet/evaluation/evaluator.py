@@ -59,7 +59,7 @@ class Evaluator:
     def run(self, detector: Detector, thresh: float) -> Evaluation:
         judged = self._matching.renumbered(judge(detector, self.examples))
         analysis = Analysis(
-            model=detector.model.name,
+            model=str(detector.model.given_weights or detector.model.name),
             task=detector.task,
             dataset=self.dataset,
             split=self._split,

@@ -1,6 +1,6 @@
 """Labels that are likelier to be wrong than the model that disagrees with them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -17,7 +17,7 @@ SURE = 0.25  # the least score with which the model may contradict a label
 _LOOSE = 0.5  # a disputed edge, or a label on nothing, is weaker evidence than a sure detection
 _RELIABLY = 0.95  # the share of a label's peers that the model sees, if its silence is to count
 _PEERS = 20  # at least
-_FADING = 0.9  # each further suspect of one kind and class counts this much less
+_PATIENCE = 1500  # of 100 sure suspects that are alike, the sixteenth then counts half
 
 
 class Doubt(Enum):
@@ -38,12 +38,18 @@ class Suspect:
 
 
 def find_suspects(tables: Tables, matches: Matches) -> list[Suspect]:
-    """The likeliest first, but a fault that runs through a whole class does not bury the others."""
-    seen, ranked = Counter[tuple[Doubt, int]](), []
-    suspects = [*_contradicted(tables, matches), *_unseen(tables)]
-    for one in sorted(suspects, key=lambda one: -one.strength):
-        ranked.append((one.strength * _FADING ** seen[one.doubt, one.class_id], one))
-        seen[one.doubt, one.class_id] += 1
+    """The likeliest first, but a fault that runs through a whole class does not bury the others.
+
+    Within a kind and a class, each further suspect counts less. They fade the faster the more
+    there are: a handful deserve a look each, while hundreds say one thing, and a few show it.
+    """
+    alike, ranked = defaultdict(list), []
+    for one in [*_contradicted(tables, matches), *_unseen(tables)]:
+        alike[one.doubt, one.class_id].append(one)
+    for own in alike.values():
+        own.sort(key=lambda one: -one.strength)
+        fading = sum(one.strength for one in own) / _PATIENCE
+        ranked += [(one.strength / (1 + place * fading), one) for place, one in enumerate(own)]
     return [one for _, one in sorted(ranked, key=lambda pair: -pair[0])]
 
 

@@ -169,7 +169,7 @@ def _own_thresholds(result: "Evaluation") -> Iterator[Finding]:
     if apart:
         yield (
             "Some classes do better at a threshold of their own.",
-            f"Those are {_listed([f'{one.label} at {one.best_thresh:g}' for one in apart])}.",
+            f"Use {_listed([f'{one.best_thresh:g} for {one.label}' for one in apart])}.",
         )
 
 

@@ -20,7 +20,9 @@ from cldarknet.results.overlap import Array
 if TYPE_CHECKING:
     from cldarknet.evaluation.result import Evaluation
 
-_WORST_PICTURES, _SHOWN_MISTAKES, _CONFUSED_PAIRS = 12, 40, 8
+SHOWN_MISTAKES = 40
+
+_WORST_PICTURES, _CONFUSED_PAIRS = 12, 8
 _USUAL_THRESHOLDS = 0.05, 0.1, 0.25, 0.5, 0.75, 0.9
 
 
@@ -68,7 +70,7 @@ def render(result: "Evaluation", mark: str | None = None) -> str:
 
 def _mistakes(result: "Evaluation") -> list[dict[str, Any]]:
     analysis, shown = result.analysis, []
-    first = result.likely_mistakes[:_SHOWN_MISTAKES]
+    first = result.likely_mistakes[:SHOWN_MISTAKES]
     for mistake, suspect in zip(first, analysis.suspects, strict=False):
         example = analysis.tables.pictures[suspect.picture].example
         place, objects = None, example.objects

@@ -113,9 +113,10 @@ def truth_and_prediction(analysis: Analysis, picture: int) -> tuple[Drawn, Drawn
             for r in ignored
         ),
     ]
-    false = zip(errors.found, errors.kind, strict=True)
+    notes = ([] if kind == Kind.BACKGROUND else [Kind(kind).words] for kind in errors.kind)
+    false = zip(errors.found, notes, strict=True)
     detections = [
-        *(view.found(row, "false", Kind(kind).words) for row, kind in false),
+        *(view.found(row, "false", *note) for row, note in false),
         *(view.found(row, "right") for row in hits),
     ]
     return view.drawn(labels), view.drawn(detections)
