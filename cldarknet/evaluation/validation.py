@@ -22,13 +22,12 @@ class Validation:
     valid: Sequence[Example]
     device: Device
     ranks: Ranks
-    darknets_iou: float | None = None  # under Darknet's command, whose mean counts every class
+    least_iou: float
     latest: Sequence[metrics.Ranking] = ()  # a detector's classes, on the first rank
     _decoded: list[Picture] = field(default_factory=list)  # the first of this rank's valid ones
 
-    @property
-    def least_iou(self) -> float:
-        return metrics.IOU if self.darknets_iou is None else self.darknets_iou
+    def lacks_a_class(self, classes: int) -> bool:
+        return len({k for example in self.valid for k in example.boxes[:, 0].tolist()}) < classes
 
     def keep_decoded(self, until: ExitStack) -> None:
         """As many pictures as fit stay in memory from one score to the next."""
@@ -45,7 +44,6 @@ class Validation:
             return sum(ranks.gather(right)) / len(examples)
         judged = judging.judge(Detector(model, device=self.device), own, decoded)
         judged = [picture for share in ranks.gather_at_first(judged) for picture in share]
-        tables, is_darknets = Tables(judged, model.classes), self.darknets_iou is not None
+        tables = Tables(judged, model.classes)
         self.latest = metrics.rank(tables, metrics.match(tables, self.least_iou))
-        mean = metrics.darknets_mean_ap if is_darknets else metrics.mean_ap
-        return ranks.gather(mean(self.latest))[0]
+        return ranks.gather(metrics.mean_ap(self.latest))[0]

@@ -90,8 +90,8 @@ def warn_if_nothing_was_learnt(
         scored = boxed[:: math.ceil(len(boxed) / _TRIED_PICTURES)]
         score, where = score_on(scored), "even on training pictures the score is"
     counts = Counter(int(row[0]) for example in scored for row in example.boxes)
-    if architecture.heads:  # a class without boxes counts as 0 in the score
-        is_chance = score * len(dataset.names) < _LEAST_AP * len(counts)
+    if architecture.heads:
+        is_chance = score < _LEAST_AP
     else:
         is_chance = score <= (max(counts.values()) / len(scored) if len(counts) > 1 else 0)
     if is_chance:

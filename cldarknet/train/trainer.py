@@ -111,10 +111,12 @@ class Trainer:
             copy_every = 0
         self._score_every = max(interval, _LEAST_STEPS_BETWEEN_SCORES)
         self._task: Task = "detect" if architecture.heads else "classify"
-        darknets_iou = darknet.least_iou if darknet else None
-        self.validation = Validation(dataset.valid, self.device, ranks, darknets_iou)
+        least_iou = darknet.least_iou if darknet else 0.5
+        self.validation = Validation(dataset.valid, self.device, ranks, least_iou)
         self._saver = Saver(files, ranks, copy_every, is_new=not (resume or darknet))
         self._force, self._precision, self._inherits_best = force, precision, start.inherits_best
+        if self.best_score is not None and self.validation.lacks_a_class(len(dataset.names)):
+            self._inherits_best = files.best.exists()  # a stored score may count that class as 0
         self._has_checkpoint, self._lowest_scale = resume, 1.0
         self._is_stopping = self._has_run = False
 

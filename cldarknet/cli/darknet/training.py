@@ -12,6 +12,7 @@ from cldarknet.cli import console, options
 from cldarknet.cli.commands.train import announce, outcome
 from cldarknet.cli.darknet import flags, lines
 from cldarknet.cli.launching import joined
+from cldarknet.evaluation.metrics import darknets_mean_ap
 from cldarknet.train.config import DarknetOptions
 from cldarknet.train.trainer import Progress, Trainer
 
@@ -106,6 +107,6 @@ def _score_lines(trainer: Trainer, score: float | None, thresh: float) -> Iterat
     if score is not None and (scores := trainer.validation.latest):
         iou = trainer.validation.least_iou
         yield from lines.mean_average_precision(scores, trainer.dataset.names, thresh, iou)
-        yield f" mean_average_precision (mAP@{iou:.2f}) = {score:f}"
+        yield f" mean_average_precision (mAP@{iou:.2f}) = {darknets_mean_ap(scores):f}"
     elif score is not None:
         yield f" accuracy top1 = {score:f}"
