@@ -26,7 +26,7 @@ class Analysis:
     model: str  # its weights, its file or its name
     task: str
     dataset: Dataset
-    split: Split
+    split: Split | None  # None for the whole of a set that has no splits
     matching: Matching
     chosen: Sequence[int]  # the set's classes that count
     tables: Tables

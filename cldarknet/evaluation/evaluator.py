@@ -52,7 +52,13 @@ class Evaluator:
         )
         self._matching = matching.for_model(self.dataset.description, model)
         self.dataset.stop_at_errors()
-        self._split, self.examples = split, self.dataset.split(split)
+        self.examples = self.dataset.split(split)
+        self._split = split if self.dataset.split_source else None
+        described = self.dataset.description  # the reader lets other pictures stand in
+        if split != "valid" and (
+            not self._split or (described.valid and not getattr(described, split))
+        ):
+            raise CldarknetError(f"{data} has no `{split}` pictures.")
         known = self._matching.names
         self._chosen = class_ids(classes, known, str(data)) or range(len(known))
 

@@ -74,12 +74,13 @@ def keypoint_rule(tables: Tables) -> Rule | None:
     is_unscored = np.concatenate([own.rows["num_keypoints"] == 0 for own in objects])
     if is_unscored.all():
         return None
-    if others := {own.keypoints.shape[1] for own in objects if own.keypoints is not None} - {count}:
-        log.warning(f"keypoints get no score: the labels have {min(others)}, the model {count}.")
+    given = {k: own.keypoints for k, own in enumerate(objects) if own.keypoints is not None}
+    if (most := max((points.shape[1] for points in given.values()), default=0)) != count:
+        log.warning(f"keypoints get no score: the labels have {most}, and the model {count}.")
         return None
-    labelled = np.concatenate(
-        [np.zeros((len(o), count, 3)) if o.keypoints is None else o.keypoints for o in objects]
-    )
+    labelled = np.zeros((len(tables.truths), count, 3))
+    for picture, points in given.items():
+        labelled[tables.truths.of_picture(picture), : points.shape[1]] = points
     states_areas = np.array([example.image_id is not None for example in examples])
     areas = tables.truths.area * np.where(states_areas[tables.truths.picture], 1, _FILLED)
     sigmas = _PERSON if count == len(_PERSON) else np.full(count, 1 / count)

@@ -19,7 +19,7 @@ NONE = -1  # in the place of a row
 Measure = Callable[[Array, Array], Array]  # the overlaps of rows of detections and rows of truths
 
 _PAIRS_AT_ONCE = 2**15
-_FARTHEST = 1e4  # pictures away; an untrained network gives infinite boxes
+_FARTHEST = 1e4  # pictures away; an untrained network gives infinite boxes, and NaN
 
 
 @dataclass(frozen=True)
@@ -97,12 +97,14 @@ class Tables:
     @cached_property
     def by_class(self) -> list[Array]:
         """The rows of each class's detections, best first."""
-        order = np.lexsort((-self.found.score, self.found.class_id))
-        return np.split(order, self.found.class_id[order].searchsorted(np.arange(1, self.classes)))
+        class_ids, scores = self.found.class_id, self.found.score
+        ends = np.bincount(class_ids, minlength=self.classes).cumsum()
+        groups = np.split(class_ids.argsort(kind="stable"), ends[:-1])
+        return [rows[np.argsort(-scores[rows], kind="stable")] for rows in groups]
 
     def box_overlap(self, found: Array, truths: Array) -> Array:
         """IoU or, with a crowd, the share of the detection that lies in it."""
-        ours, theirs = self.found.box[found], self.truths.box[truths]
+        ours, theirs = self.found.box.take(found, 0), self.truths.box.take(truths, 0)
         overlaps, in_crowd = paired_iou(ours, theirs), self.truths.is_crowd[truths]
         overlaps[in_crowd] = paired_cover(ours[in_crowd], theirs[in_crowd])
         return overlaps
@@ -133,8 +135,8 @@ def _found(pictures: Sequence[Judged]) -> Found:
     rows = np.concatenate([np.zeros((0, 6)), *(one.found for one in pictures)])
     picture = np.repeat(np.arange(len(pictures)), [len(one.found) for one in pictures])
     sizes = np.array([one.example.size * 2 for one in pictures]).reshape(-1, 4)
-    box = np.nan_to_num(rows[:, 2:]).clip(-_FARTHEST, _FARTHEST) * sizes[picture]
-    return Found(picture=picture, class_id=rows[:, 0].astype(int), score=rows[:, 1], box=box)
+    box = np.fmax(np.fmin(rows[:, 2:], _FARTHEST), -_FARTHEST) * sizes.take(picture, 0)
+    return Found(picture=picture, class_id=rows[:, 0].astype(int), score=rows[:, 1].copy(), box=box)
 
 
 def _truths(pictures: Sequence[Judged]) -> Truths:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -10,6 +11,8 @@ from cldarknet.data.dataset import Example
 from cldarknet.evaluation.tables import Judged
 from cldarknet.formats.annotations.objects import ROW, Objects
 from cldarknet.formats.labels import NO_BOXES
+from cldarknet.results.detections import relative_boxes
+from tests.support.builders import random_pixels
 
 
 def judged(found, truths, difficult=(), crowds=(), size=(100, 100)):
@@ -37,3 +40,20 @@ def by_pycocotools(truths, results, kind="bbox"):
     if kind == "keypoints":
         names.remove("map_small")
     return {name: None if value < 0 else value for name, value in zip(names, scoring.stats)}  # noqa: B905
+
+
+def label_with_own_boxes(detector, names, pictures=3, folder="set"):
+    """The labels are the detector's best box of each class in each picture."""
+    Path(folder).mkdir()
+    for number in range(pictures):
+        pixels = random_pixels(96, 64, number)
+        Image.fromarray(pixels).save(f"{folder}/{number}.png")
+        found = detector(pixels, 0.005)
+        best = found[np.unique(found.class_id, return_index=True)[1]]
+        rows = np.column_stack((best.class_id, relative_boxes(best, (96, 64))))
+        np.savetxt(f"{folder}/{number}.txt", rows, "%g")
+    Path(folder, "classes.txt").write_text("\n".join(names), "utf-8")
+    Path(folder, "valid.txt").write_text("".join(f"{n}.png\n" for n in range(pictures)))
+    Path(folder, "test.txt").write_text("0.png")
+    Path(folder, "set.data").write_text("valid=valid.txt\ntest=test.txt\nnames=classes.txt")
+    return f"{folder}/set.data"

@@ -87,6 +87,8 @@ def map_command(
     drawings = [] if no_save else [drawing_of_set(Path(output, one), data, force) for one in _SAVED]
     detector = Detector(model, device=chosen, precision=precision)
     pictures = console.count(len(evaluator.examples), "picture")
+    if not evaluator.dataset.split_source:
+        pictures += ", the whole set"
     console.note(f"Using {detector.device} on {pictures}.", "dim")
     result = evaluator.run(detector, thresh)
 
