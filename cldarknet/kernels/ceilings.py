@@ -38,7 +38,8 @@ def measure_ceilings(
     source, result = queue.constant(np.ones(size // 4, np.float32)), Buffer(queue, size)
     moved = 2 * size / seconds("copy_memory", size // 4 // profile.vector_width, source, result)
 
-    items = items_per_unit * queue.device.compute_units
+    room = size // (4 * max(profile.vector_width, 4))  # each item stores a vector in `result`
+    items = min(items_per_unit * queue.device.compute_units, room)
     kernel = "multiply_matrices" if has_tensor_cores else "multiply_add"
     products = 16**3 // 32 if has_tensor_cores else profile.vector_width  # of an item in a chain
     flops = 2 * products * _CHAINS * rounds * items
