@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from cldarknet.base.errors import CldarknetError as CldarknetError
 
 if TYPE_CHECKING:
+    from cldarknet.analytics.tracker import Tracker as Tracker
     from cldarknet.compat.opencv.cascade import CascadeClassifier as CascadeClassifier
     from cldarknet.evaluation.evaluator import evaluate as evaluate
     from cldarknet.evaluation.result import Evaluation as Evaluation
@@ -33,6 +34,7 @@ _MODULES = {
     "Frame": "results.detections",
     "Network": "network.network",
     "Progress": "train.trainer",
+    "Tracker": "analytics.tracker",
     "Trainer": "train.trainer",
     "devices": "runtime.selection",
     "evaluate": "evaluation.evaluator",

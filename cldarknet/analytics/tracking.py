@@ -1,162 +1,211 @@
-"""Following objects from frame to frame, by ByteTrack's method (Zhang et al., 2022).
+"""Following objects from frame to frame.
 
-Each track predicts where its box will be. Strong detections are matched to the predictions first.
-Weak ones, which are mostly noise but also half-hidden objects, may only continue a track that was
-just seen. The libraries that offer this bring SciPy and matplotlib along, so only the assignment
-is a library's.
+Each pair of a track and a box gets one cost: minus the log of how likely the box's place, size,
+colours, class and score are for that track. The cheapest one-to-one choice continues the tracks.
+As in ByteTrack (Zhang et al., 2022), a weak box may continue a track, but starts none.
 """
 
+import math
 from collections import Counter, deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cldarknet.analytics.appearance import LOOK_SIZE, distance, looks
 from cldarknet.analytics.assignment import assign
-from cldarknet.results.detections import Detections, Trails
-from cldarknet.results.overlap import close_pairs
+from cldarknet.analytics.motion import Motion
+from cldarknet.media.images.reader import Picture
+from cldarknet.results.detections import Detections
+from cldarknet.results.overlap import Array, close_pairs
 
 WEAKEST = 0.1  # the lowest score that can continue a track
 
-Doubles = NDArray[np.float64]
-
-_STRONG_IOU, _WEAK_IOU, _NEW_IOU = 0.2, 0.5, 0.3  # the least overlap for each kind of match
-_PATIENCE = 30  # a track ends when it has been missing for this many frames, and for a second
+# Costs. That of the colours is 0 at their usual distance.
+_DEAREST = 13.0  # of a pair; beyond it, the box is another object
+_OTHER_CLASS, _WEAK_BOX, _NEW_TRACK, _LOST_TRACK = 3.0, 4.0, 2.0, 0.4
+_LOOK, _USUAL_DISTANCE = 4.0, 0.04
+# How boxes overlap: as IoU, but a part lies within another box by this share of its own area.
+_TWINS, _CROWDED, _PART = 0.75, 0.1, 0.6
+_CROWDED_DOUBT, _WEAK_DOUBT = 4.0, 2.0  # such a box moves its track less
+# A track is confirmed by this many sightings, whose squared scores have this sum.
+_SIGHTINGS, _EVIDENCE = 3, 1.4
+_PART_EVIDENCE = 0.2  # a part of an object that has an id is mostly a second box on it
+# Seconds.
+_TRIAL, _PATIENCE = 0.1, 3.0  # for which a new track and a confirmed one may be missed
+_LONGEST_REST = 60.0  # the same for one that stood still, and no longer than it did
+_LOOK_MEMORY = 2.0
+_LEAST_PATIENCE = 3  # frames, for a slow source
+_STILL, _LEAVING = 0.3, 0.2  # shares of a box's side: how far it moves, and how near the edge it is
 _TRAIL = 30  # frames
-_TICK = 1 / 30  # seconds
-# Standard deviations, as shares of a box's size: of its place, and of its change in speed a tick.
-_PLACE_NOISE, _SPEED_NOISE = 1 / 20, 1 / 160
+
+
+class Sighting(NamedTuple):
+    track: "Track"
+    time: float
+    box: list[float]  # left, top, right, bottom
 
 
 @dataclass(eq=False)
-class _Track:
-    id: int
-    class_id: int
-    is_confirmed: bool
-    seen_at: float
-    missed: int = 0
+class Track:
+    id: int = -1  # until it is confirmed
+    class_id: int = 0  # that which it has been given most, by score
+    label: str = ""
+    seen_at: float = 0.0
+    sightings: int = 0
+    missed: int = 0  # frames since
+    evidence: float = 0.0
+    votes: dict[int, float] = field(default_factory=dict)
+    rest: tuple[float, list[float]] | None = None  # since when it has been at which centre and size
+    early: deque[tuple[float, list[float]]] = field(default_factory=lambda: deque(maxlen=100))
     trail: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_TRAIL))
 
-
-class _Motion:
-    """Constant-velocity Kalman filters: one for each of centre x, centre y, width and height."""
-
-    def __init__(self) -> None:
-        # [place, speed, variance of place, covariance, variance of speed][track][coordinate]
-        self.state: Doubles = np.zeros((5, 0, 4))
-
-    def add(self, boxes: Doubles) -> None:
-        zero, place, speed = np.zeros_like(boxes), 2 * _PLACE_NOISE, 10 * _SPEED_NOISE
-        new = boxes, zero, _variance(place, boxes), zero, _variance(speed, boxes)
-        self.state = np.concatenate((self.state, new), axis=1)
-
-    def predict(self, ticks: float, is_lost: NDArray[np.bool_]) -> None:
-        place, speed, place_variance, covariance, speed_variance = self.state
-        speed[is_lost, 2:] = 0  # an unseen box keeps its size
-        place += ticks * speed
-        place_variance += ticks * (2 * covariance + ticks * speed_variance)
-        place_variance += ticks * _variance(_PLACE_NOISE, place)
-        covariance += ticks * speed_variance
-        speed_variance += ticks * _variance(_SPEED_NOISE, place)
-
-    def correct(self, tracks: list[int], boxes: Doubles) -> None:
-        place, speed, place_variance, covariance, speed_variance = self.state[:, tracks]
-        total = place_variance + _variance(_PLACE_NOISE, boxes)
-        place_gain, speed_gain, surprise = place_variance / total, covariance / total, boxes - place
-        self.state[:, tracks] = (
-            place + place_gain * surprise,
-            speed + speed_gain * surprise,
-            place_variance * (1 - place_gain),
-            covariance * (1 - place_gain),
-            speed_variance - speed_gain * covariance,
-        )
-
-
-class Tracker:
-    """One source's tracks. Scores above `threshold` are strong."""
-
-    def __init__(self, threshold: float) -> None:
-        self.counts: Counter[str] = Counter()  # distinct objects of each label
-        self._threshold = threshold
-        self._tracks: list[_Track] = []
-        self._motion = _Motion()
-        self._time: float | None = None
-        self._last_id = 0
+    def see(self, now: float, box: list[float], class_id: int, label: str, score: float) -> None:
+        self.seen_at, self.missed, self.sightings = now, 0, self.sightings + 1
+        self.votes[class_id] = votes = self.votes.get(class_id, 0) + score
+        if votes >= self.votes.get(self.class_id, 0):
+            self.class_id, self.label = class_id, label
+        x, y, width, height = box
+        self.trail.append((x, y))
+        if not self.rest or math.dist((x, y), self.rest[1][:2]) > _STILL * (width * height) ** 0.5:
+            self.rest = now, box
 
     @property
-    def trails(self) -> Trails:
-        return {track.id: tuple(track.trail) for track in self._tracks if not track.missed}
+    def rested(self) -> float:
+        """For how long it had stood still when it was last seen."""
+        return self.seen_at - self.rest[0] if self.rest else 0.0
 
-    def update(self, found: Detections, time: float | None) -> Detections:
-        """Return the strong detections and the weak ones that continue a track, with their ids."""
-        is_first, before = self._time is None, self._time or 0.0
-        self._time = now = before + _TICK if time is None else time
-        is_lost = np.array([track.missed > 0 for track in self._tracks], bool)
-        self._motion.predict((now - before) / _TICK, is_lost)
 
-        low, high = np.split(found.xyxy.astype(np.float64), 2, axis=1)
-        boxes = np.hstack(((low + high) / 2, high - low))
-        is_strong = found.confidence > self._threshold
-        matches = self._match_all(found, boxes, is_strong, is_lost)
-        self._motion.correct(list(matches.values()), boxes[list(matches)])
+class Step(NamedTuple):
+    rows: Array  # the detections that are objects
+    ids: Array
+    sightings: list[Sighting]  # of confirmed tracks; one that is new brings its earlier ones
+    ended: list[Track]  # confirmed ones
 
-        owners = {row: self._tracks[place] for row, place in matches.items()}
-        new_rows = [row for row in np.flatnonzero(is_strong).tolist() if row not in matches]
-        self._motion.add(boxes[new_rows])
-        for row in new_rows:
-            self._last_id += 1
-            owners[row] = _Track(self._last_id, int(found.class_id[row]), False, now)
-            self._tracks.append(owners[row])
 
-        for track in self._tracks:
+class _Boxes:
+    """One frame's detections, and how they lie to each other."""
+
+    def __init__(self, found: Detections, picture: Picture | None, threshold: float) -> None:
+        is_usable: Array = np.abs(found.xyxy).max(axis=1) < 1e7  # an untrained network's is not
+        xyxy = np.where(is_usable[:, None], found.xyxy, 0).astype(np.float64)
+        sizes, scores = np.maximum(xyxy[:, 2:] - xyxy[:, :2], 1e-3), found.confidence
+        self.xywh = np.hstack((xyxy[:, :2] + sizes / 2, sizes))
+        self.class_id, self.is_strong = found.class_id, scores > threshold
+        self.looks = looks(picture, self.xywh)
+
+        one, other, overlaps = close_pairs(self.xywh, self.xywh, _CROWDED)
+        one, other, overlaps = (each[one != other] for each in (one, other, overlaps))
+        is_alike = self.class_id[one] == self.class_id[other]
+        # NMS works within a class, so a van may have a box as a car and another as a truck.
+        is_worse = (scores[one] < scores[other]) | ((scores[one] == scores[other]) & (one > other))
+        is_usable[one[(overlaps > _TWINS) & ~is_alike & is_worse]] = False
+        self.is_usable, self.doubt = is_usable, np.where(self.is_strong, 1, _WEAK_DOUBT)
+        self.doubt[one[(self.is_strong & is_usable)[other]]] *= _CROWDED_DOUBT
+        areas = sizes.prod(axis=1)
+        shared = overlaps * (areas[one] + areas[other]) / (1 + overlaps)
+        is_part = is_alike & (shared > _PART * np.minimum(areas[one], areas[other]))
+        self.parts = one[is_part], other[is_part]
+
+
+class Tracks:
+    """One source's. Scores above `threshold` are strong."""
+
+    def __init__(self, threshold: float) -> None:
+        self.ended_labels: Counter[str] = Counter()
+        self._threshold = threshold
+        self._tracks: list[Track] = []
+        self._motion, self._looks = Motion(), np.zeros((0, LOOK_SIZE))
+        self._time, self._last_id = -math.inf, 0
+
+    @property
+    def confirmed(self) -> list[Track]:
+        return [track for track in self._tracks if track.id > 0]
+
+    def update(self, found: Detections, picture: Picture | None, now: float) -> Step:
+        elapsed, self._time = now - self._time, now
+        boxes, tracks = _Boxes(found, picture, self._threshold), self._tracks
+        is_lost = np.array([track.missed > 0 for track in tracks], bool)
+        is_new = np.array([track.id < 0 for track in tracks], bool)
+        is_first = np.array([track.sightings == 1 for track in tracks], bool) & ~is_lost
+        self._motion.predict(elapsed, is_lost, is_first)
+        rows, places = self._match(boxes, is_lost, is_new)
+        self._learn(boxes, rows, places, elapsed)
+
+        owners = np.full(len(found), -1)
+        owners[rows] = places
+        starting = np.flatnonzero((owners < 0) & boxes.is_strong & boxes.is_usable)
+        owners[starting] = len(tracks) + np.arange(len(starting))
+        tracks += [Track() for _ in starting]
+        self._motion.add(boxes.xywh[starting])
+        self._looks = np.concatenate((self._looks, boxes.looks[starting]))
+
+        evidence, (part, whole) = np.square(found.confidence), boxes.parts
+        evidence[part[np.isin(whole, rows[~is_new[places]])]] *= _PART_EVIDENCE
+        for track in tracks:
             track.missed += 1
-        for row, track in owners.items():
-            if not track.is_confirmed and (is_first or row in matches):
-                track.is_confirmed = True
-                self.counts[found.labels[row]] += 1
-            track.missed, track.seen_at = 0, now
-            track.trail.append(tuple(boxes[row, :2].tolist()))
-        self._forget(now)
-        rows = np.array(sorted(owners), int)
-        return replace(found[rows], tracker_id=np.array([owners[row].id for row in rows], np.int64))
+        rows, sightings = np.flatnonzero(owners >= 0), []
+        seen = [tracks[place] for place in owners[rows].tolist()]
+        columns = rows, found.xyxy[rows], boxes.xywh[rows], found.class_id[rows]
+        values = (column.tolist() for column in columns)
+        for track, row, xyxy, xywh, class_id in zip(seen, *values, strict=True):
+            track.see(now, xywh, class_id, found.labels[row], float(found.confidence[row]))
+            if track.id < 0:
+                sightings += self._try(track, xyxy, float(evidence[row]))
+            else:
+                sightings.append(Sighting(track, now, xyxy))
+        ids = np.array([track.id for track in seen], np.int64)
+        return Step(rows, ids, sightings, self._forget(picture.size if picture else None))
 
-    def _match_all(
-        self,
-        found: Detections,
-        boxes: Doubles,
-        is_strong: NDArray[np.bool_],
-        is_lost: NDArray[np.bool_],
-    ) -> dict[int, int]:
-        """From a detection's row to its track's place."""
-        is_confirmed = np.array([track.is_confirmed for track in self._tracks], bool)
+    def _match(self, boxes: _Boxes, is_lost: Array, is_new: Array) -> tuple[Array, Array]:
+        """The rows of the boxes that continue a track, and those tracks' places."""
+        places, rows, costs = self._motion.candidates(boxes.xywh)
         classes = np.array([track.class_id for track in self._tracks], int)
-        predicted = self._motion.state[0]
-        rows, places, overlaps = close_pairs(boxes, predicted, _STRONG_IOU)  # the lowest
-        is_same_class = found.class_id[rows] == classes[places]
-        is_row_free, is_track_free = np.ones_like(is_strong), np.ones_like(is_lost)
-        matches: dict[int, int] = {}
-        for row_suits, track_suits, least in (
-            (is_strong, is_confirmed, _STRONG_IOU),
-            (~is_strong, is_confirmed & ~is_lost, _WEAK_IOU),
-            (is_strong, ~is_confirmed, _NEW_IOU),
-        ):
-            both_suit = (row_suits & is_row_free)[rows] & (track_suits & is_track_free)[places]
-            if (allowed := both_suit & is_same_class & (overlaps > least)).any():
-                matches |= assign(rows[allowed], places[allowed], overlaps[allowed] - least)
-                is_row_free[[*matches]] = is_track_free[[*matches.values()]] = False
-        return matches
+        unlikeness = np.square(distance(self._looks[places], boxes.looks[rows]) / _USUAL_DISTANCE)
+        costs += _LOOK * np.log((1 + np.where(np.isnan(unlikeness), 1, unlikeness)) / 2)
+        costs += _OTHER_CLASS * (classes[places] != boxes.class_id[rows])
+        costs += _WEAK_BOX * ~boxes.is_strong[rows]
+        costs += (_NEW_TRACK * is_new + _LOST_TRACK * is_lost)[places]
+        may = (costs < _DEAREST) & boxes.is_usable[rows] & (boxes.is_strong[rows] | ~is_new[places])
+        matches = assign(rows[may], places[may], (_DEAREST - costs[may]) / (_DEAREST + _LOOK))
+        return np.array(list(matches), int), np.array(list(matches.values()), int)
 
-    def _forget(self, now: float) -> None:
-        """A track that was seen only once ends at its first miss."""
-        keep = [
-            track.missed <= _PATIENCE or now - track.seen_at <= 1
-            if track.is_confirmed
-            else not track.missed
-            for track in self._tracks
-        ]
-        self._tracks = [track for track, kept in zip(self._tracks, keep, strict=True) if kept]
-        self._motion.state = self._motion.state[:, np.array(keep, bool)]
+    def _learn(self, boxes: _Boxes, rows: Array, places: Array, elapsed: float) -> None:
+        self._motion.correct(places, boxes.xywh[rows], boxes.doubt[rows])
+        sightings = np.array([self._tracks[place].sightings for place in places.tolist()])
+        shares = np.maximum(-math.expm1(-elapsed / _LOOK_MEMORY), 1 / (sightings + 1))
+        old, new = self._looks[places], boxes.looks[rows]
+        mixed = old + (shares / boxes.doubt[rows])[:, None] * (new - old)
+        self._looks[places] = np.where(np.isnan(mixed), np.fmax(old, new), mixed)
 
+    def _try(self, track: Track, box: list[float], evidence: float) -> list[Sighting]:
+        """Confirm a new track once there is enough of it."""
+        track.early.append((track.seen_at, box))
+        track.evidence += evidence
+        if track.sightings < _SIGHTINGS or track.evidence < _EVIDENCE:
+            return []
+        track.id = self._last_id = self._last_id + 1
+        return [Sighting(track, *track.early.popleft()) for _ in range(len(track.early))]
 
-def _variance(share: float, boxes: Doubles) -> Doubles:
-    return np.square(share * np.maximum(boxes[:, [2, 3, 2, 3]], 1))
+    def _forget(self, size: tuple[int, int] | None) -> list[Track]:
+        """One that has walked out of the picture ends at once, or the next to come would be it."""
+        centres, sizes = np.split(self._motion.boxes, 2, axis=1)
+        room = np.minimum(centres, size - centres) if size else np.full_like(centres, np.inf)
+        has_left, stays = (room < _LEAVING * sizes).any(axis=1).tolist(), []
+        for place, track in enumerate(self._tracks):
+            unseen, patience = self._time - track.seen_at, _TRIAL if track.id < 0 else _PATIENCE
+            if track.missed and track.id > 0 and track.rest and track.rested > _PATIENCE < unseen:
+                self._motion.park(place, track.rest[1])
+                stays.append(unseen <= min(track.rested, _LONGEST_REST))
+            else:
+                is_due = unseen <= patience or (track.id > 0 and track.missed <= _LEAST_PATIENCE)
+                stays.append(not track.missed or (is_due and not has_left[place]))
+        if all(stays):
+            return []
+        pairs = list(zip(self._tracks, stays, strict=True))
+        ended = [track for track, kept in pairs if not kept and track.id > 0]
+        self.ended_labels.update(track.label for track in ended)
+        self._tracks = [track for track, kept in pairs if kept]
+        self._motion.keep(np.array(stays))
+        self._looks = self._looks[np.array(stays)]
+        return ended

@@ -1,8 +1,8 @@
-"""YOLO's data.yaml as keys and text, so that a class called "no" or "007" keeps its name."""
+"""YAML files as keys and text, so that a class called "no" or "007" keeps its name."""
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.base.text import read_text
@@ -18,7 +18,15 @@ def is_yaml(path: StrPath) -> bool:
 
 
 def read_yaml(path: StrPath) -> dict[str, Value]:
-    """The outermost keys are in lower case, and those without a value are left out."""
+    """A data.yaml. The outermost keys are in lower case, and those without a value are left out."""
+    content = load_yaml(path)
+    if not isinstance(content, dict):
+        raise CldarknetError(f"{path} must hold `train: ...`, `val: ...` and `names: ...`.")
+    pairs = ((key.lower(), value) for key, value in content.items())
+    return {key: value for key, value in pairs if value and value not in ("null", "~")}
+
+
+def load_yaml(path: StrPath) -> Value | None:
     from ruamel import yaml  # slow to import, and seldom needed
 
     class Constructor(yaml.constructor.BaseConstructor):
@@ -53,10 +61,7 @@ def read_yaml(path: StrPath) -> dict[str, Value]:
         ) from None
     except (yaml.error.YAMLError, ValueError, OverflowError):  # also a \U that is no letter
         raise CldarknetError(f"{path} is not valid YAML: it has a control character.") from None
-    if not isinstance(content, dict):
-        raise CldarknetError(f"{path} must hold `train: ...`, `val: ...` and `names: ...`.")
-    pairs = ((key.lower(), value) for key, value in content.items())
-    return {key: value for key, value in pairs if value and value not in ("null", "~")}
+    return cast("Value | None", content)
 
 
 def one_line(value: Value, key: str, path: StrPath) -> str:

@@ -17,7 +17,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cldarknet.base.errors import logger, printable
 from cldarknet.media.canvas import Canvas, Colour, Rectangle
-from cldarknet.media.shapes import Area, Points, draw_keypoints, draw_mask, draw_polygons
+from cldarknet.media.shapes import (
+    Area,
+    Points,
+    draw_keypoints,
+    draw_lines,
+    draw_mask,
+    draw_polygons,
+)
 
 log = logger(__name__)
 
@@ -29,7 +36,6 @@ _SYSTEM_FONTS = (
     *("DroidSansFallbackFull.ttf", "FreeSerif.ttf", "Arial Unicode.ttf", "segoeui.ttf"),
     *("msyh.ttc", "malgun.ttf", "Nirmala.ttf", "LeelawUI.ttf"),
 )
-_HIDDEN_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,15 @@ class Mark:
     mask: Area | None = None
     keypoints: Points | None = None
     corners: Points | None = None  # of a rotated box, which is drawn in place of `box`
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A line of two points, or an area of more."""
+
+    points: Sequence[tuple[float, float]]
+    words: tuple[str, ...]
+    colour: Colour
 
 
 @lru_cache(1024)
@@ -72,11 +87,27 @@ def draw_marks(canvas: Canvas, marks: Sequence[Mark]) -> None:
             canvas.write(place[0], place[1], label, mark.colour)
 
 
-def hide_boxes(canvas: Canvas, boxes: Sequence[Rectangle]) -> None:
-    """Each box is widened first, since one drawn tightly leaves a hairline and a chin in view."""
-    for left, top, right, bottom in boxes:
-        across, down = (math.ceil(_HIDDEN_MARGIN * side) for side in (right - left, bottom - top))
-        canvas.blur((max(left - across, 0), max(top - down, 0), right + across, bottom + down))
+def draw_outlines(canvas: Canvas, outlines: Sequence[Outline]) -> None:
+    """A line gets an arrow from its middle to its right-hand side, which is the way in."""
+    size = _text_size((0, 0, canvas.width, canvas.height), canvas)
+    taken: list[Rectangle] = []
+    for outline in outlines:
+        points = np.array(outline.points)
+        sides = np.stack((points, np.roll(points, -1, axis=0)), axis=1)
+        if len(points) == 2:
+            along = (points[1] - points[0]) * size / math.dist(*outline.points)
+            middle, right = points.mean(axis=0), along[::-1] * (-1, 1)
+            tip = middle + 1.6 * right
+            ends = middle, tip - (right + along) / 2, tip - (right - along) / 2
+            sides = np.array([points, *((tip, end) for end in ends)])
+        draw_lines(canvas, sides, outline.colour, size / 6)
+    for outline in outlines:
+        top = min(outline.points, key=lambda point: point[::-1])
+        x, y = np.clip(top, 0, (canvas.width, canvas.height)).astype(int).tolist()
+        label = _label(outline.words, size)
+        if place := _free_place((x, y, x, y + len(label)), label, canvas, taken):
+            taken.append(place)
+            canvas.write(place[0], place[1], label, outline.colour)
 
 
 def draw_caption(canvas: Canvas, text: str) -> None:

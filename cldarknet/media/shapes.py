@@ -41,19 +41,19 @@ def draw_keypoints(canvas: Canvas, keypoints: Points, colour: Colour, thickness:
     points, is_seen = keypoints[:, :, :2], keypoints[:, :, 2] >= _FAINTEST
     if points.shape[1] == _COCO_POINTS:
         for side, limbs in _LIMBS.items():
-            _draw_lines(canvas, points[:, limbs][is_seen[:, limbs].all(axis=2)], side, thickness)
+            draw_lines(canvas, points[:, limbs][is_seen[:, limbs].all(axis=2)], side, thickness)
     dots = np.stack((points[is_seen],) * 2, axis=1)
-    _draw_lines(canvas, dots, _WHITE, 2.4 * thickness)
-    _draw_lines(canvas, dots, colour, 1.5 * thickness)
+    draw_lines(canvas, dots, _WHITE, 2.4 * thickness)
+    draw_lines(canvas, dots, colour, 1.5 * thickness)
 
 
 def draw_polygons(canvas: Canvas, corners: Points, colour: Colour, thickness: float) -> None:
     """`corners` is [object][corner][x, y]."""
     sides = np.stack((corners, np.roll(corners, 1, axis=1)), axis=2)
-    _draw_lines(canvas, sides.reshape(-1, 2, 2), colour, thickness)
+    draw_lines(canvas, sides.reshape(-1, 2, 2), colour, thickness)
 
 
-def _draw_lines(canvas: Canvas, lines: Points, colour: Colour, width: float) -> None:
+def draw_lines(canvas: Canvas, lines: Points, colour: Colour, width: float) -> None:
     """[line][end][x, y], anywhere. The ends are round, so a line without length is a dot."""
     lines = lines[np.isfinite(lines).all(axis=(1, 2))].astype(np.float64) - 0.5  # from the centres
     across, down = np.abs(lines[:, 1] - lines[:, 0]).T

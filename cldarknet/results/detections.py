@@ -1,7 +1,7 @@
 """What was found in one picture or frame."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, overload
@@ -127,6 +127,8 @@ class Frame(Result):
     _picture: Picture
     detections: Detections
     timestamp: datetime | None = None  # for a live source, when the frame came, by the host's clock
+    events: list[Record] = field(default_factory=list)  # as `--events` writes them
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)  # of each line and zone, so far
 
     @property
     def image(self) -> Pixels:

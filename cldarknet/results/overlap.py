@@ -16,17 +16,22 @@ def iou(a: Array, b: Array) -> Array:
 def close_pairs(a: Array, b: Array, least: float) -> tuple[Array, Array, Array]:
     """The row in `a`, the row in `b` and the IoU of each pair whose IoU is above `least`.
 
-    Only neighbours in x are compared: such a pair's centres are under width / (2 least) apart.
+    Only neighbours are compared: such a pair's centres are under width / (2 least) apart.
     """
-    order, reach = np.argsort(b[:, 0]), a[:, 2] / (2 * least)
-    first, end = b[order, 0].searchsorted((a[:, 0] - reach, a[:, 0] + reach))
+    rows, columns = pairs_within(a, b, a[:, 2:] / (2 * least))
+    overlaps = paired_iou(a[rows], b[columns])
+    return rows[overlaps > least], columns[overlaps > least], overlaps[overlaps > least]
+
+
+def pairs_within(a: Array, b: Array, reach: Array) -> tuple[Array, Array]:
+    """The rows of the pairs whose centres are within `a`'s reach in x and y, found by sorting."""
+    order = np.argsort(b[:, 0])
+    first, end = b[order, 0].searchsorted((a[:, 0] - reach[:, 0], a[:, 0] + reach[:, 0]))
     counts = np.maximum(end - first, 0)
     rows = np.repeat(np.arange(len(a)), counts)
     columns = order[np.arange(len(rows)) + np.repeat(first + counts - counts.cumsum(), counts)]
-    is_near = np.abs(a[rows, 1] - b[columns, 1]) < a[rows, 3] / (2 * least)
-    rows, columns = rows[is_near], columns[is_near]
-    overlaps = paired_iou(a[rows], b[columns])
-    return rows[overlaps > least], columns[overlaps > least], overlaps[overlaps > least]
+    is_near = np.abs(a[rows, 1] - b[columns, 1]) < reach[rows, 1]
+    return rows[is_near], columns[is_near]
 
 
 @np.errstate(over="ignore", invalid="ignore")  # an untrained network gives infinite boxes

@@ -15,12 +15,15 @@ import numpy as np
 
 from cldarknet.analytics.assignment import assign
 from cldarknet.analytics.following import Thumbnail
+from cldarknet.analytics.tracker import USUAL_RATE
+from cldarknet.media.blurring import blurred
 from cldarknet.media.canvas import Rectangle
 from cldarknet.media.images.reader import Picture
-from cldarknet.media.source import Source, Still, VideoSource
+from cldarknet.media.source import Source, VideoSource
 from cldarknet.media.video.live import Live
+from cldarknet.results.detections import Detections
 from cldarknet.results.overlap import Array, close_pairs
-from cldarknet.stream.sinks import Found
+from cldarknet.stream.sinks import Found, Sink
 from cldarknet.stream.stages import WORKERS, Stages
 
 _REACH = 1.001  # seconds before and after; a frame's time is rounded
@@ -32,28 +35,41 @@ _MARGIN, _DRIFT = 0.1, 0.4  # shares of a box's side: always, and for each secon
 _FOLLOWED_MARGIN = 0.25
 _SURE_IOU = 0.3
 _NEAR, _NEAR_IOU = 4, 0.2  # boxes this many times as large overlap so, up to 2.7 sides apart
-_STILLS_RATE = 30  # as the tracker assumes
 _SET_ASIDE = Picture(np.zeros((0, 0, 3), np.uint8))
 
 
-def with_hidden(
-    predictions: Iterable[Found], sources: Container[Source], stages: Stages
-) -> Iterator[Found]:
-    """Each frame of `sources` comes later, with the regions to hide. Others pass at once."""
+class Blur(Sink[Detections]):
+    """It goes before every sink that reads pictures, so that none gets one of `sources` bare."""
 
-    def restored(found: Found) -> Found:
-        if found.picture is _SET_ASIDE:
-            found.picture = found.frame.image.picture()
+    needs_rgb = True
+
+    def __init__(self, sources: Container[Source]) -> None:
+        self._sources = sources
+
+    def start(self, predictions: Iterator[Found], stages: Stages) -> Iterator[Found]:
+        return stages.map("blurring", self._blur, _delayed(predictions, self._sources), WORKERS)
+
+    def _blur(self, found: Found) -> Found:
+        if found.frame.source in self._sources:
+            picture = found.frame.image.picture() if found.picture is _SET_ASIDE else found.picture
+            own = _boxes_to_hide(found).clip(0, picture.size * 2)
+            found.picture = blurred(picture, found.hidden or list(map(_rectangle, own)))
         return found
 
-    return stages.map("converting colours", restored, _delayed(predictions, sources), WORKERS)
+
+def _boxes_to_hide(found: Found) -> Array:
+    """What is in an ignored area is hidden too."""
+    boxes = found.result.xyxy
+    if found.strong_boxes is not None:
+        boxes = np.unique(np.concatenate((boxes, found.strong_boxes)), axis=0)
+    return np.nan_to_num(boxes.astype(np.float64))
 
 
 def _delayed(predictions: Iterable[Found], sources: Container[Source]) -> Generator[Found]:
+    """Each frame of `sources` comes later, with the regions to hide. Others pass at once."""
     sequences: dict[Source | None, _Sequence] = {}
     for found in predictions:
-        source = found.frame.source
-        key = None if isinstance(source, Still) else source  # as in tracking
+        source, key = found.frame.source, found.sequence
         if not isinstance(source, Live) and key not in sequences:  # files come one after another
             while sequences:
                 yield from sequences.popitem()[1].finish()
@@ -136,13 +152,13 @@ class _Sequence:
     def add(self, found: Found) -> Iterator[Found]:
         """Take a frame, and yield those that have waited long enough."""
         frame, size = found.frame, found.image.size
-        time = max(self._now + 1 / _STILLS_RATE, 0) if frame.time is None else frame.time
+        time = max(self._now + 1 / USUAL_RATE, 0) if frame.time is None else frame.time
         self._now = now = max(time, self._now + 1e-3)
         thumbnail = Thumbnail(found.image, now)
         if isinstance(frame.source, VideoSource):  # the decoder's frame is half the size
             found.picture, size = _SET_ASIDE, size // 2
         self._waiting.append(_Waiting(found, size, thumbnail))
-        self._link(found.result.xyxy.astype(np.float64), now)
+        self._link(_boxes_to_hide(found), now)
         self._follow_pixels(now)
         self._bytes += size
         while (waited := now - self._waiting[0].thumbnail.time) >= _SHORTEST_WAIT and (

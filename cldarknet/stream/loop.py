@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic
 
-from cldarknet.analytics.tracking import Tracker
 from cldarknet.base.arguments import check_count, check_number
 from cldarknet.base.errors import (
     CldarknetError,
@@ -28,12 +27,14 @@ from cldarknet.base.errors import (
 from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.images.reader import Picture
 from cldarknet.media.planes import PlanarPicture
-from cldarknet.media.source import FiniteSource, Source, SourceFrame, Still, VideoSource
+from cldarknet.media.source import FiniteSource, Source, SourceFrame, VideoSource
 from cldarknet.media.video.live import Live, Watch
 from cldarknet.results.detections import Detections, Frame
+from cldarknet.stream.monitor import Monitor
 from cldarknet.stream.predictor import Predictor, Result
 from cldarknet.stream.sinks import Prediction, Sink
 from cldarknet.stream.stages import POLL, WORKERS, Stages
+from cldarknet.stream.zoning import Zoning
 
 log = logger(__name__)
 
@@ -68,9 +69,9 @@ class Loop(Generic[Result]):
         predictor: Predictor[Result],
         selection: Selection,
         on_failure: Callable[[CldarknetError], None],
+        zoning: Zoning | None = None,
     ) -> None:
-        # Stills share a tracker, so that a folder of frames is one sequence.
-        self.trackers: dict[Source | None, Tracker] = {}
+        self.monitor = Monitor(predictor.track_above, Zoning() if zoning is None else zoning)
         self.needs_rgb = predictor.needs_rgb  # so workers make it ahead; it may change meanwhile
         self._predictor, self._selection, self._on_failure = predictor, selection, on_failure
 
@@ -108,9 +109,10 @@ class Loop(Generic[Result]):
         decoded = self._of_files(sources, stages)
         groups = self._predictor.groups(decoded, lambda pair: pair[1])
         submitted = stages.map("uploading", partial(self._submit, ahead=True), groups)
-        found = stages.map("detecting", self._finish, submitted)
-        if self._predictor.track_above is not None:
-            found = stages.map("tracking", lambda group: list(map(self._track, group)), found)
+        found: Iterator[list[Prediction[Any]]] = stages.map("detecting", self._finish, submitted)
+        if self.monitor.is_needed:
+            found = stages.map("tracking", lambda group: [*map(self.monitor.follow, group)], found)
+            found = self.monitor.with_endings(found)
         return itertools.chain.from_iterable(found)
 
     def _of_files(self, sources: Sequence[Source], stages: Stages) -> Iterator[Decoded]:
@@ -152,10 +154,12 @@ class Loop(Generic[Result]):
 
     def _search(self, frames: list[SourceFrame]) -> list[Prediction[Result]]:
         """Every stage at once, on this thread."""
-        found: list[Prediction[Result]] = []
+        found: list[Prediction[Any]] = []
         decoded = filter(None, map(self._decode, frames))
         for group in self._predictor.groups(decoded, lambda pair: pair[1]):
-            found += map(self._track, self._finish(self._submit(group, ahead=False)))
+            found += self._finish(self._submit(group, ahead=False))
+        if self.monitor.is_needed:
+            found = list(map(self.monitor.follow, found))
         return found
 
     def _frames(self, sources: Sequence[Source]) -> Generator[SourceFrame]:
@@ -195,16 +199,6 @@ class Loop(Generic[Result]):
         # One picture with too many boxes must not cost the others theirs.
         return [found for one in group for found in self._finish(self._submit([one], ahead=False))]
 
-    def _track(self, prediction: Prediction[Any]) -> Prediction[Result]:
-        if (threshold := self._predictor.track_above) is not None:
-            frame = prediction.frame
-            key = None if isinstance(frame.source, Still) else frame.source
-            if key not in self.trackers:
-                self.trackers[key] = Tracker(threshold)
-            prediction.result = self.trackers[key].update(prediction.result, frame.time)
-            prediction.trails = self.trackers[key].trails
-        return prediction
-
 
 def by_kind(sources: Sequence[Source]) -> list[list[Source]]:
     """First the files, which come one after another; then the live sources, all at once."""
@@ -217,6 +211,7 @@ def frames_of(
     named: StrPath | int | Sequence[StrPath | int],
     predictor: Predictor[Detections],
     selection: Selection,
+    zoning: Zoning,
 ) -> Generator[Frame]:
     """The loop with its caller as the only sink. The sources are opened now."""
     names = named if isinstance(named, Sequence) and not isinstance(named, str) else [named]
@@ -224,6 +219,7 @@ def frames_of(
         raise CldarknetError("a source is a path, an address or a camera's number.")
     shown = Counter[str]()
     sources = [open_source(entry, shown) for name in names for entry in expand(name)]
+    zoning.check(sources)
     failures: list[CldarknetError] = []
 
     def on_failure(error: CldarknetError) -> None:
@@ -233,12 +229,13 @@ def frames_of(
             log.warning(str(error))
 
     def frames() -> Generator[Frame]:
-        loop = Loop(predictor, selection, on_failure)
+        loop = Loop(predictor, selection, on_failure, zoning)
         for group in by_kind(sources):
             with Stages() as stages:
                 for one in loop.predict(group, stages):
-                    name, index, time = one.frame.source.name, one.frame.index, one.frame.time
-                    yield Frame(name, index, time, one.picture, one.result, one.frame.timestamp)
+                    place = one.frame.source.name, one.frame.index, one.frame.time
+                    seen = one.picture, one.result, one.frame.timestamp
+                    yield Frame(*place, *seen, events=one.events, counts=one.counts)
                     if isinstance(one.picture, PlanarPicture):  # one image used foretells the next
                         loop.needs_rgb = predictor.needs_rgb or one.picture.is_used
         if failures:

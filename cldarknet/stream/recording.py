@@ -5,22 +5,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.base.output import Kind, Output, OutputError, choose_another
+from cldarknet.base.output import Kind, Output, OutputError, choose_another, numbered
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.canvas import Canvas
-from cldarknet.media.drawing import draw_marks, hide_boxes
 from cldarknet.media.images.reader import Picture
 from cldarknet.media.images.writer import PageWriter, write_image
 from cldarknet.media.source import Source, Still, VideoSource
 from cldarknet.media.video.live import Live
-from cldarknet.results.detections import Detections, clipped, marks_of, whole_boxes
+from cldarknet.results.detections import Detections
 from cldarknet.results.label_text import label_text
-from cldarknet.stream.hiding import with_hidden
+from cldarknet.stream.painting import paint
 from cldarknet.stream.sinks import Found, Sink
 from cldarknet.stream.stages import WORKERS, Stages
 
@@ -30,15 +29,37 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Series:
+    """One source's clips or crops. They are named after `path`, and lie beside it or below."""
+
+    path: Path
+    force: bool
+    source_hash: Callable[[], str]
+    kind: Kind
+
+    def file(self, ending: str, folder: str = "", has_boxes: bool = True) -> Drawing:
+        path = self.path.parent / folder / f"{self.path.stem}_{ending}{self.path.suffix}"
+        origin, advice = (self.source_hash, self.kind), choose_another("--output")
+        return Drawing(
+            path, self.force, advice, *origin, other_names=numbered(path), has_boxes=has_boxes
+        )
+
+
+@dataclass(frozen=True)
 class Destination:
     source_hash: Callable[[], str]  # reads the source, so it is left until it is needed
     drawing: Drawing | None = None
     labels: Path | None = None  # a still's file; otherwise a folder, for the frames and their files
     force: bool = False
+    clips: Series | None = None
+    crops: Series | None = None
 
     @property
     def path(self) -> Path | None:
-        return self.drawing.path if self.drawing else self.labels
+        """Its main result, or the folder of several."""
+        if self.drawing:
+            return self.drawing.path
+        return next((one.path.parent for one in (self.clips, self.crops) if one), self.labels)
 
 
 class Recorder(Sink[Detections]):
@@ -52,23 +73,20 @@ class Recorder(Sink[Detections]):
         destinations: Mapping[Source, Destination],
         on_failure: Callable[[CldarknetError], None],
         always_draw: bool = False,
-        style: Literal["boxes", "blur", "clean"] = "boxes",
+        boxes: bool = True,
     ) -> None:
         self._destinations, self._on_failure = destinations, on_failure
-        self._always_draw, self._style = always_draw, style
+        self._always_draw, self._boxes = always_draw, boxes
         self._unsaved: set[Source] = set()
         self._writers: dict[Source, VideoWriter | PageWriter] = {}
         self._drawn = [source for source, to in destinations.items() if to.drawing]
-        self._seen = {source for source, to in destinations.items() if to.path or always_draw}
-        self._hides = self.needs_rgb = bool(self._seen) and style == "blur"
+        self.seen = {source for source, to in destinations.items() if to.path or always_draw}
         for source in self._drawn:
             if isinstance(source, VideoSource):
                 source.keep_sound()
 
     def start(self, predictions: Iterator[Found], stages: Stages) -> Iterator[Found]:
-        if self._hides:
-            predictions = with_hidden(predictions, self._seen, stages)
-        if self._seen:
+        if self.seen:
             predictions = stages.map("drawing", self.draw, predictions, WORKERS)
         if not all(isinstance(source, Still) for source in self._drawn):
             predictions = stages.map("encoding", self.encode, predictions)
@@ -89,12 +107,12 @@ class Recorder(Sink[Detections]):
         if to.labels:
             with self._saving(source):
                 self._save_labels(found, to.labels, to)
-        if to.drawing and isinstance(source, VideoSource):
+        if (to.drawing or to.clips) and isinstance(source, VideoSource):
             found.for_encoder, canvas = self._converter.encoder_frame(found.picture)
-            self._paint(canvas, found)
+            paint(canvas, found, self._boxes)
         if self._always_draw or (to.drawing and not isinstance(source, VideoSource)):
             found.picture = Picture(np.require(found.image, requirements="W"))
-            self._paint(Canvas.of_rgb(found.image), found)
+            paint(Canvas.of_rgb(found.image), found, self._boxes)
         if to.drawing and isinstance(source, Still):
             with self._saving(source):
                 write_image(to.drawing, found.image)
@@ -139,18 +157,9 @@ class Recorder(Sink[Detections]):
         advice = choose_another("--output")
         if not isinstance(found.frame.source, Still):  # labels are of no use without their pictures
             place, pixels = place / f"{found.frame.index:06}.txt", found.image
-            if self._style == "blur":
-                self._paint(Canvas.of_rgb(pixels := pixels.copy()), found)
             picture = place.with_suffix(".jpg")
             write_image(Drawing(picture, to.force, advice, to.source_hash, Kind.FRAME), pixels)
         Output(place, to.force, advice).write(label_text(found.result, found.picture.size))
-
-    def _paint(self, canvas: Canvas, found: Found) -> None:
-        inside = clipped(found.result, found.picture.size)
-        if self._style == "blur":
-            hide_boxes(canvas, found.hidden or whole_boxes(inside))
-        elif self._style == "boxes":
-            draw_marks(canvas, marks_of(inside, found.trails))
 
     @cached_property
     def _converter(self) -> "FrameConverter":

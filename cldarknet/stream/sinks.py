@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
+from cldarknet.analytics.counting import Counts, Event
+from cldarknet.formats.regions import Regions
 from cldarknet.media.canvas import Rectangle
 from cldarknet.media.images.reader import Picture, Pixels
-from cldarknet.media.source import SourceFrame
+from cldarknet.media.source import Source, SourceFrame, Still
 from cldarknet.media.video.live import Live
 from cldarknet.media.window import Windows
 from cldarknet.results.detections import Detections, Trails
-from cldarknet.results.records import Record, frame_record
+from cldarknet.results.overlap import Array
+from cldarknet.results.records import Record, frame_record, iso_time
 from cldarknet.stream.predictor import Result
 from cldarknet.stream.stages import Stages
 
@@ -25,9 +28,13 @@ class Prediction(Generic[Result]):
     """One frame and what was found in it. Each stage has it alone, and may add to it."""
 
     frame: SourceFrame
-    picture: Picture  # a Recorder may put a drawn one in its place
+    picture: Picture  # a sink may put a blurred or a drawn one in its place
     result: Result
     trails: Trails = field(default_factory=dict)
+    regions: Regions = field(default_factory=Regions)  # in pixels
+    events: list[Event] = field(default_factory=list)
+    counts: Counts = field(default_factory=dict)
+    strong_boxes: Array | None = None  # before any were ignored, or left out by the tracker
     hidden: Sequence[Rectangle] = ()  # where --blur hides more than this frame's boxes
     for_encoder: "VideoFrame | None" = None
 
@@ -35,6 +42,18 @@ class Prediction(Generic[Result]):
     def image(self) -> Pixels:
         """Upright RGB, which may take a conversion. Ask `picture` for the size."""
         return self.picture.pixels
+
+    @property
+    def sequence(self) -> Source | None:
+        """Whose frames are tracked together. Stills share one, so a folder of frames is a video."""
+        return None if isinstance(self.frame.source, Still) else self.frame.source
+
+    def place(self) -> Record:
+        """Where and when, as an event says it."""
+        frame = self.frame
+        time = None if frame.time is None else round(frame.time, 6)
+        live = {"timestamp": iso_time(frame.timestamp)} if frame.source.is_fleeting else {}
+        return {"source": frame.source.name, "frame": frame.index, "time": time, **live}
 
     def record(self: "Prediction[Any]") -> Record:
         """Its line of `--json`."""

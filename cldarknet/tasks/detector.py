@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 import numpy as np
 
 from cldarknet import models
+from cldarknet.analytics.tracker import Areas, Shapes
 from cldarknet.analytics.tracking import WEAKEST
 from cldarknet.base.arguments import Size, check_number, check_precision
 from cldarknet.base.errors import CldarknetError, StrPath
@@ -19,6 +20,7 @@ from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.loop import Selection, frames_of
+from cldarknet.stream.zoning import Zoning
 from cldarknet.tasks.box_predictor import BoxPredictor, Pipelines
 from cldarknet.tasks.pipeline import Pipeline
 
@@ -144,6 +146,9 @@ class Detector(ModelRunner):
         *,
         classes: Classes = None,
         track: bool = False,
+        lines: Shapes = None,
+        zones: Shapes | StrPath = None,
+        ignore: Areas = None,
         stride: int = 1,
         max_frames: int | None = None,
         reconnect: float = 30.0,
@@ -154,10 +159,13 @@ class Detector(ModelRunner):
 
         A file gives every `stride`-th frame, in order. A live source gives its newest frame each
         time, and may be away for `reconnect` seconds. Several live sources are watched together.
+        `lines` and `zones` give each name its points, and turn tracking on. `zones` may be a file.
         """
         selection = Selection(stride, max_frames, reconnect)
+        zoning = Zoning.of_arguments(lines, zones, ignore)
+        track = track or zoning.counts
         predictor = self.predictor(thresh, nms, batch, tile, track, classes)
-        return frames_of(source, predictor, selection)
+        return frames_of(source, predictor, selection, zoning)
 
     def predictor(
         self,

@@ -5,31 +5,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cldarknet import Detections
-from cldarknet.analytics.tracking import Tracker
+from cldarknet import CldarknetError, Detections, Tracker
 from cldarknet.media.drawing import class_colour
 from cldarknet.media.video.file import Video
 from tests.support.builders import write_square_finder
 from tests.support.commands import MODEL, records, run
+from tests.support.walks import seen, squares
 from tools.clips import write_clip
 
-
-def seen(*objects):
-    """Each object is (centre x, centre y, score, class), 40 by 80 pixels."""
-    rows = np.array(objects, np.float32).reshape(-1, 4)
-    xyxy = np.tile(rows[:, :2], 2) + np.array([-20, -40, 20, 40], np.float32)
-    class_id = rows[:, 3].astype(np.int32)
-    return Detections(xyxy, rows[:, 2], class_id, [str(number) for number in class_id])
+NEW = [[-1]] * 2  # the frames before a track is confirmed
 
 
 def ids(tracker, frames, rate=30):
-    return [tracker.update(seen(*f), i / rate).tracker_id.tolist() for i, f in enumerate(frames)]
+    found = (tracker.update(seen(*frame), time=i / rate) for i, frame in enumerate(frames))
+    return [one.tracker_id.tolist() for one in found]
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_ids_survive_a_head_on_crossing(seed):
     """On the same line, with noise, and one hides the other as they pass."""
-    noise, tracker = np.random.default_rng(seed), Tracker(0.25)
+    noise, tracker = np.random.default_rng(seed), Tracker()
     frames = [
         [(x + noise.normal(), 100 + noise.normal(), 0.9, 0) for x in (5 * i, 300 - 5 * i)][
             : 1 if abs(i - 30) < 3 else 2
@@ -37,32 +32,97 @@ def test_ids_survive_a_head_on_crossing(seed):
         for i in range(60)
     ]
     found = ids(tracker, frames)
-    assert found[:28] + found[33:] == [[1, 2]] * 55
-    assert tracker.counts == {"0": 2}
+    assert found[2:28] + found[33:] == [[1, 2]] * 53
+    assert tracker.objects == {"0": 2}
 
 
-@pytest.mark.parametrize(("gap", "id_after"), [(10, 1), (29, 1), (40, 2)])
-def test_ids_survive_a_gap(gap, id_after):
-    frames = [[] if 20 <= i < 20 + gap else [(8 * i, 100, 0.9, 0)] for i in range(70)]
-    assert ids(Tracker(0.25), frames) == [[1]] * 20 + [[]] * gap + [[id_after]] * (50 - gap)
+@pytest.mark.parametrize("rate", [5, 30, 120])
+@pytest.mark.parametrize(("gap", "id_after"), [(0.4, 1), (2, 1), (4, 2)])
+def test_ids_survive_a_gap_of_seconds_at_any_rate(gap, id_after, rate):
+    times = np.arange(7 * rate) / rate
+    frames = [[] if 1 <= time < 1 + gap else [(80 * time, 100, 0.9, 0)] for time in times]
+    found = ids(Tracker(), frames, rate)
+    assert (found[rate - 1], found[-1]) == ([1], [id_after])
+
+
+def test_a_parked_car_keeps_its_id_behind_a_bus():
+    car = [(300, 100, 0.9, 0)]
+    assert ids(Tracker(), [car] * 200 + [[]] * 100 + [car], rate=10)[-1] == [1]
+
+
+def test_one_who_comes_in_where_another_has_left_is_new():
+    tracker, picture = Tracker(), np.zeros((200, 300, 3), np.uint8)
+    for x in [*range(200, 300, 4), *[None] * 20, *range(290, 200, -4)]:
+        found = tracker.update(seen((x, 100, 0.9, 0)) if x else seen(), picture)
+    assert found.tracker_id.tolist() == [2]
 
 
 def test_weak_detections_continue_a_track_but_start_none():
     frames = [[(2 * i, 100, 0.9 if i < 5 else 0.15, 0), (500, 100, 0.15, 0)] for i in range(60)]
-    assert ids(Tracker(0.25), frames) == [[1]] * 60
+    assert ids(Tracker(), frames) == NEW + [[1]] * 58
 
 
-def test_classes_keep_apart_and_a_flicker_is_not_counted():
-    tracker, car = Tracker(0.25), (50, 50, 0.9, 0)
-    frames = [[car], [(50, 50, 0.9, 1)], [car], [car, (300, 50, 0.9, 2)], [(300, 50, 0.9, 2), car]]
-    assert ids(tracker, frames) == [[1], [2], [1], [1, 3], [3, 1]]
-    assert tracker.counts == {"0": 1, "2": 1}
+def test_a_flicker_gets_no_id_and_uses_none_up():
+    tracker, ghost, car = Tracker(), (300, 50, 0.9, 2), (50, 50, 0.9, 0)
+    assert ids(tracker, [[ghost], [ghost], *[[car]] * 9]) == NEW + NEW + [[1]] * 7
+    assert tracker.objects == {"0": 1}
+
+
+def test_a_class_that_wavers_is_one_object():
+    """Now a car, now a truck, and now both at once, since NMS works within a class."""
+    classes = [[2], [2], [7], [2, 7], [7], [2], [7, 2], [2]] * 4
+    frames = [[(4 * i, 50, 0.9 - k / 50, k) for k in own] for i, own in enumerate(classes)]
+    assert ids(tracker := Tracker(), frames) == NEW + [[1]] * 30
+    assert tracker.objects == {"2": 1}
 
 
 def test_dropped_frames_do_not_upset_the_prediction():
-    tracker = Tracker(0.25)
-    for index in [*range(15), 25, 26, 40, 41]:
-        assert tracker.update(seen((9 * index, 0, 0.9, 0)), index / 30).tracker_id.tolist() == [1]
+    tracker = Tracker()
+    found = [
+        tracker.update(seen((9 * i, 0, 0.9, 0)), time=i / 30) for i in [*range(15), 25, 26, 40]
+    ]
+    assert [one.tracker_id.tolist() for one in found] == NEW + [[1]] * 16
+
+
+@pytest.mark.parametrize("bgr", [False, True])
+def test_colours_tell_two_that_meet_and_turn_back(bgr):
+    """By their motion alone, they would have passed each other."""
+    tracker = Tracker(fps=10)
+    for step in range(40):
+        apart = 8 * abs(step - 20)
+        picture, places = np.full((200, 600, 3), 128, np.uint8), (300 - apart, 300 + apart)
+        for x, colour in zip(places, ((200, 30, 30), (30, 30, 200)), strict=True):
+            picture[60:140, x - 20 : x + 20] = colour
+        objects = [(x, 100, 0.9, 0) for x in places] if apart > 20 else []
+        found = tracker.update(seen(*objects), picture, bgr=bgr)
+    assert found.tracker_id.tolist() == [1, 2]
+
+
+def test_takes_rows_and_a_users_own_detections():
+    own = Detections([[0, 0, 40, 80]], [0.9], [3], ["cart"])
+    for given, label in ([[0, 0, 40, 80, 0.9, 3]], "3"), (own, "cart"):
+        tracker = Tracker()
+        assert [tracker.update(given).tracker_id.tolist() for _ in range(3)] == [*NEW, [1]]
+        assert len(tracker.update([])) == 0
+        assert tracker.objects == {label: 1}
+
+
+def test_boxes_that_are_not_finite_are_left_out():
+    tracker, rows = Tracker(), [[np.nan, 0, 9, 9, 0.9, 0], [0, 0, np.inf, 9, 0.9, 0]]
+    for _ in range(3):
+        found = tracker.update([*rows, [50, 50, 50, 50, 0.9, 0], [0, 0, 40, 80, 0.9, 0]])
+    assert found.xyxy.tolist() == [[50, 50, 50, 50], [0, 0, 40, 80]]
+
+
+def test_mistakes_are_explained():
+    tracker = Tracker()
+    with pytest.raises(CldarknetError, match="The picture comes second"):
+        tracker.update(np.zeros((8, 8, 3), np.uint8))
+    tracker.update([], time=5)
+    with pytest.raises(CldarknetError, match="Each video needs its own Tracker"):
+        tracker.update([], time=0)
+    with pytest.raises(CldarknetError, match="needs the picture"):
+        Tracker(lines={"door": (0.5, 0, 0.5, 1)}).update([])
 
 
 @pytest.mark.usefixtures("workplace")
@@ -74,16 +134,10 @@ def test_a_clip_with_a_crossing_and_a_gap():
         crossing = [(30 + 3 * i, 20 + i), (225 - 3 * i, 20 + i)]
         return crossing if 20 <= i < 30 else [*crossing, (20 + 3 * i, 112)]
 
-    def picture(i):
-        pixels = np.zeros((128, 256, 3), np.uint8)
-        for x, y in centres(i):
-            pixels[y - 8 : y + 8, x - 8 : x + 8] = 255
-        return pixels
-
-    write_clip(Path("a.mp4"), map(picture, range(65)))
+    write_clip(Path("a.mp4"), (squares(*centres(i)) for i in range(65)))
     command = *MODEL, "a.mp4", "--track"
     ids_of = {0: set(), 1: set(), 2: set()}
-    for i, record in enumerate(records(*command)):
+    for i, record in enumerate(records(*command)[2:], 2):
         for entry in record["detections"]:
             centre = np.reshape(entry["box"], (2, 2)).mean(axis=0)
             distances = np.hypot(*(centres(i) - centre).T)

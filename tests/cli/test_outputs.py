@@ -375,7 +375,12 @@ def test_saved_labels_can_be_trained_on():
 
 def test_every_writer_goes_through_the_rule():
     """These write only into what an Output has given them, or into temporary files."""
-    allowed = {"base/output", "cli/run/json_files", "cli/commands/datasets", "compat/opencv/model"}
+    allowed = {
+        "base/output",
+        "cli/run/result_files",
+        "cli/commands/datasets",
+        "compat/opencv/model",
+    }
     allowed |= {"formats/darknet/results", "formats/darknet/weights", "train/resume_state"}
     allowed |= {"media/images/writer", "media/video/writer", "evaluation/report/plots"}
     allowed |= {"formats/coco_results"}

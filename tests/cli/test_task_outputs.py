@@ -15,6 +15,7 @@ from cldarknet.cli.run.job import Job
 from cldarknet.cli.run.outputs import Outputs
 from cldarknet.results.masks import Patch
 from cldarknet.stream.loop import Selection
+from cldarknet.stream.zoning import Zoning
 from tests.support.findings import HEIGHT, WIDTH, Finder, block, boxes, pose, rotated, segments
 from tools.clips import write_clip
 
@@ -31,7 +32,7 @@ def picture(workplace):
 def detect(found, source="a.png", track=False, **options):
     outputs = Outputs(**{"json_path": None, "force": False} | options)
     finder = Finder(find=lambda: found, track_above=0.25 if track else None)
-    Job([source], Selection(), outputs, ALONE, track).run(finder, "Detecting")
+    Job([source], Selection(), outputs, ALONE, track, Zoning()).run(finder, "Detecting")
 
 
 def entries(found, **options):
@@ -53,7 +54,7 @@ def islands():
 
 def test_json_has_each_piece_of_a_mask_largest_first():
     first, empty = entries(segments(islands(), block(5, 5, 5, 5)), track=True)
-    assert (first["track_id"], empty["polygons"]) == (1, [])
+    assert (first["track_id"], empty["polygons"]) == (None, [])
     assert [sorted(polygon) for polygon in first["polygons"]] == [
         [[70, 20], [70, 59], [109, 20], [109, 59]],
         [[130, 65], [130, 79], [149, 65], [149, 79]],

@@ -94,15 +94,9 @@ def test_other_frames_are_left_to_the_host():
 
 
 @pytest.mark.parametrize(
-    ("tile", "style", "always_draw", "converted"),
-    [
-        (False, "boxes", False, 0),
-        (False, "blur", False, 0),
-        (False, "boxes", True, 12),
-        (True, "boxes", False, 12),
-    ],
+    ("tile", "always_draw", "converted"), [(False, False, 0), (False, True, 12), (True, False, 12)]
 )
-def test_rgb_is_made_only_for_those_that_read_it(detector, tile, style, always_draw, converted):
+def test_rgb_is_made_only_for_those_that_read_it(detector, tile, always_draw, converted):
     made = []
 
     class Watched(Video):
@@ -118,7 +112,7 @@ def test_rgb_is_made_only_for_those_that_read_it(detector, tile, style, always_d
         return replace(frame, image=replace(frame.image, decode=decode))
 
     source = Watched.of_file(Path(clip()))
-    recorder = Recorder({source: Destination(lambda: "")}, pytest.fail, always_draw, style)
+    recorder = Recorder({source: Destination(lambda: "")}, pytest.fail, always_draw)
     loop = Loop(detector.predictor(None, None, 5, tile, track=True), Selection(), pytest.fail)
     assert loop.run([source], [recorder])
     assert sorted(made) == list(range(converted))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cldarknet.analytics.tracking import Tracker
+from cldarknet.analytics.tracker import Tracker
 from cldarknet.results.masks import Masks
 from tests.support.findings import HEIGHT, WIDTH, block, boxes, segments
 
@@ -79,8 +79,8 @@ def test_a_copy_holds_only_the_patches(copied):
 
 def test_tracking_keeps_each_shape_with_its_id():
     tracker, found = Tracker(0.6), everything(made := [])  # the last row is too weak
-    assert tracker.update(found, None).tracker_id.tolist() == [1, 2]
-    later = tracker.update(found[::-1], None)
+    assert [tracker.update(found).tracker_id.tolist() for _ in range(3)][-1] == [1, 2]
+    later = tracker.update(found[::-1])
     assert made == []
     assert later.tracker_id.tolist() == [2, 1]
     assert areas(later) == [2000, 600]

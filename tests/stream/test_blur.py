@@ -12,7 +12,7 @@ from cldarknet import Detections
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.media.images.reader import read_image
 from cldarknet.media.source import LazyImage, SourceFrame, VideoSource
-from cldarknet.stream.hiding import with_hidden
+from cldarknet.stream.hiding import Blur
 from cldarknet.stream.sinks import Prediction
 from cldarknet.stream.stages import Stages
 from tests.support.builders import write_square_finder
@@ -118,7 +118,7 @@ def test_through_a_long_miss_in_frames_so_large_that_few_can_wait():
             yield Prediction(frame, frame.image.picture(), box[: 0 if 3 <= step < 90 else 1])
 
     with Stages() as stages:
-        for found in with_hidden(frames(), [source], stages):
+        for found in Blur([source]).start(frames(), stages):
             assert len(taken) < found.frame.index + 30
             assert any(max(one[:2]) < 900 and min(one[2:]) > 990 for one in found.hidden)
     assert found.frame.index == 94

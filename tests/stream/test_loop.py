@@ -18,6 +18,7 @@ from cldarknet.stream.loop import Loop, Selection, frames_of
 from cldarknet.stream.predictor import Predictor
 from cldarknet.stream.recording import Destination, Recorder
 from cldarknet.stream.sinks import Sink
+from cldarknet.stream.zoning import Zoning
 from tools.clips import LiveServer, number_of, numbered, write_clip
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -122,7 +123,7 @@ def test_several_streams_share_batches():
     reader = Reader(batch=2, seconds=0.05)
     with LiveServer(rate=50) as one, LiveServer(rate=50, size=(96, 48)) as other:
         widths = {one.address: 128, other.address: 96}
-        frames = list(frames_of(list(widths), reader, Selection(max_frames=30)))
+        frames = list(frames_of(list(widths), reader, Selection(max_frames=30), Zoning()))
     assert sorted(frame.source for frame in frames) == sorted([*widths] * 30)
     assert all(frame.image.shape[1] == widths[frame.source] for frame in frames)
     assert 2 in reader.sizes

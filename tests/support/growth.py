@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cldarknet import Detector, Network
-from cldarknet.analytics.tracking import Tracker
+from cldarknet import Detector, Network, Tracker
 from cldarknet.formats.labels import read_boxes
 from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.kernels.detect.pictures import Settings

@@ -142,7 +142,7 @@ def test_video_is_tracked_and_blurred_frame_by_frame(faces):
     write_clip(Path("a.mp4"), [np.roll(PHOTO[:256], 4 * step, axis=1) for step in range(12)])
     lines = run("faces", "a.mp4", "--track", "--blur", "--json", "-").stdout.splitlines()
     best = [json.loads(line)["detections"][0] for line in lines]
-    assert [entry["track_id"] for entry in best] == [1] * 12
+    assert [entry["track_id"] for entry in best] == [None] * 2 + [1] * 10
     for frame, entry in zip(faces.stream("a.mp4"), best, strict=True):
         assert frame.detections.xyxy[0].tolist() == faces(frame.image).xyxy[0].tolist()
         assert frame.detections.xyxy[0].tolist() == entry["box"]

@@ -9,7 +9,7 @@ from cldarknet.base import display
 from cldarknet.base.errors import megabytes, printable
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, model_alone, note_smaller_inputs
-from cldarknet.cli.run.json_files import JsonLines
+from cldarknet.cli.run.result_files import JsonLines
 from cldarknet.diagnostics.bench import (
     time_calls,
     time_model,

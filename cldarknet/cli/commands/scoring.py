@@ -9,8 +9,8 @@ import click
 from cldarknet.base.output import check_spares_inputs, choose_another
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model, sort_arguments
-from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.cli.run.outputs import drawing_of_set
+from cldarknet.cli.run.result_files import JsonLines
 from cldarknet.data.dataset import SPLITS, Split
 from cldarknet.data.reader import describe
 from cldarknet.evaluation.analysis import files_of

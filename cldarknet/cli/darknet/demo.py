@@ -12,8 +12,8 @@ from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, loading
 from cldarknet.cli.darknet.sinks import DrawnFrames, Entries, Objects
 from cldarknet.cli.run import outputs
-from cldarknet.cli.run.json_files import JsonArray
 from cldarknet.cli.run.progress import Failures
+from cldarknet.cli.run.result_files import JsonArray
 from cldarknet.formats.data import read_data
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.discovery import VIDEO_CONTAINERS, expand, open_source
@@ -99,9 +99,7 @@ def demo(
         predictor.warm_up(1 if isinstance(source, Live) else predictor.batch)
         failures, wants_pixels = Failures(), bool(windows or prefix or frame_server)
         sinks = (
-            Recorder(
-                {source: destination}, failures, wants_pixels, "clean" if dontdraw_bbox else "boxes"
-            ),
+            Recorder({source: destination}, failures, wants_pixels, not dontdraw_bbox),
             Entries(results, json_server),
             DrawnFrames(frame_server, frame_file if prefix else None, windows),
             Objects(ext_output, time_limit_sec or math.inf),

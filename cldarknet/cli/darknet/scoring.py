@@ -29,6 +29,7 @@ from cldarknet.models.catalogue import COCO_NAMES
 from cldarknet.results.detections import Detections
 from cldarknet.stream.loop import Selection, frames_of
 from cldarknet.stream.predictor import Predictor
+from cldarknet.stream.zoning import Zoning
 from cldarknet.tasks.detector import Detector
 
 _VALID_THRESH, _VALID_NMS = 0.001, 0.6
@@ -151,7 +152,8 @@ def _coco_places(names: Sequence[str]) -> NDArray[np.int32]:
 
 
 def _found(pictures: Sequence[Path], predictor: Predictor[Detections]) -> Iterator[results.Found]:
-    for frame in tracked(frames_of(pictures, predictor, Selection()), "Detecting", len(pictures)):
+    frames = frames_of(pictures, predictor, Selection(), Zoning())
+    for frame in tracked(frames, "Detecting", len(pictures)):
         found, (height, width, _) = frame.detections, frame.image.shape
         yield results.Found(
             Path(frame.source).stem, (width, height), found.class_id, found.confidence, found.xyxy

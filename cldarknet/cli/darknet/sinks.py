@@ -9,7 +9,7 @@ from collections.abc import Callable
 from cldarknet.base.errors import EndOfRun
 from cldarknet.cli import console
 from cldarknet.cli.darknet import lines
-from cldarknet.cli.run.json_files import JsonArray
+from cldarknet.cli.run.result_files import JsonArray
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.writer import write_image
 from cldarknet.media.window import Windows

@@ -17,9 +17,9 @@ from cldarknet.base.text import stream_lines
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.cli.darknet.sinks import Entries
-from cldarknet.cli.run.json_files import JsonArray
 from cldarknet.cli.run.outputs import hasher
 from cldarknet.cli.run.progress import Failures
+from cldarknet.cli.run.result_files import JsonArray
 from cldarknet.cli.run.saved_labels import check_hides_no_labels
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import darknet_label_path

@@ -6,22 +6,24 @@ from pathlib import Path
 from typing import Any
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.base.output import check_spares_inputs
 from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
-from cldarknet.cli.run.json_files import JsonLines
 from cldarknet.cli.run.outputs import DEFAULT_FOLDER, Outputs, plan_destinations, prepare_drawings
 from cldarknet.cli.run.progress import Failures, Progress
-from cldarknet.cli.run.report import Report
+from cldarknet.cli.run.report import Logs, Report
 from cldarknet.cli.run.saved_labels import prepare_labels
 from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.source import Source, VideoSource
 from cldarknet.media.video.live import Live
 from cldarknet.media.window import Windows
+from cldarknet.stream.clips import ClipRecorder
+from cldarknet.stream.crops import CropSaver
+from cldarknet.stream.hiding import Blur
 from cldarknet.stream.loop import Loop, Selection, by_kind
 from cldarknet.stream.predictor import Predictor
 from cldarknet.stream.recording import Recorder
 from cldarknet.stream.sinks import Player, Sink
+from cldarknet.stream.zoning import Zoning
 
 
 class Job:
@@ -34,6 +36,7 @@ class Job:
         outputs: Outputs,
         ranks: Ranks,
         tracks: bool,
+        zoning: Zoning,
     ) -> None:
         self._selection, self._outputs, self._ranks = selection, outputs, ranks
         self._failures = Failures()
@@ -42,17 +45,20 @@ class Job:
         self._sources = list(_open(names, self._failures if ranks.is_first else lambda _: None))
         if not self._sources:
             raise SystemExit(1)
+        self._zoning, tracks = zoning, tracks or zoning.counts
+        zoning.check(self._sources)
+        # A video has one crop for each track, which must not make a sequence of unrelated photos.
+        self._tracked = {one for one in self._sources if tracks or isinstance(one, VideoSource)}
+        self.tracks = tracks or (outputs.save_crops and bool(self._tracked))
         if ranks.count > 1:
             _check_divisible(self._sources, outputs.show, tracks)
         self._destinations = plan_destinations(self._sources, outputs)
-        check_spares_inputs(outputs.json_path, (one.path for one in self._sources), "--json")
-        is_live = any(source.is_fleeting for source in self._sources)
-        self._json = JsonLines(outputs.json_path, outputs.force, is_live)
+        self._logs = Logs(outputs, self._sources)
         if ranks.is_first:
             prepare_drawings(self._destinations)
 
     def run(self, predictor: Predictor[Any], title: str) -> None:
-        ranks, loop = self._ranks, Loop(predictor, self._selection, self._failures)
+        ranks, loop = self._ranks, Loop(predictor, self._selection, self._failures, self._zoning)
         ranks.check_alike([source.name for source in self._sources], "sources")
         with ranks.together():
             if ranks.is_first:
@@ -60,26 +66,33 @@ class Job:
         if any(isinstance(source, VideoSource) for source in self._sources):
             is_live = all(isinstance(source, Live) for source in self._sources)
             predictor.warm_up(1 if is_live else predictor.batch)
-        with self._json:
-            report = Report(self._json, ranks)
+        with self._logs:
+            report = Report(self._logs, ranks)
             with console.quiet(False):
                 for group in by_kind(ranks.share(self._sources)):
                     if not loop.run(group, self._sinks(group, report, title)):
                         break
-                report.count_objects(loop.trackers)
+                report.give_totals(loop.monitor.trackers)
             report.gather()
         self._failures.exit_if_any()
 
     def _sinks(self, sources: Sequence[Source], report: Report, title: str) -> list[Sink[Any]]:
-        recorder = Recorder(
-            {source: self._destinations[source] for source in sources},
-            self._failures,
-            always_draw=self._outputs.show,
-            style="blur" if self._outputs.blur else "boxes",
-        )
+        outputs, failures = self._outputs, self._failures
+        destinations = {source: self._destinations[source] for source in sources}
+        crops = {source: to.crops for source, to in destinations.items() if to.crops}
+        clips = {source: to.clips for source, to in destinations.items() if to.clips}
+        recorder = Recorder(destinations, failures, outputs.show, boxes=not outputs.blur)
         prefix = f"Rank {self._ranks.number}: " if self._ranks.count > 1 else ""
-        progress = Progress(title, sources, self._selection, self._failures, recorder, prefix)
-        return [progress, recorder, report, *([Player(self._windows)] if self._windows else [])]
+        sinks: list[Sink[Any] | None] = [
+            Progress(title, sources, self._selection, failures, recorder, prefix),
+            Blur(recorder.seen) if outputs.blur and recorder.seen else None,
+            CropSaver(crops, self._tracked, failures) if crops else None,
+            recorder,
+            ClipRecorder(clips, failures) if clips else None,
+            report,
+            Player(self._windows) if self._windows else None,
+        ]
+        return list(filter(None, sinks))
 
 
 def _open(names: Sequence[str], on_failure: Callable[[CldarknetError], None]) -> Iterator[Source]:
@@ -101,4 +114,4 @@ def _check_divisible(sources: Sequence[Source], shows: bool, tracks: bool) -> No
     if shows or any(isinstance(source, Live) for source in sources):
         raise CldarknetError("ranks share files alone. Use one device for --show or a live source.")
     if tracks and not all(isinstance(source, VideoSource) for source in sources):
-        raise CldarknetError("--track follows objects from picture to picture. Use one device.")
+        raise CldarknetError("tracking follows objects from picture to picture. Use one device.")

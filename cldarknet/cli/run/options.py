@@ -10,9 +10,11 @@ from cldarknet.cli import console, options
 from cldarknet.cli.launching import joined
 from cldarknet.cli.run.job import Job
 from cldarknet.cli.run.outputs import Outputs
+from cldarknet.cli.run.zone_options import zone_options
 from cldarknet.runtime.selection import DeviceSpec, select_for_rank
 from cldarknet.stream.loop import Selection
 from cldarknet.stream.predictor import Predictor
+from cldarknet.stream.zoning import Zoning
 
 # Given a device and whether to track, it returns the predictor and a sentence about it.
 Prepare = Callable[[DeviceSpec, bool], tuple[Predictor[Any], str]]
@@ -34,11 +36,15 @@ frame_options = options.all_of(
 job_options = options.all_of(
     options.devices,
     click.option("--track", is_flag=True, help="Give objects ids that last from frame to frame."),
+    zone_options(),
     frame_options,
     options.path("--output", metavar="PATH", help="A folder, or one file.  [default: predictions]"),
     click.option("--blur", is_flag=True, help="Hide what is found, instead of drawing boxes."),
     click.option("--no-save", is_flag=True, help="Save no drawn pictures or video."),
+    click.option("--clips", is_flag=True, help="Save video only around events."),
     options.json_file,
+    options.path("--csv", "csv_path", metavar="FILE|-", help="Write a row for each object."),
+    click.option("--save-crops", is_flag=True, help="Save each object's picture; a track's best."),
     click.option("--save-labels", is_flag=True, help="Write Darknet label files to the output."),
     click.option("--show", is_flag=True, help="Show the results in a window; q or Esc closes it."),
     options.force,
@@ -55,14 +61,16 @@ def run_job(
     max_frames: int | None,
     reconnect: float,
     track: bool = False,
+    zoning: Zoning | None = None,
     **outputs: Any,
 ) -> None:
     with joined(device) as comm:
         ranks = Ranks(comm)
         with ranks.together():
             selection = Selection(stride, max_frames, reconnect)
-            job = Job(sources, selection, Outputs(**outputs), ranks, track)
-            predictor, sentence = prepare(select_for_rank(device, ranks) if comm else device, track)
+            job = Job(sources, selection, Outputs(**outputs), ranks, track, zoning or Zoning())
+            own = select_for_rank(device, ranks) if comm else device
+            predictor, sentence = prepare(own, job.tracks)
         console.share_warnings(ranks)
         console.note(f"Using {console.devices(predictor.device, ranks)}. {sentence}", "dim")
         job.run(predictor, title)

@@ -19,7 +19,7 @@ from cldarknet.media.discovery import is_picture, is_video
 from cldarknet.media.pyav import require_pyav
 from cldarknet.media.source import Pages, Source, Still, VideoSource
 from cldarknet.media.video.live import Live
-from cldarknet.stream.recording import Destination
+from cldarknet.stream.recording import Destination, Series
 
 log = logger(__name__)
 
@@ -32,10 +32,14 @@ _PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", *_PAGE_SUFFIXES)
 class Outputs:
     json_path: str | None
     force: bool
+    csv_path: str | None = None
+    events_path: str | None = None
     no_save: bool = True
     output: str | None = None
     blur: bool = False
     save_labels: bool = False
+    save_crops: bool = False
+    clips: bool = False
     show: bool = False
 
 
@@ -45,14 +49,22 @@ def plan_destinations(sources: Sequence[Source], outputs: Outputs) -> dict[Sourc
     is_named = _is_one_file(place, output or "", sources)
     inputs = {file_identity(source.path): source for source in sources if source.path}
     inputs.pop(None, None)
+    if outputs.clips and outputs.no_save:
+        raise click.UsageError("--clips saves video, and --no-save forbids that.")
+    if outputs.clips and not any(isinstance(source, VideoSource) for source in sources):
+        raise click.UsageError("--clips needs a video, a camera or a stream.")
     names, destinations = _Names(place, sources), {}
     for source in sources:
         paths = iter([place]) if is_named else names.candidates(source)
         path, drawing, source_hash = next(paths), None, hasher(source)
-        if not outputs.no_save and (output is not None or not isinstance(source, Live)):
+        kind = Kind.BLURRED if outputs.blur and not isinstance(source, Live) else kind_for(source)
+        clips = None
+        if outputs.clips and isinstance(source, VideoSource):
+            is_dated = isinstance(source, Live) and not is_named  # each clip has a date of its own
+            undated = path.with_stem(source.stem) if is_dated else path
+            clips = Series(undated, force, source_hash, kind)
+        elif not outputs.no_save and (output is not None or not isinstance(source, Live)):
             check_not_an_input(path, inputs.get(file_identity(path)), label, force)
-            is_blurred = outputs.blur and not isinstance(source, Live)
-            kind = Kind.BLURRED if is_blurred else kind_for(source)
             advice = choose_another("--output")
             drawing = Drawing(path, force, advice, source_hash, kind, is_named, paths)
             path = drawing.path
@@ -61,19 +73,24 @@ def plan_destinations(sources: Sequence[Source], outputs: Outputs) -> dict[Sourc
         labels = path.with_suffix(".txt") if isinstance(source, Still) else folder
         if label and path.stem != source.stem and not isinstance(source, Live):
             log.warning(f"the labels of {source.name} go to {labels}.")
-        destinations[source] = Destination(source_hash, drawing, labels if label else None, force)
+        crops = None
+        if outputs.save_crops:
+            crops = Series(path.parent / "crops" / f"{path.stem}.jpg", force, source_hash, kind)
+        labelled = labels if label else None
+        destinations[source] = Destination(source_hash, drawing, labelled, force, clips, crops)
     return destinations
 
 
 def prepare_drawings(destinations: Mapping[Source, Destination]) -> None:
     """Make sure that all can be written."""
-    drawings = {source: to.drawing for source, to in destinations.items() if to.drawing}
+    drawings = {key: one for key, to in destinations.items() if (one := to.drawing or to.clips)}
     if any(isinstance(source, VideoSource) for source in drawings):
         require_pyav("saving video")
         from cldarknet.media.video.writer import check_encoders
 
         check_encoders()
-    for folder in {drawing.path.parent for drawing in drawings.values()}:
+    folders = {drawing.path.parent for drawing in drawings.values()}
+    for folder in folders | {to.crops.path.parent for to in destinations.values() if to.crops}:
         prepare_folder(folder)
 
 

@@ -80,8 +80,12 @@ class Progress(Sink[Any]):
             line += f"; {self._failures.count:,} failed"
         written = self._recorder.saved(self._done)
         console.say_what_is_kept(to.drawing for to in written if to.drawing)
-        if saved := [path for to in written if (path := to.path)]:
-            line += f". Saved as {saved[0]}" if len(saved) == 1 else f". Saved in {saved[0].parent}"
+        if saved := [(to, path) for to in written if (path := to.path)]:
+            first, path = saved[0]
+            if not first.drawing and (first.clips or first.crops):
+                line += f". Saved in {path}"
+            else:
+                line += f". Saved as {path}" if len(saved) == 1 else f". Saved in {path.parent}"
         console.note(f"{self._prefix}{line}.", "dim")
 
 

@@ -34,8 +34,10 @@ _MILLISECOND = Fraction(1, 1000)
 class TrackWriter:
     """Every track is kept, or named in a warning."""
 
-    def __init__(self, file: av.container.OutputContainer, source: VideoSource, kind: Kind) -> None:
-        self._source = source
+    def __init__(
+        self, file: av.container.OutputContainer, source: VideoSource, kind: Kind, start: float
+    ) -> None:
+        self._source, self._start = source, start
         self._encoders: dict[Track, _SoundEncoder | _SubtitleEncoder] = {}
         self._waiting: dict[Track, deque[tuple[float, Any]]] = {}
         self._warnings: set[str] = set()
@@ -58,7 +60,7 @@ class TrackWriter:
         while self._source.sound:
             time, track, piece = self._source.sound.popleft()
             if track in self._waiting:
-                self._waiting[track].append((time, piece))
+                self._waiting[track].append((time - self._start, piece))
             elif track not in self._known:
                 self._warn(track, "is left out: it began after the recording did")
         for track, waiting in self._waiting.items():
@@ -68,6 +70,10 @@ class TrackWriter:
     def finish(self, end: float, whole: bool) -> None:
         """The picture stops at `end`. The sound of a `whole` source may outlast it."""
         self.write(math.inf if whole else end)
+        if (sound := self._source.sound) is not None:  # what was read ahead may be the next clip's
+            left = [(at, track, one) for track, own in self._waiting.items() for at, one in own]
+            left.sort(key=lambda entry: -entry[0])
+            sound.extendleft((at + self._start, track, one) for at, track, one in left)
         for track, encoder in self._encoders.items():
             encoder.finish(end)
             if whole and isinstance(encoder, _SoundEncoder) and encoder.is_empty:

@@ -55,15 +55,21 @@ class VideoWriter:
     """A recording is written in place. Any other file gets its name only once it can be played."""
 
     def __init__(
-        self, drawing: Drawing, source: VideoSource, size: tuple[int, int], live: bool
+        self,
+        drawing: Drawing,
+        source: VideoSource,
+        size: tuple[int, int],
+        live: bool,
+        start: float = 0.0,
     ) -> None:
+        """The file begins at `start`, in the source's time."""
         if max(size) > _LONGEST_SIDE:
             raise OutputError(
                 f"cannot write {drawing.path}: the video is {size[0]}x{size[1]}, and the H.264 "
                 f"encoder's limit is {_LONGEST_SIDE} pixels a side. Scale it down, or use "
                 "--no-save."
             )
-        self._drawing, self._source = drawing, source
+        self._drawing, self._source, self._start = drawing, source, start
         self._size, self._sizes_seen = size, {size}
         options, tuning = (_FRAGMENTS, _AT_ONCE) if live else (_INDEX_FIRST, _THREADING)
         container = VIDEO_CONTAINERS[drawing.path.suffix.lower()]
@@ -86,7 +92,7 @@ class VideoWriter:
             codec.thread_count = min(os.cpu_count() or 1, 16)
             codec.gop_size = 60
             codec.colorspace = codec.color_primaries = codec.color_trc = BT709
-            self._tracks = TrackWriter(self._file, source, drawing.kind)
+            self._tracks = TrackWriter(self._file, source, drawing.kind, start)
             self._file.start_encoding()
         self._held: Any = None  # the last packet, whose length is not known yet
         self._frame: av.VideoFrame | None = None  # the last one
@@ -94,6 +100,7 @@ class VideoWriter:
         self._time, self._steps = 0.0, deque[float](maxlen=2)  # one of them may be a pause
 
     def write(self, frame: av.VideoFrame, time: float) -> None:
+        time -= self._start
         if self._tick >= 0:
             self._steps.append(time - self._time)
         # The first frame also covers whatever came before it.
@@ -110,7 +117,7 @@ class VideoWriter:
             return
         connection = self._source.connection
         step = min(self._steps, default=1 / connection.rate)
-        end = connection.end if whole else self._time + step
+        end = connection.end - self._start if whole else self._time + step
         with self._errors():
             last = max(round(end / self._unit), self._tick + 1)
             self._hold(until=last)

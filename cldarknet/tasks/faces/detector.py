@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 
+from cldarknet.analytics.tracker import Areas, Shapes
 from cldarknet.base.arguments import Size, check_count, check_number, check_size
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.formats.cascade import read_cascade
@@ -15,6 +16,7 @@ from cldarknet.results.detections import Detections, Frame
 from cldarknet.runtime.device import Device
 from cldarknet.runtime.selection import DeviceSpec, select_device
 from cldarknet.stream.loop import Selection, frames_of
+from cldarknet.stream.zoning import Zoning
 from cldarknet.tasks.faces.catalogue import find_cascade
 from cldarknet.tasks.faces.predictor import CascadePredictor
 
@@ -68,14 +70,19 @@ class FaceDetector:
         *,
         max_size: Size = None,
         track: bool = False,
+        lines: Shapes = None,
+        zones: Shapes | StrPath = None,
+        ignore: Areas = None,
         stride: int = 1,
         max_frames: int | None = None,
         reconnect: float = 30.0,
     ) -> Generator[Frame]:
         """Detect in a video, a camera or a stream, as Detector.stream does."""
         selection = Selection(stride, max_frames, reconnect)
+        zoning = Zoning.of_arguments(lines, zones, ignore)
+        track = track or zoning.counts
         predictor = self.predictor(scale_factor, min_neighbors, min_size, max_size, track)
-        return frames_of(source, predictor, selection)
+        return frames_of(source, predictor, selection, zoning)
 
     def predictor(
         self, scale_factor: float, min_neighbors: int, min_size: Size, max_size: Size, track: bool

@@ -1,25 +1,51 @@
-"""Results as JSON, each written at once: the lines of `--json`, and Darknet's array."""
+"""Results as text, each written at once: JSON lines, events, a table, and Darknet's array."""
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from cldarknet.base.errors import file_errors
-from cldarknet.base.output import Origin, Output, choose_another, is_stream, prepare_folder
+from cldarknet.base.output import (
+    Origin,
+    Output,
+    ReadOrigin,
+    choose_another,
+    is_stream,
+    prepare_folder,
+)
 from cldarknet.cli import console
 from cldarknet.formats.json_results import ARRAY_END, LIVE_ARRAY, LIVE_LINES, read_origin
+from cldarknet.formats.result_logs import (
+    COLUMNS,
+    LIVE_EVENTS,
+    LIVE_TABLE,
+    events_origin,
+    table_origin,
+    table_rows,
+    table_text,
+)
+from cldarknet.results.records import Record
 
-_Self = TypeVar("_Self", bound="JsonFile")
+_Self = TypeVar("_Self", bound="ResultFile")
+_Lines = TypeVar("_Lines", bound="Lines")
 
 
-class JsonFile:
+class ResultFile:
     """A file for results, or none. An earlier one stays until there is something to replace it.
 
     A live run gives the `log` that it writes, and adds to an earlier one of that form.
     """
 
-    def __init__(self, name: str | None, option: str, force: bool, log: Origin | None) -> None:
+    def __init__(
+        self,
+        name: str | None,
+        option: str,
+        force: bool,
+        log: Origin | None,
+        read_origin: ReadOrigin = read_origin,
+    ) -> None:
         self._output: Output | None = None
         self._file: BinaryIO | None = None
         self._is_stream = self._goes_on = False
@@ -64,15 +90,16 @@ class JsonFile:
                 self._file = output.path.open("r+b", buffering=0)
 
 
-class JsonLines(JsonFile):
+class Lines(ResultFile):
     """Writes to a file, to stdout ("-") or nowhere."""
 
-    def __init__(self, name: str | None, force: bool, is_live: bool = False) -> None:
+    def __init__(
+        self, name: str | None, option: str, force: bool, log: Origin | None, origin: ReadOrigin
+    ) -> None:
         self.is_wanted, self.is_stdout = name is not None, name == "-"
-        log = LIVE_LINES if is_live else None
-        super().__init__(None if self.is_stdout else name, "--json", force, log)
+        super().__init__(None if self.is_stdout else name, option, force, log, origin)
 
-    def __enter__(self) -> "JsonLines":
+    def __enter__(self: _Lines) -> _Lines:
         super().__enter__()
         if self._file:
             self._file.seek(-1, os.SEEK_END)
@@ -80,14 +107,45 @@ class JsonLines(JsonFile):
                 self._put(b"\n")
         return self
 
-    def write(self, record: object) -> None:
+    def _add(self, text: bytes) -> None:
         if self.is_stdout:
-            console.result(json.dumps(record))
+            console.result(text.decode().replace("\r\n", "\n"), end="")
         else:
-            self._put(f"{json.dumps(record)}\n".encode())
+            self._put(text)
 
 
-class JsonArray(JsonFile):
+class JsonLines(Lines):
+    def __init__(self, name: str | None, force: bool, is_live: bool = False) -> None:
+        super().__init__(name, "--json", force, LIVE_LINES if is_live else None, read_origin)
+
+    def write(self, record: object) -> None:
+        self._add(f"{json.dumps(record)}\n".encode())
+
+
+class EventLines(Lines):
+    def __init__(self, name: str | None, force: bool, is_live: bool) -> None:
+        super().__init__(name, "--events", force, LIVE_EVENTS if is_live else None, events_origin)
+
+    def write(self, events: Sequence[object]) -> None:
+        """Call it for every frame: a run without events must not leave an earlier run's."""
+        if events or not (self._file or self.is_stdout):
+            self._add("".join(f"{json.dumps(event)}\n" for event in events).encode())
+
+
+class Table(Lines):
+    """A row for each object, as CSV."""
+
+    def __init__(self, name: str | None, force: bool, is_live: bool) -> None:
+        super().__init__(name, "--csv", force, LIVE_TABLE if is_live else None, table_origin)
+        self._heading: list[Sequence[object]] = [] if self._goes_on else [COLUMNS]
+
+    def write(self, record: Record) -> None:
+        if rows := [*self._heading, *table_rows(record)]:
+            self._add(table_text(rows))
+            self._heading = []
+
+
+class JsonArray(ResultFile):
     """The file is a whole array after every entry, so a kill loses nothing."""
 
     def __init__(self, name: str | None, flag: str, force: bool, is_live: bool = False) -> None:
