@@ -5,6 +5,7 @@ LARGEST_TEXT = 4 * 10**6  # a cfg, data, YAML, names, label or tuning file
 LARGEST_LIST = 256 * 10**6  # of pictures; ImageNet's is about 90 MB
 LARGEST_SENT_PICTURE = 128 * 10**6  # from a pipe or an address, which must be held whole
 LARGEST_XML = 64 * 10**6
+LARGEST_JSON = 2 * 10**9  # of labels; COCO's own largest is 470 MB
 LARGEST_ONNX = 2**31 - 1  # protobuf's own limit; larger models keep their weights in other files
 
 # A picture or a video frame. A 200-megapixel phone photo fits.

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -82,6 +82,14 @@ def trimmed(line: str) -> str:
 def unquoted(text: str) -> str:
     """Windows' "Copy as path" puts double quotes around a path, and a terminal single ones."""
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def listed(things: Sequence[object], most: int = 4) -> str:
+    """Such as "a, b and 3 more"."""
+    words = list(map(str, things))
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def impostor(start: str) -> str | None:

@@ -1,158 +1,75 @@
-"""What a folder of labelled photos holds: its pictures, their split and the class names."""
+"""A set as `init` stores it: split, named, and described by a .data file and its lists."""
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from cldarknet.base.errors import CldarknetError, StrPath, file_errors, logger
-from cldarknet.data import layout
-from cldarknet.data.dataset import Example, stop_at_errors
-from cldarknet.data.folders import Contents, contents, left_out
-from cldarknet.data.other_labels import other_labels
-from cldarknet.data.scan import Scan
+from cldarknet.base.errors import CldarknetError, logger
+from cldarknet.base.text import listed
+from cldarknet.data.dataset import SPLITS, Dataset, Example
+from cldarknet.data.layout.listing import list_pictures
 from cldarknet.data.split import ONE_IN, copies_across, pictures_per_class, split
-from cldarknet.formats.classes import numbered
-from cldarknet.formats.data import DataFile, is_description, read_data
-from cldarknet.formats.labels import IMAGE_FOLDERS, label_files, read_boxes
-from cldarknet.formats.names import read_names
-from cldarknet.media.discovery import is_picture
+from cldarknet.formats.data import DataFile
+from cldarknet.formats.lists import LIST_SUFFIXES, as_entry
 
 log = logger(__name__)
 
 
-@dataclass(frozen=True)
-class Found:
-    scan: Scan  # with the names, the set's own lists, and every problem
-    train: list[Example]
-    valid: list[Example]
-    source: str  # of the split
-
-
-@dataclass(frozen=True)
-class Project:
-    names: list[str]
-    train: list[Example]
-    valid: list[Example]
-    lists: tuple[Path, Path] | None  # the set's own, if it has them
-    split: str  # how it came about
-
-
-def explore(folder: Path, names_file: StrPath | None, decode: bool) -> Found:
-    """The set's own split and names, wherever they are. `folder` may also be a description."""
-    names = read_names(names_file) if names_file else None
-    with file_errors("read", folder):
-        if not folder.exists():
-            raise CldarknetError(f"there is no folder {folder}.")
-        if folder.is_dir():
-            return _explore_folder(folder, names, decode)
-        if not is_description(folder):
-            raise CldarknetError(f"{folder} is not a folder. If it is an archive, unpack it first.")
-    data = read_data(folder)
-    return _as_described(_scan(replace(data, names=names) if names else data), decode)
-
-
-def make_project(found: Found, folder: Path) -> Project:
-    """Stop at the set's errors, and split it if it has no split."""
-    scan, train, valid = found.scan, found.train, found.valid
-    if not valid:
-        train, valid = split(train)
-    stop_at_errors([*scan.problems, *copies_across(train, valid)], folder)
-    if not (ids := pictures_per_class([*train, *valid])):
-        raise CldarknetError(f"the label files of {folder} hold no boxes.")
-    if len(train) + len(valid) < 2:
+def make_project(dataset: Dataset) -> tuple[Dataset, str]:
+    """Stop at the set's errors, and split it if it has no split. Also say how it was split."""
+    how = f"as in {dataset.split_source}"
+    if not (dataset.train and dataset.valid):
+        train, valid = split(dataset.train or dataset.valid)
+        dataset = replace(dataset, train=train, valid=valid)
+        how = "a fifth is held back" if valid else "each is needed to train a class"
+    dataset.problems.extend(copies_across(dataset))
+    dataset.stop_at_errors()
+    if not pictures_per_class([*dataset.train, *dataset.valid]):
+        raise CldarknetError(f"the label files of {dataset.path} hold no boxes.")
+    if len(dataset.train) + len(dataset.valid) < 2:
         raise CldarknetError("training needs more than one picture.")
-    if not (names := scan.data.names):
-        names = numbered(max(ids) + 1)
+    if not dataset.description.names:
         log.warning("no class names were found, so classes are numbered. --names gives them.")
-    _warn_of_unserved_classes(names, train, valid)
-    lists, how = None, "a fifth is held back" if valid else "each is needed to train a class"
-    if found.valid:
-        lists, how = _own_lists(scan.data, [*train, *valid]), f"as in {found.source}"
-    return Project(names=names, train=train, valid=valid, lists=lists, split=how)
+    _warn_of_unserved_classes(dataset.names, dataset.train, dataset.valid)
+    return dataset, how
 
 
-def _explore_folder(folder: Path, names: list[str] | None, decode: bool) -> Found:
-    below = contents(folder)
-    files, roots = below.others, [folder, folder / "images"]
-    if folder.absolute().name.lower() in IMAGE_FOLDERS:
-        roots.append(outer := folder.absolute().parent)
-        files = [*files, *filter(Path.is_file, outer.iterdir()), *outer.glob("*/classes.txt")]
-    stated = layout.description(files, bool(names)) or DataFile(roots[-1] / "set.data")
-    stated = replace(stated, names=names) if names else layout.with_names(stated, files)
-    below = contents(folder, stated.names or ())  # a class may be called "backup"
-    data = layout.with_usable_paths(stated)
-    # Lists count down to the folder that holds every picture, as that of a nested export does.
-    common = Path(os.path.commonpath(below.pictures or [folder]))
-    lists = layout.lists_among([p for p in files if p.parent in (*roots, common, *common.parents)])
-    if not data.train and lists["train"]:
-        data = replace(data, train=lists["train"], valid=lists["valid"] or lists["test"])
-    scan = _scan(data)
-    scan.problems += below.problems
-    parts = layout.parts_by_folder(folder, below.pictures, data.names or ())
-    found = _as_described(scan, decode) if data.train else _by_folders(scan, folder, parts, decode)
-    if stated.train and stated.valid and not data.train and not found.valid:
-        scan.warn(f"the paths in {stated.path} lead nowhere, so its split is not kept.")
-    tests = [picture for (part, _), own in parts.items() if part == "test" for picture in own]
-    _name_the_rest(found, below, [*tests, *Scan(data, None).pictures(lists["test"])])
-    return found
+def project_files(dataset: Dataset, name: str) -> dict[Path, str]:
+    """The text of NAME.data, of NAME.names, and of the lists that the set does not have itself."""
+    data, names, here = dataset.description, dataset.names, Path(name).parent
+    texts = {Path(f"{name}.names"): "".join(f"{label}\n" for label in names)}
+    paths: dict[str, Path] = {}
+    for part, places in zip(SPLITS, (data.train, data.valid, data.test), strict=True):
+        if examples := dataset.split(part):
+            if _is_list_of(places, examples):
+                paths[part] = places[0]
+            else:
+                paths[part] = path = Path(f"{name}.{part}.txt")
+                texts[path] = "".join(f"{_seen_from(here, one.image)}\n" for one in examples)
+    entries = [*paths.items(), ("names", Path(f"{name}.names"))]
+    entries += [("annotations", path) for path in data.annotations]
+    values = [
+        ("classes", len(names)),
+        *((key, _seen_from(here, path)) for key, path in entries),
+        ("task", data.task),
+        ("kpt_shape", data.kpt_shape and "{}, {}".format(*data.kpt_shape)),
+        ("backup", "backup"),
+    ]
+    text = "".join(f"{key} = {value}\n" for key, value in values if value)
+    return {Path(f"{name}.data"): text, **texts}
 
 
-def _scan(data: DataFile) -> Scan:
-    return Scan(data, len(data.names) if data.names else None)
+def _is_list_of(places: Sequence[Path], examples: Sequence[Example]) -> bool:
+    """The new .data file will look in the working directory first, which must give the same."""
+    if len(places) != 1 or places[0].suffix.lower() not in LIST_SUFFIXES:
+        return False
+    again = list_pictures(DataFile(Path("new.data"), working_directory_first=True), places)
+    return [path.resolve() for path in again.pictures] == [e.image.resolve() for e in examples]
 
 
-def _as_described(scan: Scan, decode: bool) -> Found:
-    data = scan.data
-    train = scan.examples(data.train or data.valid, decode)
-    valid = scan.examples(data.valid, decode) if data.train and data.valid else []
-    return Found(scan, train, valid, source=_listed(scan.sources([*data.train, *data.valid])))
-
-
-def _by_folders(
-    scan: Scan, folder: Path, parts: dict[tuple[str, Path], list[Path]], decode: bool
-) -> Found:
-    """Whatever is labelled, and is not there to validate or test, trains."""
-    labelled = {key: own for key, own in parts.items() if any(map(label_files, own))}
-    kinds = {part for part, _ in labelled}
-    if kinds & {"train", "valid"}:
-        # In a set with such folders, one without any labels is no part of it.
-        bare = [p for key in parts if key not in labelled and key[0] != "test" for p in parts[key]]
-        if problem := other_labels(bare):
-            scan.problems.append(problem)
-        elif bare:
-            scan.warn(f"{left_out(bare, 'pictures without labels')} Background goes in `train`.")
-        parts = labelled
-    held = "valid" if "valid" in kinds else "test"
-    if held not in kinds or kinds.isdisjoint(("train", "") if held == "valid" else ("train",)):
-        everything = [picture for own in parts.values() for picture in own]
-        return Found(scan, scan.of_pictures(everything, decode, str(folder)), [], "")
-    sides = [[key for key in parts if key[0] in own] for own in (("train", ""), (held,))]
-    sources = [_listed([place for _, place in keys]) for keys in sides]
-    train, valid = (
-        scan.of_pictures([picture for key in keys for picture in parts[key]], decode, source)
-        for keys, source in zip(sides, sources, strict=True)
-    )
-    return Found(scan, train, valid, ", with ".join(sources) + " to validate")
-
-
-def _name_the_rest(found: Found, below: Contents, tests: Sequence[Path]) -> None:
-    """Labelled pictures and label files that neither train nor validate."""
-    scan, examples = found.scan, (*found.train, *found.valid)
-    used, for_tests = {e.image.resolve() for e in examples}, set(map(Path.resolve, tests))
-    rest = [path for path in below.pictures if path.resolve() not in used]
-    if kept := [path for path in rest if path.resolve() in for_tests]:
-        log.info(left_out(kept, "The test pictures"))
-    if lost := [path for path in rest if path.resolve() not in for_tests and label_files(path)]:
-        advice = f"To use them, add them to `train` in {scan.data.path}."
-        if not scan.data.path.exists():
-            advice = f"To use them, add them to {scan.data.train[0]}."
-        scan.warn(f"{left_out(lost, 'labelled pictures')} {advice}")
-    stems = {path.stem for path in (*below.pictures, *(example.image for example in examples))}
-    texts = (p for p in below.others if p.suffix.lower() == ".txt" and p.stem not in stems)
-    if orphans := [path for path in texts if len(read_boxes(path, None)[0])]:
-        what = left_out(orphans, "label files without a picture of a known kind")
-        scan.warn(f"{what} The first is {orphans[0].name}.")
+def _seen_from(folder: Path, path: Path) -> str:
+    return as_entry(str(path) if path.is_absolute() else os.path.relpath(path, folder))
 
 
 def _warn_of_unserved_classes(
@@ -166,23 +83,4 @@ def _warn_of_unserved_classes(
     }
     for lack, applies in lacks.items():
         if some := [repr(name) for k, name in enumerate(names) if applies(k)]:
-            log.warning(f"{len(some)} of {len(names)} classes have {lack}: {_listed(some, 20)}.")
-
-
-def _own_lists(data: DataFile, examples: Sequence[Example]) -> tuple[Path, Path] | None:
-    """The new .data file will look in the working directory first, which must give the same."""
-    lists = *data.train, *data.valid
-    if not len(data.train) == len(data.valid) == 1 or any(
-        p.is_dir() or is_picture(p) for p in lists
-    ):
-        return None
-    again = Scan(DataFile(Path("new.data"), working_directory_first=True), None).pictures(lists)
-    is_same = [path.resolve() for path in again] == [e.image.resolve() for e in examples]
-    return (lists[0], lists[1]) if is_same else None
-
-
-def _listed(things: Sequence[object], most: int = 4) -> str:
-    words = list(map(str, things))
-    if len(words) > most:
-        words[most:] = [f"{len(words) - most:,} more"]
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
+            log.warning(f"{len(some)} of {len(names)} classes have {lack}: {listed(some, 20)}.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cldarknet.data.copies import originals
-from cldarknet.data.dataset import Example
+from cldarknet.data.dataset import SPLITS, Dataset, Example
 from cldarknet.formats.labels import Problem
 
 ONE_IN = 5
@@ -22,17 +22,25 @@ def split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     return train, [examples[index] for index in sorted(held)]
 
 
-def copies_across(train: Sequence[Example], valid: Sequence[Example]) -> list[Problem]:
+def copies_across(dataset: Dataset) -> list[Problem]:
     """By their content, whatever the files are called."""
-    both = [*train, *valid] if train and valid else []
-    firsts = originals([e.image for e in both], [e.boxes for e in both])[len(train) :]
-    pairs = zip(valid, firsts, strict=False)
-    if not (seen := [(e.image, train[first].image) for e, first in pairs if first < len(train)]):
+    places = [(name, example) for name in SPLITS for example in dataset.split(name)]
+    if len({name for name, _ in places}) < 2:
         return []
-    image, twin = seen[0]
-    example = image if image == twin else f"{image}, a copy or version of {twin}"
-    text = f"{len(seen):,} pictures are in both train and valid, so scores will flatter."
-    return [Problem(f"{text} The first is {example}.", is_error=False)]
+    firsts = originals([e.image for _, e in places], [e.boxes for _, e in places])
+    seen = defaultdict(list)
+    for (name, example), first in zip(places, firsts, strict=True):
+        if (earlier := places[first])[0] != name:
+            seen[earlier[0], name].append((example.image, earlier[1].image))
+    problems = []
+    for (earlier_name, name), pairs in seen.items():
+        image, twin = pairs[0]
+        first_pair = image if image == twin else f"{image}, a copy or version of {twin}"
+        text = f"{len(pairs):,} pictures are in both {earlier_name} and {name}"
+        problems.append(
+            Problem(f"{text}, so scores will flatter. The first is {first_pair}.", False)
+        )
+    return problems
 
 
 def pictures_per_class(examples: Sequence[Example]) -> Counter[int]:

@@ -49,16 +49,12 @@ class Evaluator:
             keypoints=head.keypoints if head else 0,
             classes=model.classes,
             model_names=names if isinstance(names, str | os.PathLike) else None,
+            cfg=model.file,
         )
         self._matching = matching.for_model(self.dataset.description, model)
         self.dataset.stop_at_errors()
         self.examples = self.dataset.split(split)
         self._split = split if self.dataset.split_source else None
-        described = self.dataset.description  # the reader lets other pictures stand in
-        if split != "valid" and (
-            not self._split or (described.valid and not getattr(described, split))
-        ):
-            raise CldarknetError(f"{data} has no `{split}` pictures.")
         known = self._matching.names
         self._chosen = class_ids(classes, known, str(data)) or range(len(known))
 

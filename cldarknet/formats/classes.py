@@ -108,6 +108,11 @@ def numbered(classes: int) -> list[str]:
     return [str(number) for number in range(classes)]
 
 
+def is_background(name: str) -> bool:
+    """Tools for masks list it as a class."""
+    return meaning(name) == "background"
+
+
 def are_numbers(names: Sequence[str]) -> bool:
     return "".join(names).isdecimal()
 

@@ -18,14 +18,17 @@ _VALID_KEYS = "valid", "val", "validation"
 _DARKNET_KEYS = (
     *("classes", "train", *_VALID_KEYS, "test", "difficult", "names", "labels", "backup", "top"),
     *("eval", "results", "map", "leaves", "tree", "saveweights", "savelast"),
+    *("annotations", "task", "kpt_shape"),
 )
+_TASKS = "detect", "segment", "pose", "obb", "classify"
 _NUMBER_KEYS = "classes", "top", "saveweights"
-_YAML_KEYS = "path", "train", *_VALID_KEYS, "test", "names", "nc"
+_YAML_KEYS = "path", "train", *_VALID_KEYS, "test", "names", "nc", "task", "kpt_shape"
 # Keys that change results, each with the others that can take its place.
-_YAML_WEIGHTY_KEYS = ("train",), _VALID_KEYS, ("names", "labels"), ("path",)
+_YAML_WEIGHTY_KEYS = ("train",), _VALID_KEYS, ("names", "labels"), ("path",), ("kpt_shape",)
 _DARKNET_WEIGHTY_KEYS = (
     _VALID_KEYS,
     *((key,) for key in "train names labels classes difficult backup eval results top".split()),
+    *(("annotations",), ("kpt_shape",)),
 )
 
 
@@ -34,11 +37,14 @@ class DataFile:
     path: Path
     names: list[str] | None = None
     classes: int | None = None  # as stated, or else the number of names
-    # Each is a .txt list of pictures, a folder of them, or one picture.
+    # Each is a .txt list of pictures, a folder of them, a COCO file, or one picture.
     train: list[Path] = field(default_factory=list)
     valid: list[Path] = field(default_factory=list)
     test: list[Path] = field(default_factory=list)
     difficult: list[Path] = field(default_factory=list)
+    annotations: list[Path] = field(default_factory=list)  # COCO files, or the set's folder
+    task: str | None = None
+    kpt_shape: tuple[int, int] | None = None  # keypoints of an object, and numbers of each
     backup: Path = Path("backup")
     working_directory_first: bool = False  # for paths in its lists; only .data files say so
     is_for_classifier: bool = False
@@ -61,6 +67,10 @@ class DataFile:
 
 def is_description(path: Path) -> bool:
     return is_yaml(path) or path.suffix.lower() == ".data"
+
+
+def is_coco(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
 
 
 def read_data(path: StrPath, needs_pictures: bool = True) -> DataFile:
@@ -86,6 +96,7 @@ def _read_darknet(path: Path) -> DataFile:
     classes = int(values["classes"]) if "classes" in values else None
     if names and classes and "labels" in values:
         names = one_for_each(names, classes, lists[0], path)
+    annotations = values.get("annotations", "").split("\n")
     return DataFile(
         path=path,
         names=names,
@@ -94,6 +105,9 @@ def _read_darknet(path: Path) -> DataFile:
         valid=places(*_VALID_KEYS),
         test=places("test"),
         difficult=places("difficult"),
+        annotations=[locate(one, [path.parent]) for one in annotations if one],
+        task=_task(values, path),
+        kpt_shape=_kpt_shape(values, path),
         backup=as_path(values.get("backup", "backup")),
         working_directory_first=True,
         is_for_classifier="labels" in values,
@@ -122,6 +136,8 @@ def _darknet_values(path: Path) -> dict[str, str]:
         if key not in _DARKNET_KEYS:
             unknown[key] = where
             warnings.append((f"{where}: there is no option {key[:40]!r}; it is ignored.", key))
+        elif key == "annotations" and key in values:
+            values[key] += f"\n{value}"
         elif value and values.setdefault(key, value) != value:
             warnings.append((f"{where}: '{key}' is already set, and the first wins.", ""))
     for key in list(unknown)[:100]:
@@ -158,7 +174,27 @@ def _read_yaml(path: Path) -> DataFile:
     names = names_in_yaml(values["names"], path) if "names" in values else None
     classes = _count(one_line(values["nc"], "nc", path), "nc", path) if "nc" in values else None
     valid, test = places("val", *_VALID_KEYS), places("test")
-    return DataFile(path, names, classes, train=places("train"), valid=valid, test=test)
+    data = DataFile(path, names, classes, train=places("train"), valid=valid, test=test)
+    return replace(data, task=_task(values, path), kpt_shape=_kpt_shape(values, path))
+
+
+def _task(values: Mapping[str, Value], path: Path) -> str | None:
+    task = one_line(values["task"], "task", path).lower() if "task" in values else None
+    if task and task not in _TASKS:
+        raise CldarknetError(f"{path}: task is one of {', '.join(_TASKS)}, not {task[:40]!r}.")
+    return task
+
+
+def _kpt_shape(values: Mapping[str, Value], path: Path) -> tuple[int, int] | None:
+    if (value := values.get("kpt_shape")) is None:
+        return None
+    parts = value if isinstance(value, list) else [value]
+    text = ",".join(one_line(part, "kpt_shape", path) for part in parts)
+    if not (match := re.fullmatch(r"[\[(]? *([1-9]\d{0,3})[ ,]+([23]) *[\])]?", text)):
+        raise CldarknetError(
+            f"{path}: kpt_shape is the number of keypoints and then 2 or 3, not {text[:40]!r}."
+        )
+    return int(match[1]), int(match[2])
 
 
 def _refuse_misspelt(

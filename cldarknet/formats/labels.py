@@ -1,6 +1,5 @@
-"""Label files: a line of `class centre-x centre-y width height` for each box, in fractions."""
+"""Boxes as Darknet has them, and where it keeps a picture's label file."""
 
-import math
 import os
 import re
 from dataclasses import dataclass
@@ -9,9 +8,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-
-from cldarknet.base.errors import CldarknetError
-from cldarknet.base.text import read_lines
 
 Boxes = NDArray[np.float32]  # [box][class, centre x, centre y, width, height]
 
@@ -74,68 +70,3 @@ def find_difficult_file(label: Path) -> Path | None:
         if parts[depth] == "labels"
     )
     return next(filter(os.path.isfile, places), None)
-
-
-def read_boxes(path: Path, classes: int | None) -> tuple[Boxes, list[Problem]]:
-    """The good boxes, and what is wrong with the others."""
-    rows: dict[tuple[float, ...], None] = {}
-    problems = []
-    try:
-        lines = read_lines(path)
-    except CldarknetError as error:
-        lines, problems = [], [Problem(str(error))]
-    for number, raw in lines:
-        where = f"{path}, line {number}"
-        if not (line := raw.partition("#")[0]):
-            continue
-        if fault := _fault(line, classes):
-            problems.append(Problem(f"{where}: {fault}"))
-        elif min((row := tuple(map(float, line.split())))[3:]) == 0:
-            problems.append(Problem(f"{where}: the box has no size, and is left out.", False))
-        elif row in rows:
-            problems.append(Problem(f"{where}: the box is there twice, and counts once.", False))
-        else:
-            rows[row] = None
-            if max(abs(row[k] - 0.5) + row[k + 2] / 2 for k in (1, 2)) > 0.5 + FAR_OUTSIDE:
-                text = "the box is partly outside the picture. Are these its centre and size?"
-                problems.append(Problem(f"{where}: {text}", False))
-    return np.array(list(rows), np.float32).reshape(-1, 5), problems
-
-
-def hold_the_same(label: Path, other: Path) -> bool:
-    """In any order, and to any number of decimals."""
-    (boxes, _), (others, problems) = read_boxes(label, None), read_boxes(other, None)
-    if len(boxes) != len(others) or any(problem.is_error for problem in problems):
-        return False
-    return all((np.abs(others - row) < 1e-3).all(axis=1).any() for row in boxes)
-
-
-def _fault(line: str, classes: int | None) -> str | None:
-    words = line.split()
-    if line.lstrip().startswith(("<", "{", "[")):
-        return "it is XML or JSON. Export the labels as YOLO text."
-    if len(words) == 5 and re.search(r"\d,\d", line):
-        return "it has decimal commas. Write 0.5, not 0,5."
-    if "," in line or ";" in line:
-        return "its numbers must be separated by spaces."
-    if len(words) != 5:
-        hint = {6: " Is one a score?"}.get(len(words), " Is it a segmentation outline?")
-        columns = "class, centre x, centre y, width, height"
-        return f"it has {len(words)} columns, not {columns}.{hint if len(words) > 5 else ''}"
-    try:
-        class_id, *box = map(float, words)
-    except ValueError:
-        return f"it must hold five numbers, the class too, not {line[:60]!r}."
-    if not all(map(math.isfinite, (class_id, *box))) or min(box) < 0:
-        return "it has a number that is negative or not finite."
-    if class_id % 1 or not 0 <= class_id < (classes or 2**16):
-        known = f"the classes are 0 to {classes - 1}" if classes else "classes count from 0"
-        hint = ""
-        if class_id % 1 and box[-1].is_integer():
-            hint = " Is the class last? It comes first."
-        elif class_id == classes:
-            hint = " Do these labels count from 1, or is a name missing?"
-        return f"there is no class {words[0][:20]}: {known}.{hint}"
-    if max(box) > 1 + ROUNDING:
-        return "it seems to be in pixels. Divide by the picture's width and height."
-    return None

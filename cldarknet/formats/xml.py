@@ -27,11 +27,15 @@ class Element:
         return (self._node.text or "").strip()
 
     @property
+    def line(self) -> int:
+        return int(self._node.sourceline)
+
+    @property
     def children(self) -> "list[Element]":
         return [Element(self._path, node) for node in self._node]
 
     def error(self, problem: str) -> CldarknetError:
-        return CldarknetError(f"{self._path}, line {self._node.sourceline}: {problem}")
+        return CldarknetError(f"{self._path}, line {self.line}: {problem}")
 
     def find(self, tag: str) -> "Element | None":
         node = next(self._node.iterchildren(tag), None)

@@ -39,10 +39,12 @@ def checked_dataset(data: DataFile, architecture: Architecture, evaluate: bool) 
     class_names(data, classes, architecture.cfg)  # before any picture is decoded
     splits: list[Split] = ["train", "valid"] if evaluate else ["train"]
     task = "detect" if is_detector else "classify"
-    dataset = read_dataset(given, splits, decode=True, task=task, classes=classes)
+    dataset = read_dataset(
+        given, splits, decode=True, task=task, classes=classes, cfg=architecture.cfg
+    )
     names = class_names(dataset.description, classes, architecture.cfg)
     train, valid = dataset.train, dataset.valid
-    dataset.problems.extend(copies_across(train, valid))
+    dataset.problems.extend(copies_across(dataset))
     dataset.problems.extend(obstacles(architecture, names, train, valid))
     dataset.stop_at_errors()
     if not any(len(example.boxes) for example in train):

@@ -16,7 +16,7 @@ from pycocotools.cocoeval import COCOeval
 from cldarknet import Detector
 from cldarknet.cli import main
 from cldarknet.cli.darknet.lines import mean_average_precision
-from cldarknet.data.scan import Scan
+from cldarknet.data.reader import read_dataset
 from cldarknet.evaluation import judging, metrics
 from cldarknet.evaluation.tables import Judged, Tables
 from cldarknet.formats.darknet.results import image_id
@@ -170,7 +170,7 @@ def test_map_prints_darknets_figures_for_darknets_detections(fastest, labelled_p
         return "\n".join(text).splitlines()
 
     golden, described = labelled_photos, read_data(fastest[0]).with_valid()
-    examples = Scan(described, 80).validation(decode=False)
+    examples = read_dataset(fastest[0], ["valid"]).valid
     ours = judging.judge(Detector(cfg=fastest[1], weights=fastest[2]), examples)
     printed = run("detector", "map", *fastest, "-points", str(points)).stdout
     assert printed.splitlines() == report(ours)

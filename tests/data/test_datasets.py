@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 
 from cldarknet.data.anchors import fit_anchors
-from cldarknet.data.scan import Scan
-from cldarknet.formats.data import read_data
+from cldarknet.data.reader import read_dataset
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.train.augment.augmentation import Augmentation
 from cldarknet.train.augment.preview import augmented
@@ -25,11 +24,9 @@ def data(workplace):
 
 
 def scanned(path=DATA):
-    described = read_data(path)
-    scan = Scan(described, 2)
-    train, valid = scan.examples(described.train, decode=True), scan.validation(decode=False)
-    assert not scan.problems
-    return described.names, train, valid
+    dataset = read_dataset(path, decode=True)
+    assert not dataset.problems
+    return dataset.names, dataset.train, dataset.valid
 
 
 def test_files_as_windows_saves_them():
@@ -130,7 +127,7 @@ FAULTS = {
     "0 0,5 0,5 0,2 0,2": "decimal commas",
     "0,0.5,0.5,0.2,0.2": "separated by spaces",
     "0 0.5 0.5 0.2": "4 columns",
-    "0 .1 .1 .5 .1 .5 .5": "segmentation outline",
+    "0 .1 .1 .5 .1 .5 .5 .9": "no box and no polygon",
     "2 0.5 0.5 0.2 0.2": "there is no class 2",
     "red 0.5 0.5 0.2 0.2": "five numbers",
     "0 nan 0.5 0.2 0.2": "not finite",

@@ -1,6 +1,5 @@
 """A data set is read whole, or refused; and a run says when it has learnt nothing."""
 
-import json
 import re
 import shutil
 import tarfile
@@ -12,7 +11,8 @@ import pytest
 from PIL import Image
 
 from cldarknet import Trainer
-from cldarknet.data.scan import Scan
+from cldarknet.data.layout.listing import list_pictures
+from cldarknet.data.reader import read_dataset
 from cldarknet.formats.data import read_data
 from tests.support.builders import write_model
 from tests.support.commands import run
@@ -48,7 +48,7 @@ def init(folder="set"):
     """What it said, and the pictures that train and that validate."""
     said = run("init", folder, "--cfg", CFG, "--force").stderr
     data = read_data("my.data")
-    return said, *(Scan(data, None).pictures(places) for places in (data.train, data.valid))
+    return said, *(list_pictures(data, places).pictures for places in (data.train, data.valid))
 
 
 def folders_of(pictures):
@@ -105,7 +105,7 @@ def test_what_is_left_out_is_named():
     Path("set/train/0-0.png").rename("set/train/0-0.dng")
     said, train, valid = init()
     assert (len(train), len(valid)) == (2, 2)
-    assert "test pictures are left out: 4 in set/test." in said
+    assert len(read_dataset("my.data").test) == 4
     assert "labelled pictures are left out: 5 in set/more." in said
     assert "without a picture of a known kind are left out: 1 in set/train." in said
     skipped = "left out: 2 in set/train/.old, 1 in set/train/backup."
@@ -337,21 +337,11 @@ def test_two_label_files_may_agree():
     assert "0 errors, 0 warnings" in run("check", DATA, CFG).stdout
 
 
-def coco(annotations):
-    images = [{"id": k, "file_name": f"0-{k}.png"} for k in range(8)]
-    boxes = [{"image_id": k, "bbox": [1, 2, 3, 4]} for k in annotations]
-    return json.dumps({"images": images, "annotations": boxes})
-
-
 @pytest.mark.parametrize(
     ("file", "text"),
     [
-        ("images/0-3.xml", VOC.format("0-3.png")),
-        ("Annotations/0-3.XML", VOC.format("other.jpg")),
-        ("labels/0-3.json", '{"shapes": [{"label": "red", "points": [[1, 2], [3, 4]]}]}'),
         ("images/0-3.png.txt", "0 .5 .5 .2 .2"),
         ("annotations/0-3.txt", "0 .5 .5 .2 .2"),
-        ("annotations/instances.json", coco([0, 3])),
         ("images/_annotations.csv", "filename,class,xmin,ymin,xmax,ymax\n0-3.png,red,1,2,3,4"),
         ("boxes.csv", "images/0-3.png,1,2,30,40,red"),
         ("cvat.xml", '<annotations><image name="0-3.png"><box xtl="1"/></image></annotations>'),
@@ -378,10 +368,9 @@ def test_labels_may_be_in_a_file_too_large_to_look_into():
 def test_background_pictures_may_have_other_files():
     write_set(8)
     Path("set/labels/0-3.txt").unlink()
-    write("set/Annotations/0-3.xml", "<annotation><filename>0-3.png</filename></annotation>")
+    write("set/Annotations/0-3.xml", "<camera><filename>0-3.png</filename></camera>")
     write("set/Annotations/0-2.xml", VOC.format("0-2.png"))
     write("set/images/0-3.png.json", '{"title": "0-3.png", "geoData": {"latitude": 1.5}}')
-    write("set/instances.json", coco([0, 1, 2, 4]))
     write("set/photos.csv", "name,iso,day,width,height\n0-3.png,100,4,96,80")
     assert "1 of 8 pictures" in run("anchors", DATA, CFG).stderr
 
@@ -420,9 +409,7 @@ def test_published_sets_draw_nothing(shared):
         shared("data/coco-sample/coco.data"),
         "voc/voc.data",
     ):
-        scan = Scan(data := read_data(path), data.classes)
-        scan.validation(decode=False)
-        assert not scan.problems
+        assert not read_dataset(path, ["valid"]).problems
 
 
 def test_labels_that_may_count_from_one():

@@ -7,10 +7,12 @@ import pytest
 
 from cldarknet import CldarknetError
 from cldarknet.cli.arguments import sort_arguments
-from cldarknet.data.folders import contents
-from cldarknet.data.scan import Scan
+from cldarknet.data.layout.folders import contents
+from cldarknet.data.layout.listing import list_pictures
+from cldarknet.data.reader import read_dataset
+from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.formats.data import read_data
-from cldarknet.formats.labels import label_files, read_boxes
+from cldarknet.formats.labels import label_files
 from cldarknet.formats.names import read_names
 from cldarknet.formats.xml import read_xml
 from cldarknet.media.discovery import expand
@@ -43,7 +45,7 @@ def boxes(path):
 
 def listed(path):
     """For training and for detecting."""
-    pictures = Scan(read_data("my.data"), 2).pictures([Path(path)])
+    pictures = list_pictures(read_data("my.data"), [Path(path)]).pictures
     assert pictures == expand(path)
     return [picture.absolute().relative_to(Path.cwd()) for picture in pictures]
 
@@ -258,8 +260,7 @@ def test_init_writes_lists_that_give_its_pictures_back():
     paths = [*write_pictures("#1", 2), *write_pictures("#1/'a' ", 2)]
     Path("#1/classes.txt").touch()
     run("init", "#1", "--cfg", "shapes.cfg", "--name", "#new")
-    data = read_data("#new.data")
-    examples = Scan(data, 2).examples([*data.train, *data.valid], decode=False)
+    examples = read_dataset("#new.data").examples
     assert sorted(example.image for example in examples) == sorted(paths)
     assert np.shape([example.boxes for example in examples]) == (4, 2, 5)
     write_pictures("#1/two\nlines", 1)

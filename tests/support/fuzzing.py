@@ -17,10 +17,10 @@ import numpy as np
 from onnx import numpy_helper
 
 from cldarknet import CldarknetError
+from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.formats.cascade import read_cascade
 from cldarknet.formats.darknet.weights import pictures_seen
 from cldarknet.formats.data import read_data
-from cldarknet.formats.labels import read_boxes
 from cldarknet.graph.backward import with_gradients
 from cldarknet.graph.fusion import INFERENCE_PASSES
 from cldarknet.graph.memory import schedule

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from cldarknet import Detector, Network, Tracker
-from cldarknet.formats.labels import read_boxes
+from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.results.detections import Detections

@@ -15,7 +15,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from cldarknet import CldarknetError, Detections, Detector, Network, Trainer, devices
-from cldarknet.data.scan import Scan
+from cldarknet.data.reader import read_dataset
 from cldarknet.formats.data import read_data
 from cldarknet.media.images.reader import as_pixels
 from cldarknet.models.darknet.architecture import Architecture
@@ -58,7 +58,7 @@ def test_a_turned_photo_is_the_upright_one_in_detection_drawing_and_training(dev
 
     def seen():
         (record,) = records(*MODEL, str(path), "--thresh", "0.1")
-        examples = Scan(read_data("a.data"), 2).examples([Path("set")], decode=True)
+        examples = read_dataset("a.data", ["train"], decode=True).train
         inputs, _ = augmented(Architecture("shapes.cfg"), examples, device, 1)
         return record, as_pixels("predictions/0-0.png").tobytes(), inputs.tobytes()
 

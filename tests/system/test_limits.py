@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from cldarknet import CldarknetError, Detector, FaceDetector, Network
 from cldarknet.formats.data import read_data
-from cldarknet.formats.labels import read_boxes
+from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.formats.lists import read_list
 from cldarknet.kernels import tuning
 from cldarknet.media.images.reader import read_image

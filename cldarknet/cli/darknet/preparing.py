@@ -12,7 +12,7 @@ from cldarknet.base.output import MOVE_IT, Output, choose_another, prepare_folde
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags
 from cldarknet.data.anchors import fit_anchors
-from cldarknet.data.reader import read_dataset
+from cldarknet.data.reader import read_for_anchors
 from cldarknet.formats.darknet.weights import Weights, read_weights, write_weights
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import stored_arrays
@@ -30,9 +30,8 @@ _MOST_CELLS = 32  # a smaller width is a [region]'s grid, whose anchors need dec
 @options.force
 def calc_anchors(data: str, num_of_clusters: int, width: int, height: int, force: bool) -> None:
     """Cluster the training boxes' sizes, and write anchors.txt and counters_per_class.txt."""
-    dataset = read_dataset(data, ["train"])
-    dataset.stop_at_errors()
-    examples = dataset.train
+    dataset = read_for_anchors(data)
+    examples = dataset.examples
     anchors, overlap = fit_anchors(box_sizes(examples, (width, height)), num_of_clusters)
     ids = np.concatenate([example.boxes[:, 0] for example in examples]).astype(int)
     counts = "counters_per_class = " + ", ".join(

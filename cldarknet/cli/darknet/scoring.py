@@ -16,8 +16,8 @@ from cldarknet.base.output import prepare_folder
 from cldarknet.cli import console, options
 from cldarknet.cli.darknet import flags, lines, loading
 from cldarknet.data.dataset import class_names, stop_at_errors
+from cldarknet.data.layout.listing import list_pictures
 from cldarknet.data.reader import read_dataset
-from cldarknet.data.scan import Scan
 from cldarknet.evaluation import judging, matching, metrics
 from cldarknet.evaluation.tables import Tables
 from cldarknet.formats.classes import partners
@@ -88,10 +88,9 @@ def valid_detector(data: str, out: str | None, force: bool, **model: Any) -> Non
     is_misspelt = kind not in ("coco", "voc") and did_you_mean(kind, ["coco"], nearness=0.7)
     if is_misspelt or kind in ("bdd", "kitti", "imagenet"):
         raise CldarknetError(f"{data}: eval={kind} is not supported. Use eval=coco or eval=voc.")
-    scan = Scan(described, None)
-    pictures = scan.pictures(described.valid)
-    stop_at_errors(scan.problems, described.path)
-    if not pictures:
+    part = list_pictures(described, described.valid)
+    stop_at_errors(part.problems, described.path)
+    if not (pictures := part.pictures):
         raise CldarknetError(f"{described.valid[0]} gives no pictures.")
     _check_told_apart(pictures, results.image_id if kind == "coco" else str)
     folder = as_path(described.values.get("results", "results"))

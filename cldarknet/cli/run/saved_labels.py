@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cldarknet.base.errors import CldarknetError, file_errors
 from cldarknet.base.output import Kind, Output, choose_another, prepare_folder
-from cldarknet.data.other_labels import unread_labels
+from cldarknet.data.labels.unread import unread_labels
 from cldarknet.formats.classes import meaning, numbered
 from cldarknet.formats.labels import label_files, reads_labels_from
 from cldarknet.formats.marks import read_mark

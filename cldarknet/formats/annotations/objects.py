@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.formats.annotations.rle import Rle
+from cldarknet.formats.labels import Boxes
 
 Floats = NDArray[np.float64]
 Outline = Sequence[Floats] | Rle  # an object's polygons, each [point][x, y], or its mask
@@ -46,6 +47,13 @@ class Objects:
         """The rows that a network learns from, and that it must find."""
         has_size = (self.rows["box"][:, 2:] > 0).all(axis=1)
         return np.asarray(has_size & ~self.rows["is_difficult"] & ~self.rows["is_crowd"])
+
+    def relative_boxes(self, size: tuple[int, int]) -> Boxes:
+        """In fractions of a picture of this size."""
+        boxes, box = np.empty((len(self), 5), np.float32), self.rows["box"]
+        boxes[:, 0], boxes[:, 3:] = self.rows["class_id"], box[:, 2:] / size
+        boxes[:, 1:3] = (box[:, :2] + box[:, 2:] / 2) / size
+        return boxes
 
     def where(self, row: int) -> str:
         """Such as "labels/a.txt, line 3"."""

@@ -1,10 +1,9 @@
 """Labels in a format or a place that is not read, whose pictures would pass for background."""
 
 import json
-import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,15 +11,13 @@ from pathlib import Path
 from cldarknet.base.errors import CldarknetError
 from cldarknet.base.limits import LARGEST_XML
 from cldarknet.base.text import read_text
+from cldarknet.data.labels.nearby import TABLES, Nearby
 from cldarknet.formats.json_results import read_origin
-from cldarknet.formats.labels import IMAGE_FOLDERS, Problem
+from cldarknet.formats.labels import Problem
 from cldarknet.media.images.reader import SUFFIXES
 
-_TABLES = ".csv", ".tsv", ".txt"
-_KINDS = (*_TABLES, ".xml", ".json", ".jsonl", ".ndjson")
+_FORMATS = "YOLO text, COCO JSON or PASCAL VOC XML"
 _USUAL_BACKGROUND = 0.05  # COCO has 1% without labels, beside a JSON too large to look into
-_MOST_SET_FILES = 50  # a folder with more has one for each picture
-_FOLDER = re.compile(r"(?i)^ann|annot|label|xml|json|^(gt|voc|outputs|txts?|yolo)$")
 # How VOC, CVAT, LabelMe, VIA, CreateML, Label Studio, Supervisely and BDD begin a box.
 _BOX = re.compile(
     r'(?i)<(object|bndbox|box|polygon)\b|"(b_?box|box2d|bndbox|bounding_?box|x_?min|points'
@@ -38,13 +35,13 @@ def missing_labels(missing: Sequence[Path], total: int, source: str) -> Problem:
         return problem
     first, some = missing[0], f"{len(missing):,} of {total:,} pictures in {source}"
     if len(missing) == total:
-        places = f"{first.stem}.txt beside {first}, or in a `labels` folder"
+        places = f"{first.stem}.txt, .xml or .json beside {first}, or in a `labels` folder"
         other = _possible_labels(first)
-        advice = f" If {other} holds labels, export them as YOLO text." if other else ""
+        advice = f" If {other} holds labels, export them as {_FORMATS}." if other else ""
         return Problem(f"no picture of {source} has labels, such as {places}.{advice}")
     is_many = len(missing) > _USUAL_BACKGROUND * total
     if is_many and (other := _possible_labels(first, LARGEST_XML + 1)):
-        advice = "Export them as YOLO text, or give each background picture an empty file."
+        advice = f"Export them as {_FORMATS}, or give each background picture an empty file."
         return Problem(f"{some} may have labels only in {other}. {advice}")
     text = f"{some} have no label file, and count as background. The first is {first}."
     return Problem(text, is_error=False)
@@ -58,8 +55,8 @@ def other_labels(unlabelled: Sequence[Path]) -> Problem | None:
     more = f", and {len(unread) - 1:,} more pictures have such labels" if len(unread) > 1 else ""
     kind = "" if file.suffix.lower() == ".txt" else f" {file.suffix[1:].upper()}"
     return Problem(
-        f"{image} has{kind} labels in {file}, which is not read{more}. Export them as YOLO "
-        f"text, such as {image.stem}.txt beside the picture. An empty file means background."
+        f"{image} has{kind} labels in {file}, which is not read{more}. Export them as "
+        f"{_FORMATS}. An empty {image.stem}.txt beside the picture means background."
     )
 
 
@@ -68,17 +65,15 @@ def unread_labels(pictures: Sequence[Path]) -> dict[Path, Path]:
     by_folder: dict[Path, list[Path]] = defaultdict(list)
     for picture in pictures:
         by_folder[picture.parent].append(picture)
-    listing, by_stem, boxed_in = cache(_listing), cache(_by_stem), cache(_boxed_in)
+    nearby, boxed_in = Nearby(), cache(_boxed_in)
     found: dict[Path, Path] = {}
     for folder, own in by_folder.items():
-        for place in _places(folder, listing):
-            files = by_stem(place)
+        for place in nearby.places(folder):
             if place.resolve() not in folder.resolve().parents:
                 for picture in own:
-                    keys = picture.stem.casefold(), picture.name.casefold()
-                    for file in filter(_holds_boxes, (f for k in keys for f in files.get(k, ()))):
+                    for file in filter(_holds_boxes, nearby.folder(place).files_of(picture)):
                         found.setdefault(picture, file)
-            for file in _set_files(files, listing(place)):
+            for file in nearby.folder(place).set_files():
                 for picture in own:
                     if not boxed_in(file).isdisjoint((picture.name, picture.stem)):
                         found.setdefault(picture, file)
@@ -87,50 +82,11 @@ def unread_labels(pictures: Sequence[Path]) -> dict[Path, Path]:
 
 def _possible_labels(picture: Path, least_bytes: int = 0) -> Path | None:
     """Any file nearby whose kind may hold labels."""
-    files = (path for place in _places(picture.parent, _listing) for path in _listing(place))
+    nearby = Nearby()
+    folders = map(nearby.folder, nearby.places(picture.parent))
+    files = (path for folder in folders for own in folder.files.values() for path in own)
     tables = (path for path in files if path.suffix.lower() in (".xml", ".json", ".csv"))
-    return next((p for p in tables if p.is_file() and p.stat().st_size >= least_bytes), None)
-
-
-def _listing(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    return []
-
-
-def _places(folder: Path, listing: Callable[[Path], list[Path]]) -> list[Path]:
-    """The folder, those above it that belong to the set, and their folders of annotations."""
-    whole = Path(os.path.abspath(folder))  # noqa: PTH100 (a link's target is not where its set is)
-    inner = [one for one in (whole, *whole.parents) if one.name.lower() in IMAGE_FOLDERS]
-    # At least two above `images`, as in set/train/images.
-    depth = max(len(whole.relative_to(inner[0]).parts) + 1, 2) if inner else 1
-    roots = [whole, *whole.parents][: depth + 1]
-    places = list(roots)
-    for root in roots:
-        below = whole.relative_to(root).parts
-        for named in (path for path in listing(root) if _FOLDER.search(path.name)):
-            places += [named, named / whole.name, named.joinpath(*below[1:])]
-    if not folder.is_absolute():
-        places = [Path(os.path.relpath(place)) for place in places]
-    return list(filter(os.path.isdir, dict.fromkeys(places)))
-
-
-def _by_stem(folder: Path) -> dict[str, list[Path]]:
-    files = defaultdict(list)
-    for path in _listing(folder):
-        if path.suffix.lower() in _KINDS and os.path.isfile(path):  # noqa: PTH113
-            files[path.stem.casefold()].append(path)
-    return files
-
-
-def _set_files(files: dict[str, list[Path]], listing: Sequence[Path]) -> list[Path]:
-    """Those that may describe many pictures."""
-    stems = {path.stem.casefold() for path in listing if path.suffix.lower() in SUFFIXES}
-    by_kind = defaultdict(list)
-    for stem in sorted(files.keys() - stems):
-        for path in files[stem]:
-            by_kind[path.suffix].append(path)
-    return [path for paths in by_kind.values() if len(paths) <= _MOST_SET_FILES for path in paths]
+    return next((path for path in tables if path.stat().st_size >= least_bytes), None)
 
 
 def _text(file: Path) -> str:
@@ -143,7 +99,7 @@ def _text(file: Path) -> str:
 def _holds_boxes(file: Path) -> bool:
     """A camera's notes do not, nor does the XML of a picture without objects."""
     text = _text(file)
-    if file.suffix.lower() in _TABLES:
+    if file.suffix.lower() in TABLES:
         return any(len(_NUMBER.findall(line)) >= 4 for line in text.split("\n"))
     return bool(_BOX.search(text))
 
@@ -151,7 +107,7 @@ def _holds_boxes(file: Path) -> bool:
 def _boxed_in(file: Path) -> set[str]:
     """The names or stems of the pictures to which it gives boxes."""
     text = _text(file)
-    if file.suffix.lower() in _TABLES:
+    if file.suffix.lower() in TABLES:
         return set(_boxed_in_table(text))
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return _boxed_in_coco(text)

@@ -1,0 +1,1 @@
+"""How a set is laid out: its pictures, its splits and its list of classes."""
