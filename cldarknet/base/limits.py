@@ -23,6 +23,7 @@ LARGEST_WINDOW = 1024  # a layer's size, padding or dilation
 LARGEST_STRIDE = 64
 MOST_PARAMETERS = 2**30  # so a .weights file has at most 4.3 GB
 LARGEST_BATCH = 2**16  # pictures in one step of training
+MOST_STEPS = 2**31 - 2  # of a run
 
 # A cascade.
 LARGEST_CASCADE_WINDOW = 128  # pixels a side

@@ -114,7 +114,8 @@ def training_steps(
     arrays = stored_or_random(architecture, weights)
     train_step = TrainStep(config, arrays, device, Options(precision=precision))
     size = architecture.input.width, architecture.input.height
-    train_step.check_fit(size, can_divide=False)
+    if (room := train_step.room(size)).shortage:
+        raise architecture.net.error(f"{room.shortage} Use --batch {room.pictures}.", "batch")
     centres = np.random.default_rng(0).uniform(0.2, 0.8, (_TRUTHS, 2))
     boxes = np.column_stack((np.zeros(_TRUTHS), centres, centres[::-1] / 2)).astype(np.float32)
     height, width, _ = read_image(SAMPLE_PHOTO).shape

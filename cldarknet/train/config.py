@@ -1,11 +1,12 @@
 """The settings of a run: the batch, the optimiser, the rate and which layers learn."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cldarknet.base.limits import LARGEST_BATCH
+from cldarknet.base.errors import CldarknetError
+from cldarknet.base.limits import LARGEST_BATCH, MOST_STEPS
 from cldarknet.base.ranks import ALONE, Ranks
 from cldarknet.formats.darknet.cfg import Section
 from cldarknet.kernels.train.optimiser import OptimiserConfig, Span
@@ -15,7 +16,7 @@ from cldarknet.models.darknet.keys import NET_KEYS
 from cldarknet.models.darknet.layers.layer import check_ranges
 
 _POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random")
-_NEVER = 2**31 - 1
+_NEVER = MOST_STEPS + 1
 _RANGES = {
     "batch": (1, LARGEST_BATCH),
     **dict.fromkeys(("momentum", "ema_alpha", "label_smooth_eps"), (0, 1)),
@@ -37,16 +38,34 @@ class DarknetOptions:
     least_iou: float = 0.5
 
 
-class RateSchedule:
-    """The learning rate at each step. With `stretch`, all of it takes that many times as long."""
+@dataclass(frozen=True)
+class Overrides:
+    """What a run takes in place of the cfg's values, and keeps when it is resumed."""
 
-    def __init__(self, net: Section, max_batches: int, stretch: float) -> None:
+    batch: int | None = None
+    rate: float | None = None
+    mini_batch: int | None = None  # the largest, once the cfg's has not fitted a device
+
+
+AS_IN_CFG = Overrides()
+
+
+class RateSchedule:
+    """The learning rate at each step. With `stretch`, all of it takes that many times as long.
+
+    `base` replaces the cfg's learning_rate, and scales every other rate with it.
+    """
+
+    def __init__(self, net: Section, max_batches: int, stretch: float, base: float | None) -> None:
         self._stretch, self._max_batches = stretch, max_batches
-        self._base, self._power = net.real("learning_rate", 0.001), net.real("power", 4)
+        self.base, self._power = net.real("learning_rate", 0.001), net.real("power", 4)
         self.burn_in = net.integer("burn_in", 0, 0) * stretch
         self._policy = net.word("policy", "constant", _POLICIES)
         self._step, self._scale = net.integer("step", 1, 1), net.real("scale", 1)
         self._gamma, self._least = net.real("gamma", 1), net.real("learning_rate_min", 1e-5)
+        if base:
+            self._least = self._least * (base / self.base) if self.base else 0
+            self.base = base
         self._cycle = net.integer("sgdr_cycle", max_batches, 1)
         self._cycle_growth = net.integer("sgdr_mult", 2, 1)
         if self._policy == "exp":
@@ -62,7 +81,7 @@ class RateSchedule:
     def at(self, step: int, chance: float = 1.0) -> float:
         """The first update is step 1. `chance`, from 0 to 1, is for the random policy."""
         if step < self.burn_in:
-            return float(self._base * (step / self.burn_in) ** self._power)
+            return float(self.base * (step / self.burn_in) ** self._power)
         t = step / self._stretch
         if self._policy == "sgdr":
             start, cycle = 0, self._cycle
@@ -71,9 +90,9 @@ class RateSchedule:
             while start + cycle < t - 1e-6:
                 start, cycle = start + cycle, cycle * self._cycle_growth
             wave = (1 + math.cos(math.pi * (t - start) / cycle)) / 2
-            return self._least + (self._base - self._least) * wave
+            return self._least + (self.base - self._least) * wave
         with np.errstate(over="ignore"):
-            return self._base * float(self._factor(np.float64(t), chance))
+            return self.base * float(self._factor(np.float64(t), chance))
 
     def _factor(self, t: np.float64, chance: float) -> float:
         match self._policy:
@@ -101,6 +120,22 @@ class Phase:
     stopped: frozenset[int]
 
 
+def _read_batch(net: Section, wanted: int | None) -> tuple[int, int]:
+    """The batch and its subdivisions."""
+    batch, subdivisions = net.integer("batch", 1, 1), net.integer("subdivisions", 1, 1)
+    if wanted:  # which is kept exactly, whereas Darknet rounds the cfg's down
+        return wanted, _largest_divisor(wanted, subdivisions)
+    if subdivisions > batch:
+        raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
+    if batch == 1:
+        net.warn("batch=1 is a setting for detection, and trains badly. Try --batch 64.", "batch")
+    return batch, subdivisions
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return next(n for n in range(min(most, number), 0, -1) if number % n == 0)
+
+
 def _share_batch(net: Section, batch: int, largest: int, ranks: int) -> tuple[int, int]:
     """The largest mini-batch of which equal shares come near the batch, and how many that is."""
     if ranks > batch:
@@ -118,35 +153,37 @@ class TrainConfig:
     """`steps` replaces `max_batches`, and scales the schedule with it. Ranks share the batch."""
 
     def __init__(
-        self, architecture: Architecture, steps: int | None = None, ranks: Ranks = ALONE
+        self,
+        architecture: Architecture,
+        steps: int | None = None,
+        ranks: Ranks = ALONE,
+        overrides: Overrides = AS_IN_CFG,
     ) -> None:
-        self.architecture, self.ranks = architecture, ranks
+        self.architecture, self.ranks, self.overrides = architecture, ranks, overrides
         net, layers = architecture.net, architecture.layers
         net.refuse_in_training(*NET_KEYS["untrainable"])
         for layer in layers:
             layer.check_trainable()
         check_ranges(net, _RANGES)
-        batch, self.subdivisions = net.integer("batch", 1, 1), net.integer("subdivisions", 1, 1)
-        if self.subdivisions > batch:
-            raise net.error(f"subdivisions cannot be more than batch={batch}.", "subdivisions")
-        self.mini_batch = batch // self.subdivisions
+        batch, count = _read_batch(net, overrides.batch)
+        size = batch // count
         if ranks.count > 1:
-            self.mini_batch, self.subdivisions = _share_batch(
-                net, batch, self.mini_batch, ranks.count
-            )
-        self.batch, each = self.mini_batch * self.subdivisions, self.subdivisions // ranks.count
+            size, count = _share_batch(net, batch, size, ranks.count)
+        self.batch, share = size * count, size * count // ranks.count
+        self.mini_batch = _largest_divisor(share, min(size, overrides.mini_batch or size))
+        self.subdivisions, each = self.batch // self.mini_batch, share // self.mini_batch
         self.own_parts = range(ranks.number * each, (ranks.number + 1) * each)
-        if batch == 1:
-            net.warn("batch=1 is a setting for detection, and trains badly. Try batch=64.", "batch")
 
         max_batches = net.integer("max_batches", 0, 0) or steps
         if not max_batches:
             raise net.error(
-                "there is nothing to train: set max_batches, or --steps.", "max_batches"
+                "there is nothing to train: set max_batches, --epochs or --steps.", "max_batches"
             )
         self.steps = steps or max_batches
+        if self.steps > MOST_STEPS:
+            raise CldarknetError(f"a run has at most {MOST_STEPS:,} steps, not {self.steps:,}.")
         self._stretch = self.steps / max_batches
-        self.rate = RateSchedule(net, max_batches, self._stretch)
+        self.rate = RateSchedule(net, max_batches, self._stretch, overrides.rate)
         betas = net.real("b1", 0.9), net.real("b2", 0.999), net.real("eps", 1e-6)
         momentum, ema_alpha = net.real("momentum", 0.9), net.real("ema_alpha", 0)
         self.optimiser = OptimiserConfig(self.batch, momentum, *betas, ema_alpha, net.flag("adam"))
@@ -160,6 +197,11 @@ class TrainConfig:
         flagged = [layer.index for layer in layers if layer.section.flag("train_only_bn")]
         self._statistics_only = range(max(flagged, default=-1) + 1)
         self._skipped = {layer.index for layer in layers if layer.section.flag("onlyforward")}
+
+    def divided(self, mini_batch: int) -> "TrainConfig":
+        """The same run, with the fewest subdivisions whose mini-batches are no larger than this."""
+        overrides = replace(self.overrides, mini_batch=mini_batch)
+        return TrainConfig(self.architecture, self.steps, self.ranks, overrides)
 
     def phase(self, step: int) -> Phase:
         stop = max((layer for layer, until in self._stops.items() if step < until), default=-1)

@@ -1,9 +1,10 @@
 """The file format of the resume state, which alone is enough to go on from."""
 
+import math
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cldarknet.base.errors import CldarknetError
+from cldarknet.base.limits import LARGEST_BATCH
 from cldarknet.graph.tensors import Floats
+from cldarknet.train.config import AS_IN_CFG, Overrides
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SCALING, _PER_PARAMETER = "scaling", "device_"
 _LONGEST_HEADER = 1024  # of one array, in bytes
 # What zipfile and NumPy raise for a damaged file.
@@ -34,6 +37,7 @@ class History:
     rows: list[Row] = field(default_factory=list)
     start: int = 0  # steps that the starting weights had done
     checkpoints: frozenset[str] = frozenset()  # the checksums of the weights that it has saved
+    overrides: Overrides = AS_IN_CFG
 
     @property
     def step(self) -> int:
@@ -43,10 +47,12 @@ class History:
 def write_state(path: Path, history: History, state: State) -> None:
     # Readers expect every device_ array to have the parameters' size.
     named = {key if key == _SCALING else _PER_PARAMETER + key: state[key] for key in state}
+    overrides = {key: value for key, value in asdict(history.overrides).items() if value}
     np.savez(
         path,
         # First, so that damage which cuts the archive's list short loses a required entry.
         **named,  # type: ignore[arg-type]
+        **overrides,
         checkpoints=np.array(sorted(history.checkpoints), str),
         format_version=FORMAT_VERSION,
         seed=history.seed,
@@ -116,7 +122,27 @@ def _read_history(stored: _Stored) -> History:
     rows = [(int(step), loss, rate, score) for step, loss, rate, score in table.tolist()]
     seed, steps = _whole(stored, "seed", 0), _whole(stored, "steps", 1)
     checkpoints = frozenset(map(str, np.ravel(stored.get("checkpoints", ()))))
-    return History(seed=seed, steps=steps, best=best.item(), rows=rows, checkpoints=checkpoints)
+    return History(
+        seed=seed,
+        steps=steps,
+        best=best.item(),
+        rows=rows,
+        checkpoints=checkpoints,
+        overrides=_read_overrides(stored),
+    )
+
+
+def _read_overrides(stored: _Stored) -> Overrides:
+    """Format 1 has none."""
+    batch, mini_batch = (
+        _whole(stored, name, 1) if name in stored else None for name in ("batch", "mini_batch")
+    )
+    rate = stored["rate"].astype(float, casting="safe").item() if "rate" in stored else None
+    if batch and batch > LARGEST_BATCH:
+        raise ValueError(f"its batch is {batch}")
+    if rate is not None and not 0 < rate < math.inf:
+        raise ValueError(f"its rate is {rate}")
+    return Overrides(batch=batch, rate=rate, mini_batch=mini_batch)
 
 
 def _read_arrays(stored: _Stored) -> State:

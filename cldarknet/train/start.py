@@ -1,15 +1,19 @@
 """Where a run starts: anew, from its resume state, or where Darknet's counter says."""
 
 import filecmp
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
+from cldarknet.base.arguments import check_count
 from cldarknet.base.downloads import checksum
 from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.limits import LARGEST_BATCH
 from cldarknet.base.output import choose_another
 from cldarknet.base.ranks import Ranks
 from cldarknet.formats.darknet.weights import ArraySpec, pictures_seen, read_weights, stored_values
@@ -17,10 +21,39 @@ from cldarknet.graph.tensors import Floats
 from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import prepare_frozen_layers, starting_weights
 from cldarknet.train.checkpoints import Checkpoints
-from cldarknet.train.config import DarknetOptions, TrainConfig
+from cldarknet.train.config import AS_IN_CFG, DarknetOptions, Overrides, TrainConfig
 from cldarknet.train.resume_state import History, State
 
 log = logger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The caller's numbers. None leaves one to the resume state, or else to the cfg."""
+
+    steps: int | None
+    epochs: int | None
+    batch: int | None
+    rate: float | None
+    seed: int | None
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "epochs", "batch"):
+            if (count := getattr(self, name)) is not None:  # NumPy's integers can overflow
+                object.__setattr__(self, name, check_count(name, count))
+        if self.steps and self.epochs:
+            raise CldarknetError("give the run's length in epochs or in steps, but not both.")
+        if self.batch and self.batch > LARGEST_BATCH:
+            raise CldarknetError(f"batch is at most {LARGEST_BATCH:,}, not {self.batch:,}.")
+        rate, seed = self.rate, self.seed
+        if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+            raise CldarknetError(f"rate is a number above 0, such as 0.001, not {rate!r}.")
+        if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+            raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
+
+    def over(self, earlier: Overrides) -> Overrides:
+        rate = float(self.rate) if self.rate else earlier.rate
+        return replace(earlier, batch=self.batch or earlier.batch, rate=rate)
 
 
 @dataclass
@@ -37,29 +70,47 @@ class Starter:
     """Each way to start also claims the checkpoints that the run may replace."""
 
     def __init__(
-        self, architecture: Architecture, files: Checkpoints, ranks: Ranks, weights: StrPath | None
+        self,
+        architecture: Architecture,
+        files: Checkpoints,
+        ranks: Ranks,
+        weights: StrPath | None,
+        request: Request,
+        count_pictures: Callable[[], int],
     ) -> None:
+        """Counting the pictures of an epoch is slow, so it waits for the quick refusals."""
+        self._request, self._count_pictures = request, count_pictures
         self._architecture, self._files, self._ranks = architecture, files, ranks
         self._weights, self._size = weights, sum(spec.size for spec in architecture.specs)
 
-    def anew(self, steps: int | None, seed: int | None, force: bool) -> Start:
+    def anew(self, force: bool) -> Start:
         if self._starts_from(self._files.earlier_weights()):
             raise CldarknetError(
                 f"this run would replace {self._weights}. Choose another --output."
             )
         advice = "Go on with --resume, choose another --output, or replace it with --force."
         self._files.claim((), force, advice)
-        return self._from_weights(steps, seed)
+        return self._from_weights()
 
-    def resumed(self, steps: int | None, seed: int | None, force: bool) -> Start:
+    def resumed(self, force: bool) -> Start:
         files, npz = self._files, self._files.state
+        seed, batch = self._request.seed, self._request.batch
         history, state = files.load_state(self._size)
         if seed not in (None, history.seed):
             raise CldarknetError(f"{npz} was made with seed {history.seed}, not {seed}.")
-        history.steps = steps or history.steps
+        before = history.overrides.batch or self._architecture.net.integer("batch", 1, 1)
+        if batch not in (None, before):  # the momentum is a sum over the batch
+            raise CldarknetError(
+                f"{npz} was made with batch {before}, not {batch}. For another batch, start from "
+                f"{files.newest(files.last)} with another --output."
+            )
+        config = self._config(history.steps, history.overrides)
+        history.steps = config.steps
         if history.step >= history.steps:
-            raise CldarknetError(f"{npz} has done {history.step:,} steps. Give more with --steps.")
-        config = TrainConfig(self._architecture, history.steps, self._ranks)
+            raise CldarknetError(
+                f"{npz} has done {history.step:,} steps. Give a larger total with --epochs or "
+                "--steps."
+            )
         earlier = files.earlier_weights()
         own = self._own(earlier, history, lambda path: self._fits(path, history, state, config))
         files.claim(own, force, choose_another("--output"))
@@ -68,14 +119,12 @@ class Starter:
         origin = f"Resuming after step {history.step:,}{unused}."
         return Start(config=config, history=history, arrays=arrays, origin=origin, state=state)
 
-    def as_darknet(
-        self, steps: int | None, seed: int | None, force: bool, options: DarknetOptions
-    ) -> Start:
+    def as_darknet(self, force: bool, options: DarknetOptions) -> Start:
         """The weights say where to go on. If they are the run's, it owns the files up to them."""
         if (is_detector := bool(self._architecture.heads)) != options.is_detector:
             kind = "detector" if is_detector else "classifier"
             raise CldarknetError(f"{self._architecture.cfg} is a {kind}. Use `{kind} train`.")
-        start, files = self._from_weights(steps, seed), self._files
+        start, files = self._from_weights(), self._files
         seen = 0 if options.clear else self._pictures_seen(start.config)
         done, copies, own = seen // start.config.batch, files.numbered_copies(), []
         earlier = files.earlier_weights() + copies
@@ -123,9 +172,18 @@ class Starter:
             return path == self._files.best and scores.get(step) == history.best
         return False
 
-    def _from_weights(self, steps: int | None, seed: int | None) -> Start:
-        config = TrainConfig(self._architecture, steps, self._ranks)
-        history = History(seed=int(seed or 0), steps=config.steps)
+    def _config(self, steps: int | None = None, earlier: Overrides = AS_IN_CFG) -> TrainConfig:
+        """The request replaces these."""
+        request = self._request
+        overrides, steps = request.over(earlier), request.steps or steps
+        if request.epochs:
+            batch = TrainConfig(self._architecture, 1, self._ranks, overrides).batch
+            steps = -(-request.epochs * self._count_pictures() // batch)
+        return TrainConfig(self._architecture, steps, self._ranks, overrides)
+
+    def _from_weights(self) -> Start:
+        config = self._config()
+        history = History(seed=int(self._request.seed or 0), steps=config.steps)
         arrays, origin = starting_weights(self._architecture, self._weights, history.seed)
         prepare_frozen_layers(arrays, config.phase(1).frozen_below)
         return Start(config=config, history=history, arrays=arrays, origin=origin)

@@ -54,6 +54,12 @@ class Pass:
     plan: Plan
 
 
+@dataclass(frozen=True)
+class Room:
+    pictures: int  # of the largest mini-batch that fits
+    shortage: str | None  # a sentence, if the run's is larger
+
+
 class TrainStep:
     def __init__(
         self,
@@ -92,8 +98,8 @@ class TrainStep:
         flat = self.optimiser.read()["values"] if values is None else values
         return dict(zip(self._specs, split(flat, [s.shape for s in self._specs]), strict=True))
 
-    def check_fit(self, size: Size, reserved: int = 0, can_divide: bool = True) -> None:
-        """If the mini-batch is too large at this size, name the subdivisions or batch to use."""
+    def room(self, size: Size, reserved: int = 0) -> Room:
+        """At this size, and beside `reserved` bytes. There is room for one picture at least."""
         device, config = self.queue.device, self.config
         _, scheduled = self._schedule(size, config.phase(config.steps))
         slab = self.target.profile.winograd.slab_bytes
@@ -102,22 +108,18 @@ class TrainStep:
         room = int(_USABLE_MEMORY * device.memory) - fixed
         picture = sum(scheduled.buffer_bytes)
         most = min(room // picture, self.queue.max_buffer // (4 * scheduled.largest_tensor))
-        if config.mini_batch <= most:
-            return
         needed = megabytes(fixed + picture * config.mini_batch)
         limits = (
             f"{megabytes(device.memory)}, in buffers of up to {megabytes(self.queue.max_buffer)}"
         )
-        advice = "Use a smaller width and height"
-        if most > 0:
-            fitting = max(n for n in range(1, most + 1) if config.batch % n == 0)
-            fewest = config.batch // fitting
-            advice = f"Set subdivisions={fewest}" if can_divide else f"Use --batch {most}"
-        raise config.architecture.net.error(
+        shortage = (
             f"a mini-batch of {config.mini_batch} at {size[0]}x{size[1]} needs {needed}, but "
-            f"{device} has {limits}. {advice}.",
-            "subdivisions",
+            f"{device} has {limits}."
         )
+        if most < 1:
+            advice = "Not even one picture fits, so use a smaller width and height."
+            raise config.architecture.net.error(f"{shortage} {advice}", "width")
+        return Room(pictures=most, shortage=shortage if most < config.mini_batch else None)
 
     def bind(self, size: Size, step: int, fill_input: FillInput) -> Pass:
         key = size, self.config.phase(step)

@@ -5,12 +5,13 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cldarknet.base.arguments import check_count, check_precision
+from cldarknet.base.arguments import check_precision
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.base.output import prepare_folder
 from cldarknet.base.ranks import Ranks, SharedError
@@ -29,11 +30,11 @@ from cldarknet.stream.stages import Stages
 from cldarknet.train.augment.augmentation import Augmentation
 from cldarknet.train.augment.loader import Loader
 from cldarknet.train.checkpoints import Checkpoints
-from cldarknet.train.config import DarknetOptions
+from cldarknet.train.config import DarknetOptions, TrainConfig
 from cldarknet.train.diagnosis import checked_dataset, warn_if_nothing_was_learnt
 from cldarknet.train.resume_state import Row
 from cldarknet.train.saver import Saver
-from cldarknet.train.start import Starter
+from cldarknet.train.start import Request, Starter
 from cldarknet.train.step import STEPS_AHEAD, MiniBatch, Size, TrainStep
 
 log = logger(__name__)
@@ -61,7 +62,10 @@ class Trainer:
         weights: StrPath | None = None,
         *,
         output: StrPath | None = None,
+        epochs: int | None = None,
         steps: int | None = None,
+        batch: int | None = None,
+        rate: float | None = None,
         seed: int | None = None,
         resume: bool = False,
         force: bool = False,
@@ -74,25 +78,39 @@ class Trainer:
         self._ranks = ranks = Ranks(comm)
         with ranks.together():
             check_precision(precision)
-            steps = None if steps is None else check_count("steps", steps)
-            if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
-                raise CldarknetError(f"seed is a whole number from 0, not {seed!r}.")
+            request = Request(steps=steps, epochs=epochs, batch=batch, rate=rate, seed=seed)
             data_file, architecture = describe(data), Architecture(cfg)
             self.files = files = Checkpoints(Path(output or data_file.backup), Path(cfg).stem)
-            starter = Starter(architecture, files, ranks, weights)
+            read = cache(lambda: checked_dataset(data_file, architecture, evaluate))
+            starter = Starter(
+                architecture, files, ranks, weights, request, lambda: len(read().train)
+            )
             if darknet:
-                start = starter.as_darknet(steps, seed, force, darknet)
+                start = starter.as_darknet(force, darknet)
             else:
-                start = (starter.resumed if resume else starter.anew)(steps, seed, force)
-            self.config, self._history, self._state = start.config, start.history, start.state
-            self.dataset = dataset = checked_dataset(data_file, architecture, evaluate)
+                start = (starter.resumed if resume else starter.anew)(force)
+            self._history, self._state = start.history, start.state
+            self.dataset = dataset = read()
             keep_sides(architecture.net, dataset.names)
             self._augmentation = augmentation = Augmentation(architecture)
 
             chosen, options = select_for_rank(device, ranks), Options(precision=precision)
-            self._train_step = train_step = TrainStep(start.config, start.arrays, chosen, options)
-            self._loader = Loader(dataset.train, augmentation, train_step.target, train_step.depth)
-            train_step.check_fit(augmentation.largest_size, self._loader.cache_bytes)
+
+            def place(config: TrainConfig) -> None:
+                self.config, self._history.overrides = config, config.overrides
+                self._train_step = step = TrainStep(config, start.arrays, chosen, options)
+                self._loader = Loader(dataset.train, augmentation, step.target, step.depth)
+
+            place(start.config)
+            room = self._train_step.room(augmentation.largest_size, self._loader.cache_bytes)
+        least = min(ranks.gather(room), key=lambda one: one.pictures)
+        with ranks.together():
+            if least.shortage:
+                place(config := start.config.divided(least.pictures))
+                log.warning(
+                    f"{least.shortage} So subdivisions is raised from {start.config.subdivisions} "
+                    f"to {config.subdivisions}, for mini-batches of {config.mini_batch}."
+                )
             prepare_folder(files.folder)
             log.info(start.origin)
         pictures, batch = len(dataset.train), self.config.batch
@@ -100,7 +118,10 @@ class Trainer:
             arrays = *start.arrays.values(), *start.state.values()
             sums = [zlib.crc32(array.tobytes()) for array in arrays]
             counts = pictures, len(dataset.valid), batch, self.step, self.steps
-            ranks.check_alike((sums, counts, self._history.seed), "data, cfg, weights and output")
+            ranks.check_alike(
+                (sums, counts, self._history.seed, self.config.overrides),
+                "data, cfg, weights and output",
+            )
 
         if darknet:
             interval = darknet.score_epochs * pictures // batch
@@ -250,6 +271,6 @@ class Trainer:
             half = " In fp16, values also end at 65,504." if self._precision == "fp16" else ""
             raise SharedError(
                 f"training diverged at step {step:,}.{kept if self._has_checkpoint else ''} Usual "
-                "causes: a learning_rate that is too high, no burn_in, or anchors far from the "
-                f"boxes' sizes.{half}"
+                "causes: a learning_rate that is too high (--rate lowers it), no burn_in, or "
+                f"anchors far from the boxes' sizes.{half}"
             )

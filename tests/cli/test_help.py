@@ -46,7 +46,7 @@ def test_help_cuts_off_no_line(width):
         ("detect a.jpg --save_txt", "No such option '--save_txt'. Use --save-labels."),
         ("detector test a b c --conf 0.5", "No such option '--conf'. Use -thresh."),
         ("train --weights a.weights", "Give WEIGHTS as an argument."),
-        ("train --epochs 3", "Use --steps"),
+        ("train --lr0 0.01", "Use --rate"),
         ("detect --tresh 0.5", "--thresh"),  # click's own guess
     ],
 )
@@ -55,7 +55,7 @@ def test_a_wrong_option_suggests_ours(command, answer):
 
 
 def test_a_command_without_a_counterpart_suggests_none():
-    assert "--steps" not in run("detect", "--epochs", "3", status=2).stderr
+    assert "--rate" not in run("detect", "--lr0", "3", status=2).stderr
 
 
 def test_every_suggestion_is_given_and_names_what_the_command_takes():

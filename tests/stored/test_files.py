@@ -61,6 +61,24 @@ def test_a_run_goes_on(precision):
 
 
 @pytest.mark.usefixtures("copied")
+def test_a_run_of_format_1_takes_epochs_and_a_rate_and_then_keeps_them():
+    again = "train", "toy.data", "toy.cfg", "--resume", "--output", "fp32", "--no-map"
+    assert "with batch 4, not 8" in run(*again, "--epochs", "30", "--batch", "8", status=1).stderr
+    run(*again, "--epochs", "11", "--rate", "0.001")
+    run(*again, "--epochs", "12")
+    history, _ = read_state(Path("fp32/toy_resume.npz"), PARAMETERS, "")
+    assert [row[2] for row in history.rows] == [0.003] * 40 + [0.001] * 8
+
+
+@pytest.mark.usefixtures("copied")
+def test_a_run_of_format_2_goes_on_with_its_options():
+    shutil.copytree(RELEASED.with_name("format2"), "backup")
+    said = run("train", "toy.data", "toy.cfg", "--resume", "--epochs", "3", "--no-map").stderr
+    assert "Resuming after step 4" in said
+    assert "Steps: 6 (3.0 epochs). Batch: 8 in 2 subdivisions. Rate: 0.002." in said
+
+
+@pytest.mark.usefixtures("copied")
 @pytest.mark.parametrize("tile", ["12x1x16", "6x4x16"])
 def test_tuning_results_are_used(device, tile):
     """The stored methods may be the defaults too, so their shapes also get another tile."""

@@ -75,6 +75,25 @@ def test_ranks_give_the_weights_of_subdivisions(net, in_cfg, alone):
     assert_same_run("backup", "alone")
 
 
+ONE_IS_SMALL = f"""
+from mpi4py.MPI import COMM_WORLD as comm
+import cldarknet
+from cldarknet.runtime.selection import select_device
+device = select_device(None)
+if comm.rank == 1:
+    device.max_buffer = 700_000
+cldarknet.Trainer(*{FILES}, epochs=8, batch=32, device=device, comm=comm).run()
+"""
+
+
+@pytest.mark.sweep
+def test_all_ranks_raise_subdivisions_for_the_smallest_device():
+    finished(MPIEXEC, "-n", "2", sys.executable, "-c", ONE_IS_SMALL)
+    write_cfg("batch=32 subdivisions=4")
+    run("train", *FILES, "--steps", "3", "--output", "alone")
+    assert_same_run("backup", "alone")
+
+
 DIES_AFTER_A_SAVE = """
 import time
 from mpi4py import MPI

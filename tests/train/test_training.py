@@ -212,7 +212,7 @@ def test_format_1_of_the_resume_state_opens():
     Trainer(*FILES, resume=True).run()
     assert Path("backup/metrics.csv").read_text().splitlines()[2] == "2,8,0.1,2.000000"
     assert not Path("backup/shapes_best.weights").exists()  # nothing beats the stored best
-    np.savez("backup/shapes_resume.npz", format_version=2, **fields, **arrays)
+    np.savez("backup/shapes_resume.npz", format_version=3, **fields, **arrays)
     with pytest.raises(CldarknetError, match="Upgrade cldarknet"):
         Trainer(*FILES, resume=True)
 
@@ -250,14 +250,7 @@ def test_divergence_stops_and_keeps_the_last_good_checkpoint():
     assert read_weights("backup/shapes_last.weights", Architecture(FILES[1]).specs).seen == 400
 
 
-def test_a_batch_that_fits_only_at_the_cfgs_size_is_found_at_the_start(device):
-    small = device_with(device, max_buffer=1_500_000)
-    assert Trainer(*FILES, device=small).steps == 600
-    write_cfg(head="random=1")
-    with pytest.raises(CldarknetError, match=r"at 128x128 needs .* Set subdivisions=4"):
-        Trainer(*FILES, device=small)
-    write_cfg("subdivisions=4", "random=1")
-    assert trained("a", steps=2, device=small)
+def test_bench_names_a_batch_that_fits():
     too_many = "--batch", "2000", "--profile", "embedded"
     assert "Use --batch" in run("bench", FILES[1], "--train", *too_many, status=1).stderr
 

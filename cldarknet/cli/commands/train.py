@@ -24,11 +24,14 @@ _SECONDS_BETWEEN_LINES = 30
 @click.argument("positional", metavar="DATA CFG [WEIGHTS]", nargs=-1, required=True)
 @options.path("--output", metavar="DIR", help="[default: DATA's backup folder]")
 @click.option(
-    "--steps",
+    "--epochs",
     type=click.IntRange(1),
     metavar="N",
-    help="Replace max_batches, and scale the schedule.",
+    help="The run's length. The schedule is scaled to fit.",
 )
+@click.option("--steps", type=click.IntRange(1), metavar="N", help="Or its length in batches.")
+@click.option("--batch", type=click.IntRange(1), metavar="N", help="Pictures in a step.")
+@click.option("--rate", type=float, metavar="X", help="The learning rate after burn-in.")
 @click.option("--resume", is_flag=True, help="Go on exactly where the run in the output stopped.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--no-map", is_flag=True, help="Do not evaluate, and keep no best weights.")
@@ -39,7 +42,7 @@ def train(positional: tuple[str, ...], no_map: bool, device: str | None, **other
     """Train a detector or a classifier.
 
     DATA is a .data or data.yaml file. WEIGHTS may be a backbone, or have other classes. Ctrl-C
-    saves and stops.
+    saves and stops. The run's length, batch and rate default to the cfg's.
     """
     for argument in positional:
         refuse_other_formats(argument)
@@ -53,7 +56,18 @@ def train(positional: tuple[str, ...], no_map: bool, device: str | None, **other
             data, given.cfg, given.weights, evaluate=not no_map, device=device, comm=comm, **others
         )
         announce(trainer, ranks := Ranks(comm))
+        console.note(_plan(trainer), "dim")
         _run(trainer, ranks)
+
+
+def _plan(trainer: Trainer) -> str:
+    config = trainer.config
+    epochs = config.steps * config.batch / len(trainer.dataset.train)
+    parts = f" in {config.subdivisions} subdivisions" if config.subdivisions > 1 else ""
+    return (
+        f"Steps: {config.steps:,} ({epochs:,.1f} epochs). Batch: {config.batch:,}{parts}. "
+        f"Rate: {config.rate.base:g}."
+    )
 
 
 def _run(trainer: Trainer, ranks: Ranks) -> None:
