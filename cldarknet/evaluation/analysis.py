@@ -25,6 +25,7 @@ class Analysis:
 
     model: str  # its weights, its file or its name
     task: str
+    usual_nms: float  # with which it detects by default
     dataset: Dataset
     split: Split | None  # None for the whole of a set that has no splits
     matching: Matching

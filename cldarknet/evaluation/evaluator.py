@@ -63,6 +63,7 @@ class Evaluator:
         analysis = Analysis(
             model=str(detector.model.given_weights or detector.model.name),
             task=detector.task,
+            usual_nms=detector.model.postprocess.nms,
             dataset=self.dataset,
             split=self._split,
             matching=self._matching,

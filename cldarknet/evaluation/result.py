@@ -14,6 +14,7 @@ from cldarknet.evaluation import metrics
 from cldarknet.evaluation.analysis import Analysis, files_of
 from cldarknet.evaluation.coco import CocoScores
 from cldarknet.evaluation.errors import Kind
+from cldarknet.evaluation.judging import NMS
 from cldarknet.evaluation.mistakes import Suspect
 from cldarknet.evaluation.report import coco_results
 from cldarknet.evaluation.tables import NONE
@@ -63,6 +64,7 @@ class Evaluation:
     rotated_boxes: CocoScores | None
     best_thresh: float | None
     best_f1: float
+    nms: float  # with which it was scored, and so the one that goes with `best_thresh`
     thresh: float  # for the next four
     precision: float
     recall: float
@@ -121,6 +123,7 @@ def summarise(analysis: Analysis) -> Evaluation:
         keypoints=shapes.get("pose"),
         rotated_boxes=shapes.get("obb"),
         **_at_thresholds(pooled, analysis.thresh),
+        nms=NMS if analysis.usual_nms else 0.0,
         thresh=analysis.thresh,
         average_iou=pooled.average_iou(analysis.thresh),
         errors=_tally(errors.kind),

@@ -16,7 +16,7 @@ _TIMING = {"cfg", "size", "batch", "precision", "device", "driver", "median_ms",
 _EXPLANATION = {
     *("map75", "map_small", "map_medium", "map_large", "masks", "keypoints", "rotated_boxes"),
     *("thresh", "precision", "recall", "average_iou", "best_thresh", "best_f1", "errors"),
-    *("pictures", "likely_mistakes"),
+    *("nms", "pictures", "likely_mistakes"),
 }
 # The keys that each command's lines must have, and those that they may.
 _LINES: tuple[tuple[set[str], set[str]], ...] = (

@@ -9,11 +9,14 @@ import pytest
 from PIL import Image
 
 from cldarknet import CldarknetError, Detector, Trainer, evaluate
+from cldarknet.evaluation.report import advice
 from cldarknet.models.catalogue import BUILT_IN
 from tests.support.builders import write_model, write_square_finder
 from tests.support.commands import MODEL, names_in, run
+from tests.support.onnx_models import Design, write_onnx
 from tests.support.scoring import label_with_own_boxes
 from tests.support.shapes import ONE_LAYER, write_cfg
+from tests.support.sweeps import sweep
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -67,6 +70,20 @@ def test_a_set_with_one_mistake_of_each_kind():
     assert f"Use a threshold of {result.best_thresh}. The model then finds 67%" in printed
 
 
+@pytest.mark.parametrize(
+    ("design", "words"),
+    [(Design(), ", with --nms 0.45."), sweep(Design("sides", choice="top-k"), ".")],
+)
+def test_detecting_as_advised_finds_what_was_scored(design, words):
+    detector = Detector(write_onnx("best.onnx", design))
+    data = label_with_own_boxes(detector, detector.names)
+    result = evaluate(detector, data)
+    found = detector.batch(sorted(Path("set").glob("*.png")), result.best_thresh, result.nms)
+    counts = result.analysis.pooled.counts(result.best_thresh)
+    assert sum(map(len, found)) == counts.hits + counts.false
+    assert advice.verdict(result)[0] == f"Use a threshold of {result.best_thresh}{words}"
+
+
 def test_a_class_without_truths_counts_only_under_darknets_command(detector, data):
     for label in Path("set").glob("?.txt"):
         label.write_text(label.read_text().splitlines()[0])
@@ -77,6 +94,7 @@ def test_a_class_without_truths_counts_only_under_darknets_command(detector, dat
     assert float(darknets) == pytest.approx(result.map50 / 3, abs=1e-6)
 
 
+@pytest.mark.sweep
 def test_a_stored_score_that_counted_such_a_class_does_not_cost_the_best_weights():
     write_cfg("batch=2 learning_rate=0", layers=ONE_LAYER)
     cfg, weights = write_model(Path(), Path("shapes.cfg").read_text(), "shapes")

@@ -9,6 +9,7 @@ import numpy as np
 
 from cldarknet.evaluation.coco import has_size
 from cldarknet.evaluation.errors import Kind
+from cldarknet.evaluation.judging import NMS
 from cldarknet.evaluation.mistakes import Doubt
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ _REMEDIES = {
     "more, with more false alarms.",
     Kind.WRONG_CLASS: "Check that the labels keep these classes apart, and add examples of each.",
     Kind.BADLY_PLACED: "Check that all labels are drawn equally tightly, and train longer.",
-    Kind.DUPLICATE: "Detect with a lower --nms.",
+    Kind.DUPLICATE: f"Detect with an --nms below {NMS:g}.",
     Kind.BACKGROUND: "If those objects are real, label them. If not, raise the threshold, or train "
     "on more pictures of that background.",
 }
@@ -57,8 +58,9 @@ def verdict(result: "Evaluation") -> Finding:
             "It may need more training, or may have learnt other classes than these.",
         )
     counts = pooled.counts(best)
+    nms = "" if result.nms == result.analysis.usual_nms else f", with --nms {result.nms:g}"
     return (
-        f"Use a threshold of {best:g}.",
+        f"Use a threshold of {best:g}{nms}.",
         f"The model then finds {counts.recall:.0%} of the labelled objects, and "
         f"{counts.precision:.0%} of its detections match a label.",
     )
