@@ -8,6 +8,8 @@ TORCH ?= torch==2.13.0
 FRAMEWORK_TESTS := $(addprefix tests/,test_torch.py test_keras.py test_custom.py system/test_extending_page.py \
 	stored/test_models.py)
 WINDOWS_TESTS := tests/system/test_windows.py
+# It compares two rates, so nothing runs beside it.
+SERVICE_SOAK := tests/serve/test_soak.py
 # The emulator's compiler fails on processors that it does not know, unless it is told one.
 EMULATOR := OCL_ICD_FILENAMES=$(abspath $(VENV))/emulator/lib/libintelocl_emu.so \
 	CL_CONFIG_CPU_TARGET_ARCH=core-avx2 PYOPENCL_NO_CACHE=1
@@ -61,7 +63,8 @@ soak: test-sweeps $(VENV)/.extended
 	tools/install_system_packages.sh screen cascades
 	CLDARKNET_DEVICE=pocl $(BIN)/pytest -n 2 -m "not extended and not soak"
 	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest -n 2 -m soak \
-		$(addprefix --ignore=,$(FRAMEWORK_TESTS) $(WINDOWS_TESTS))
+		$(addprefix --ignore=,$(FRAMEWORK_TESTS) $(WINDOWS_TESTS) $(SERVICE_SOAK))
+	$(BIN)/pytest -s -m soak $(SERVICE_SOAK)
 	$(VENV)/frameworks/bin/pytest -m soak $(FRAMEWORK_TESTS)
 	$(PYTHON) -m venv $(VENV)/newest
 	$(VENV)/newest/bin/pip install --quiet --upgrade --editable . pytest av opencv-python

@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from cldarknet.base.quick_start import hidden, shorten_imports
+from cldarknet.base.quick_start import hidden, return_large_blocks, shorten_imports
 from cldarknet.base.read_ahead import read_ahead
 from cldarknet.base.shell import print_in_utf8, windows_arguments
 
@@ -21,6 +21,8 @@ def run() -> None:
             arguments = list(windows_arguments(arguments))
         if arguments and arguments[0] in _QUICK_COMMANDS:
             _load(arguments[0], arguments[1:])
+        elif arguments[:1] == ["serve"]:
+            return_large_blocks()
         from cldarknet.cli import main
 
         main(arguments, prog_name="cldarknet")

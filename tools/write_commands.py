@@ -19,6 +19,7 @@ an error or a failed input, and 2 for wrong usage. `python -m cldarknet` is the 
 |---|---|
 | `CLDARKNET_DEVICE`, `CLDARKNET_PROFILE`, `CLDARKNET_BINARY` | The defaults of [`--device`, `--profile` and `--binary`](devices.md), in Python too |
 | `CLDARKNET_MODELS`, `CLDARKNET_MIRROR` | Where [downloads](models.md#models-by-name) are kept, and where they come from |
+| `CLDARKNET_TOKEN` | The default of `serve`'s [`--token`](serving.md#who-may-use-it) |
 """  # noqa: E501
 _DARKNETS = ("detector", "classifier", "partial")
 

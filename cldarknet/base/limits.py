@@ -30,3 +30,8 @@ LARGEST_CASCADE_WINDOW = 128  # pixels a side
 MOST_STAGES = 256
 MOST_TREE_NODES = 63
 MOST_NODES = 2**20  # as if every tree were as large as the largest
+
+# A request to the service.
+LARGEST_BODY = 32 * 10**6  # bytes
+MOST_POSTED_PIXELS = 2**26  # a 64-megapixel photo fits
+MOST_ANSWERED_BOXES = 10_000

@@ -9,12 +9,24 @@ from contextlib import contextmanager
 from typing import Any
 
 _SECONDS_TO_START = 3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGE_BLOCK = 2**23  # bytes; a 1080p frame's block is still reused
 
 
 def shorten_imports() -> None:
     _put_off_collecting()
     # NumPy's idle threads would spin for a tenth of a second, on cores that have work to do.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
+def return_large_blocks() -> None:
+    """Left alone, glibc has each thread keep the memory of the largest picture that it saw."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
 
 
 @contextmanager

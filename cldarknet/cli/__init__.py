@@ -20,6 +20,7 @@ _COMMANDS = {
     "detect": "commands.detect.detect",
     "faces": "commands.faces.faces",
     "classify": "commands.classify.classify",
+    "serve": "commands.serve.serve",
     "devices": "commands.devices.devices",
     "info": "commands.listings.info",
     "models": "commands.listings.models",

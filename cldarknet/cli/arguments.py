@@ -128,6 +128,13 @@ def sort_arguments(positional: Sequence[str], **options: str | None) -> Argument
     return Arguments(sources=sources, **files)
 
 
+def further_models(positional: Sequence[str], has_one: bool) -> list[str]:
+    """The named and ONNX models after the first. A cfg is the first wherever it stands."""
+    kinds = [_kind_by_name(argument) for argument in positional]
+    named = [argument for argument, kind in zip(positional, kinds, strict=True) if kind == "model"]
+    return list(dict.fromkeys(named))[0 if has_one or "cfg" in kinds else 1 :]
+
+
 def check_kind(argument: str, kind: str, place: str) -> None:
     """Refuse a file whose name says that it is of another kind."""
     if kind != "names":

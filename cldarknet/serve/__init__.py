@@ -1,1 +1,1 @@
-"""Servers."""
+"""The detection service, and the ports of Darknet's demo."""

@@ -1,19 +1,17 @@
 """Serving frames and results over HTTP as they come. Publishing never waits for a client."""
 
 import io
-import logging
-import socket
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from cldarknet.base.errors import file_errors
 from cldarknet.media.images.reader import Pixels
+from cldarknet.serve.sockets import SILENT, bind_http
 
 if TYPE_CHECKING:  # both are slow to import, and most commands serve nothing
     import asyncio
@@ -24,7 +22,6 @@ Piece = Callable[[], bytes]  # made on the server's thread, and only if a client
 
 _FAREWELL = 0.5  # seconds; aiohttp gives clients this twice over for the last pieces
 _MOST_CLIENTS = 64
-_SILENT = logging.Logger(__name__, logging.CRITICAL)  # or each bad request prints a traceback
 
 
 @dataclass(frozen=True)
@@ -61,14 +58,7 @@ class Broadcast:
     def __init__(self, host: str, port: int, framing: Framing, patience: float = 30) -> None:
         self._framing, self._patience = framing, patience
         self._clients: set[asyncio.Queue[Piece | None]] = set()  # None ends a stream
-        family, place = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-        with file_errors("serve at", f"{place}:{port}"), ExitStack() as on_failure:
-            self.socket = on_failure.enter_context(socket.socket(family))
-            if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):  # Windows would share the port
-                self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            self.socket.bind((host, port))
-            on_failure.pop_all()
-        self.url = f"http://{place}:{self.socket.getsockname()[1]}"
+        self.socket, self.url = bind_http(host, port)
 
     def __enter__(self) -> "Broadcast":
         import asyncio
@@ -103,7 +93,7 @@ class Broadcast:
         from aiohttp import web
 
         server = web.Server(
-            self._serve, handler_cancellation=True, keepalive_timeout=self._patience, logger=_SILENT
+            self._serve, handler_cancellation=True, keepalive_timeout=self._patience, logger=SILENT
         )
         runner = web.ServerRunner(server, shutdown_timeout=_FAREWELL)
         await runner.setup()

@@ -33,7 +33,7 @@ class Zoning:
         may_be_new: bool = False,
     ) -> None:
         self.path = None if path is None else Path(path)
-        self._typed, self._needs_events = typed, needs_events
+        self.typed, self._needs_events = typed, needs_events
         is_there = path is not None and (os.path.lexists(path) or not may_be_new)
         self._entries = read_zones(path) if path is not None and is_there else {}
         self._keys = {name: key for key in self._entries if key for name in _meanings(key)}
@@ -50,18 +50,23 @@ class Zoning:
     @property
     def counts(self) -> bool:
         """Whether any source may have something to count, which takes tracking."""
-        return self._needs_events or any(r.counts for r in (self._typed, *self._entries.values()))
+        return self._needs_events or any(r.counts for r in (self.typed, *self._entries.values()))
 
     def __bool__(self) -> bool:
-        return self._needs_events or bool(self._typed) or self.path is not None
+        return self._needs_events or bool(self.typed) or self.path is not None
 
     def of(self, source: Source) -> Regions:
         with self._lock:
             if (key := self._key(source)) not in self._joined:
-                regions = self._entries.get(key, _NONE) | self._typed
+                regions = self._entries.get(key, _NONE) | self.typed
                 is_lacking = self._needs_events and not regions.counts
                 self._joined[key] = regions | _WHOLE_PICTURE if is_lacking else regions
             return self._joined[key]
+
+    def own(self, source: Source) -> Regions:
+        """The part that `save` replaces."""
+        with self._lock:
+            return self._entries.get(self._key(source), _NONE)
 
     def check(self, sources: Sequence[Source]) -> None:
         """A source that the file passes over is most likely misspelt there."""

@@ -2,7 +2,6 @@
 
 import json
 import socket
-import time
 from contextlib import ExitStack
 from threading import Event
 from urllib.error import HTTPError
@@ -11,15 +10,9 @@ from urllib.request import urlopen
 import pytest
 
 from cldarknet.serve.broadcast import JSON_ARRAY, Broadcast
+from tests.support.serving import wait_for
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def connect(server, request=REQUEST):

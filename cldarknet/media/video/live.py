@@ -1,5 +1,6 @@
 """Cameras and live streams. Each is read as fast as it comes, and only its newest frame is kept."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -48,7 +49,8 @@ class Live(VideoSource):
             if (left := away_since + patience - time.monotonic()) <= 0:
                 raise CldarknetError(f"{reason}. Gave up after {patience:g} s.")
             if pause == _FIRST_PAUSE:
-                log.warning(f"{reason}. Trying again for {patience:g} s.")
+                limit = f" for {patience:g} s" if patience < math.inf else ""
+                log.warning(f"{reason}. Trying again{limit}.")
             stop.wait(min(pause, left))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
