@@ -43,6 +43,9 @@ class Motion:
         """It is expected exactly here, however long it has been unseen."""
         self._state[0, track], self._state[1:5, track] = box, 0
 
+    def shift(self, pixels: Array) -> None:
+        self._state[0, :, :2] += pixels
+
     def keep(self, tracks: Array) -> None:
         self._state = self._state[:, tracks]
 

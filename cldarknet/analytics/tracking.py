@@ -14,6 +14,7 @@ import numpy as np
 
 from cldarknet.analytics.appearance import LOOK_SIZE, distance, looks
 from cldarknet.analytics.assignment import assign
+from cldarknet.analytics.camera import Camera
 from cldarknet.analytics.motion import Motion
 from cldarknet.media.images.reader import Picture
 from cldarknet.results.detections import Detections
@@ -30,6 +31,7 @@ _TWINS, _CROWDED, _PART = 0.75, 0.1, 0.6
 _CROWDED_DOUBT, _WEAK_DOUBT = 4.0, 2.0  # such a box moves its track less
 # A track is confirmed by this many sightings, whose squared scores have this sum.
 _SIGHTINGS, _EVIDENCE = 3, 1.4
+_SURE = 0.5  # a score, after which a track's weak boxes are reported
 _PART_EVIDENCE = 0.2  # a part of an object that has an id is mostly a second box on it
 # Seconds.
 _TRIAL, _PATIENCE = 0.1, 3.0  # for which a new track and a confirmed one may be missed
@@ -55,6 +57,7 @@ class Track:
     sightings: int = 0
     missed: int = 0  # frames since
     evidence: float = 0.0
+    is_sure: bool = False  # it has scored well, or moved, as a stone taken for a person has not
     votes: dict[int, float] = field(default_factory=dict)
     rest: tuple[float, list[float]] | None = None  # since when it has been at which centre and size
     early: deque[tuple[float, list[float]]] = field(default_factory=lambda: deque(maxlen=100))
@@ -67,7 +70,9 @@ class Track:
             self.class_id, self.label = class_id, label
         x, y, width, height = box
         self.trail.append((x, y))
+        self.is_sure |= score > _SURE
         if not self.rest or math.dist((x, y), self.rest[1][:2]) > _STILL * (width * height) ** 0.5:
+            self.is_sure |= self.rest is not None
             self.rest = now, box
 
     @property
@@ -115,7 +120,7 @@ class Tracks:
         self.ended_labels: Counter[str] = Counter()
         self._threshold = threshold
         self._tracks: list[Track] = []
-        self._motion, self._looks = Motion(), np.zeros((0, LOOK_SIZE))
+        self._camera, self._motion, self._looks = Camera(), Motion(), np.zeros((0, LOOK_SIZE))
         self._time, self._last_id = -math.inf, 0
 
     @property
@@ -129,6 +134,7 @@ class Tracks:
         is_new = np.array([track.id < 0 for track in tracks], bool)
         is_first = np.array([track.sightings == 1 for track in tracks], bool) & ~is_lost
         self._motion.predict(elapsed, is_lost, is_first)
+        self._motion.shift(self._camera.shift(picture, boxes.xywh))
         rows, places = self._match(boxes, is_lost, is_new)
         self._learn(boxes, rows, places, elapsed)
 
@@ -155,7 +161,8 @@ class Tracks:
             else:
                 sightings.append(Sighting(track, now, xyxy))
         ids = np.array([track.id for track in seen], np.int64)
-        return Step(rows, ids, sightings, self._forget(picture.size if picture else None))
+        shown = boxes.is_strong[rows] | np.array([track.is_sure for track in seen], bool)
+        return Step(rows[shown], ids[shown], sightings, self._forget(picture.size if picture else None))
 
     def _match(self, boxes: _Boxes, is_lost: Array, is_new: Array) -> tuple[Array, Array]:
         """The rows of the boxes that continue a track, and those tracks' places."""

@@ -5,6 +5,7 @@ A key can look like any name, so all is hidden but the host and what is known to
 
 import hashlib
 import re
+from functools import lru_cache
 from urllib.parse import unquote
 
 SCHEME = re.compile(r"\s*[a-z][a-z0-9+]+:/+", re.IGNORECASE)  # pathlib leaves only one slash
@@ -59,6 +60,7 @@ def without_secrets(address: str) -> str:
     return "".join([scheme, shown_login, host[0], _shown_path(scheme, host[0], path), *options])
 
 
+@lru_cache(64)
 def fingerprint(address: str) -> str:
     """Six digits that tell apart addresses whose keys are hidden; nothing if there is no key.
 
@@ -72,6 +74,11 @@ def fingerprint(address: str) -> str:
     if without_secrets(plain) == plain:
         return ""
     return hashlib.pbkdf2_hmac("sha256", ascii(plain).encode(), b"cldarknet", 50_000, 3).hex()
+
+
+def source_name(address: str) -> str:
+    mark = fingerprint(address)
+    return without_secrets(address) + (f" ({mark})" if mark else "")
 
 
 def without_login(address: str) -> tuple[str, tuple[str, str] | None]:

@@ -18,6 +18,8 @@ from typing import BinaryIO
 from cldarknet.base.errors import StrPath
 from cldarknet.base.output import Kind, Origin, Output
 
+DRAWN_FOLDER, CROPS_FOLDER = "drawn", "crops"  # results that may lie within a labelled set
+
 _DIGITS = 16
 _MARK = re.compile(
     rb" by cldarknet; format 1; (plain|blurred|live|frame); source (\w{16}); check (\w{16})"
@@ -42,7 +44,9 @@ class Drawing(Output):
     ) -> None:
         def read_origin(path: Path) -> Origin | None:
             # Scripts name the empty files that mktemp makes.
-            return Origin() if is_named and not path.stat().st_size else read_mark(path)
+            origin = Origin() if is_named and not path.stat().st_size else read_mark(path)
+            is_same_frame = origin and origin.kind == kind == Kind.FRAME  # its labels are the work
+            return Origin(source=origin.source) if origin and is_same_frame else origin
 
         only = None if is_named else source
         super().__init__(path, force, advice, read_origin, only, other_names, is_promised=is_named)

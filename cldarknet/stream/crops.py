@@ -1,19 +1,20 @@
 """The sink that saves each object's own picture: for a track, the best one."""
 
-import math
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from cldarknet.base.errors import CldarknetError
 from cldarknet.base.output import prepare_folder
 from cldarknet.formats.marks import Drawing
-from cldarknet.media.canvas import Rectangle
 from cldarknet.media.images.reader import Pixels
 from cldarknet.media.images.writer import write_image
 from cldarknet.media.source import Pages, Source
 from cldarknet.media.video.live import Live
 from cldarknet.results.detections import Detections, clipped, crop, whole_boxes
+from cldarknet.results.overlap import Array, close_pairs
 from cldarknet.stream.recording import Series
 from cldarknet.stream.sinks import Found, Sink
 from cldarknet.stream.stages import Stages
@@ -64,9 +65,10 @@ class CropSaver(Sink[Detections]):
         if found.sequence not in self._best and not isinstance(frame.source, Live):
             self._end_videos()
         best, now = self._best.setdefault(found.sequence, {}), frame.time or 0.0
-        rows = result.tracker_id.tolist(), whole_boxes(result), result.confidence, result.labels
-        for number, box, score, label in zip(*rows, strict=True):
-            earlier, merit = best.get(number), _merit(box, score, found.picture.size)
+        boxes, merits = whole_boxes(result), _merits(result, found.picture.size).tolist()
+        rows = result.tracker_id.tolist(), boxes, merits, result.labels
+        for number, box, merit, label in zip(*rows, strict=True):
+            earlier = best.get(number)
             if number > 0 and merit > (earlier.merit if earlier else 0):
                 file = earlier.file if earlier else None
                 best[number] = _Crop(frame.source, label, merit, now, crop(found.image, box), file)
@@ -99,11 +101,15 @@ class CropSaver(Sink[Detections]):
                 self._on_failure(error)
 
 
-def _merit(box: Rectangle, score: float, size: tuple[int, int]) -> float:
-    """A sure, large box that the picture's edge does not cut."""
-    left, top, right, bottom = box
-    is_cut = min(left, top, size[0] - right, size[1] - bottom) <= 1
-    return float(score) * math.sqrt(math.sqrt((right - left) * (bottom - top))) / (1 + is_cut)
+def _merits(found: Detections, size: tuple[int, int]) -> Array:
+    """Size counts for little: a track's largest box is often one that holds a neighbour too."""
+    starts, ends = found.xyxy[:, :2], found.xyxy[:, 2:]
+    boxes, crowding = np.hstack(((starts + ends) / 2, ends - starts)), np.zeros(len(found))
+    one, other, overlaps = close_pairs(boxes, boxes, 0.05)
+    np.maximum.at(crowding, one, np.where(one == other, 0, overlaps))
+    is_cut = np.minimum(starts, size - ends).min(axis=1) <= 1
+    sureness = np.square(found.confidence * (1 - crowding))
+    return np.asarray(sureness * boxes[:, 2:].prod(axis=1) ** 0.1 / (1 + is_cut))
 
 
 def _folder_name(label: str) -> str:

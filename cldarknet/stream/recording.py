@@ -51,14 +51,16 @@ class Destination:
     drawing: Drawing | None = None
     labels: Path | None = None  # a still's file; otherwise a folder, for the frames and their files
     force: bool = False
+    saves_frames: bool = False  # labels need their pictures, undrawn
+    undrawn: Drawing | None = None  # a still's
     clips: Series | None = None
     crops: Series | None = None
 
     @property
     def path(self) -> Path | None:
         """Its main result, or the folder of several."""
-        if self.drawing:
-            return self.drawing.path
+        if picture := self.undrawn or self.drawing:
+            return picture.path
         return next((one.path.parent for one in (self.clips, self.crops) if one), self.labels)
 
 
@@ -155,10 +157,14 @@ class Recorder(Sink[Detections]):
 
     def _save_labels(self, found: Found, place: Path, to: Destination) -> None:
         advice = choose_another("--output")
-        if not isinstance(found.frame.source, Still):  # labels are of no use without their pictures
-            place, pixels = place / f"{found.frame.index:06}.txt", found.image
-            picture = place.with_suffix(".jpg")
-            write_image(Drawing(picture, to.force, advice, to.source_hash, Kind.FRAME), pixels)
+        picture = to.undrawn
+        if not isinstance(found.frame.source, Still):
+            place = place / f"{found.frame.index:06}.txt"
+            if to.saves_frames:
+                origin = to.source_hash, Kind.FRAME
+                picture = Drawing(place.with_suffix(".jpg"), to.force, advice, *origin)
+        if picture:
+            write_image(picture, found.image)
         Output(place, to.force, advice).write(label_text(found.result, found.picture.size))
 
     @cached_property

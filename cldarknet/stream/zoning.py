@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cldarknet.analytics.tracker import Areas, Shapes
-from cldarknet.base.addresses import fingerprint, is_address, without_secrets
+from cldarknet.base.addresses import is_address, source_name
 from cldarknet.base.errors import CldarknetError, StrPath, logger
 from cldarknet.formats.regions import Regions
 from cldarknet.formats.zone_file import read_zones, write_zones
@@ -104,7 +104,7 @@ class Zoning:
 def _meanings(key: str) -> Iterator[str]:
     """What a source may be called, if the user types it so."""
     if is_address(key):
-        yield without_secrets(key) + (f" ({mark})" if (mark := fingerprint(key)) else "")
+        yield source_name(key)
     elif "\0" not in key:
         yield f"camera {key.removeprefix('/dev/video')}"
         yield os.path.realpath(os.path.expanduser(key))  # noqa: PTH111 (pathlib's may raise)

@@ -62,6 +62,11 @@ def test_weak_detections_continue_a_track_but_start_none():
     assert ids(Tracker(), frames) == NEW + [[1]] * 58
 
 
+def test_a_doubtful_thing_that_never_moves_keeps_its_id_but_its_weak_boxes_are_not_reported():
+    stone = [[(50, 50, score, 0)] for score in [0.4] * 12 + [0.15, 0.15, 0.4]]
+    assert ids(Tracker(), stone)[-4:] == [[1], [], [], [1]]
+
+
 def test_a_flicker_gets_no_id_and_uses_none_up():
     tracker, ghost, car = Tracker(), (300, 50, 0.9, 2), (50, 50, 0.9, 0)
     assert ids(tracker, [[ghost], [ghost], *[[car]] * 9]) == NEW + NEW + [[1]] * 7
@@ -96,6 +101,27 @@ def test_colours_tell_two_that_meet_and_turn_back(bgr):
         objects = [(x, 100, 0.9, 0) for x in places] if apart > 20 else []
         found = tracker.update(seen(*objects), picture, bgr=bgr)
     assert found.tracker_id.tolist() == [1, 2]
+
+
+def test_ids_hold_while_the_camera_shakes():
+    """Three who look alike stand in a row, and each jolt is about as large as their distance."""
+    noise, tracker = np.random.default_rng(0), Tracker()
+    scene = np.kron(noise.integers(0, 256, (40, 50, 1)), np.ones((16, 16, 3))).astype(np.uint8)
+    for x in 300, 360, 420:
+        scene[260:340, x - 20 : x + 20] = 99
+    for left, top in noise.integers(50, 150, (30, 2)):
+        row = seen(*((x - left, 300 - top, 0.9, 0) for x in (300, 360, 420)))
+        found = tracker.update(row, scene[top : top + 480, left : left + 640])
+    assert (found.tracker_id.tolist(), tracker.objects) == ([1, 2, 3], {"0": 3})
+
+
+def test_a_bus_that_passes_a_fixed_camera_moves_no_track():
+    noise, tracker = np.random.default_rng(0), Tracker()
+    scene, bus = np.kron(noise.integers(0, 256, (2, 30, 40, 1)), np.ones((16, 16, 3))).astype("u1")
+    for step in range(30):
+        scene[200:] = np.roll(bus[200:], 60 * max(step - 10, 0), axis=1)
+        found = tracker.update(seen((300, 100, 0.9, 0), (360, 100, 0.9, 0)), scene)
+    assert (found.tracker_id.tolist(), tracker.objects) == ([1, 2], {"0": 2})
 
 
 def test_takes_rows_and_a_users_own_detections():

@@ -61,8 +61,8 @@ def test_map_matches_the_files_names_to_the_sets():
     lines = Path("a.txt").read_text().splitlines()
     Path("a.txt").write_text("".join(f"{2 - int(line[0])}{line[1:]}\n" for line in lines))
     Path("valid.txt").write_text("a.png\n")
-    Path("classes.names").write_text("kind 2\nkind 1\nkind 0\n")
-    Path("set.data").write_text("valid = valid.txt\nnames = classes.names\n")
+    Path("classes.txt").write_text("kind 2\nkind 1\nkind 0\n")
+    Path("set.data").write_text("valid = valid.txt\nnames = classes.txt\n")
     result = run("map", "set.data", "--weights", "best.onnx", "--no-save", "--json", "-")
     assert min(one["ap50"] for one in json.loads(result.stdout)["classes"] if one["truths"]) > 0.5
 

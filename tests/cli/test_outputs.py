@@ -357,7 +357,7 @@ def test_predictions_never_hide_true_labels(force):
 def test_saved_labels_can_be_trained_on():
     named = *NET, "set/shapes.names", "--save-labels"
     run("detect", *named, "monday/b.mp4")
-    assert names_in("predictions/b")[-3:] == ["000003.jpg", "000003.txt", "classes.names"]
+    assert names_in("predictions/b")[6:9] == ["000003.jpg", "000003.txt", "classes.txt"]
     assert number_of(read_image("predictions/b/000003.jpg")) == 3
     run("init", "predictions/b", "--cfg", "shapes.cfg")
     assert Path("my.names").read_text() == "red\nblue\n"
@@ -369,7 +369,8 @@ def test_saved_labels_can_be_trained_on():
     others = *NET, "--names", "monday/classes.txt", "--save-labels", *beside[:-1], "set/labels"
     assert "shapes.names has other classes" in run("detect", *others, status=1).stderr
 
-    run("detect", *named, "set/images", "--output", "drawn")
+    run("detect", *named, "set/images", "--output", "drawn", "--no-save")
+    run("detect", *NET, "set/images", "--output", "drawn")
     assert "boxes drawn" in run("check", "drawn", "shapes.cfg", status=1).stdout
 
 

@@ -218,8 +218,11 @@ def test_a_folder_of_videos_and_pictures():
     make("in/a.mkv", steady(3))
     Image.fromarray(random_pixels(9, 9)).save("in/b.png")
     result = run("detect", *MODEL, "in", "--save-labels", "--batch", "4", "--track")
-    assert names_in("predictions") == ["a", "a-2", "a-2.mp4", "a.mp4", "b.png", "b.txt"]
-    assert names_in("predictions/a") == [f"00000{k}.{end}" for k in "012" for end in ("jpg", "txt")]
+    index = ["classes.txt", "obj.data", "obj.train.txt"]
+    own = ["a", "a-2", "a-2.mp4", "a.mp4", "b.png", "b.txt", "drawn"]
+    assert names_in("predictions") == sorted(own + index)
+    frames = [f"00000{k}.{end}" for k in "012" for end in ("jpg", "txt")]
+    assert names_in("predictions/a") == frames + index
     assert [read(f"predictions/{name}.mp4")[2] for name in ("a", "a-2")] == [0.3, 0.5]
     assert "in/a.mp4 at 0:00.00, frame 0: " in result.stdout
     assert "in/a.mp4, distinct objects: " in result.stdout

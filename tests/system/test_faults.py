@@ -110,6 +110,8 @@ class Job:
 def is_whole(path, expected):
     """For files that hold the work so far, or a time."""
     match path.suffix:
+        case ".txt" if path.name == "obj.train.txt":
+            return all(path.with_name(name).exists() for name in path.read_text().split())
         case ".jsonl" | ".csv":
             content = path.read_bytes()
             return expected.startswith(content) and content.endswith(b"\n")

@@ -54,7 +54,7 @@ THEIRS = (
     "a.jpg a.txt b.mp4 0-0.png log.json metrics.csv chart.png confusion.png precision_recall.png "
     "samples.jpg predictions.jpg anchors.txt counters_per_class.txt my.names shapes.onnx shapes.cl "
     "shapes_best.weights shapes_metrics.csv f_00000002.jpg comp4_det_test_red.txt classes.names "
-    "report.html"
+    "report.html classes.txt obj.data obj.train.txt"
 )
 FIXED = r"predictions\.jpg|anchors\.txt|counters_per_class\.txt|comp4_det_test_\w+\.txt"
 
@@ -127,6 +127,8 @@ def check_change(path, words, earlier_source, content, files):
     elif path.name in ("metrics.csv", "chart.png"):  # another network's, under that one's name now
         assert not content.startswith(b"mine"), (path, words)
         assert content in files.values(), (path, words)
+    elif path.name in ("obj.data", "obj.train.txt"):  # the list of a set, which has grown
+        assert not content.startswith(b"mine"), (path, words)
     else:
         assert earlier_source is not None, (path, words)
         if str(path) not in words and not re.fullmatch(FIXED, path.name):

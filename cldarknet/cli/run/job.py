@@ -11,7 +11,7 @@ from cldarknet.cli import console
 from cldarknet.cli.run.outputs import DEFAULT_FOLDER, Outputs, plan_destinations, prepare_drawings
 from cldarknet.cli.run.progress import Failures, Progress
 from cldarknet.cli.run.report import Logs, Report
-from cldarknet.cli.run.saved_labels import prepare_labels
+from cldarknet.cli.run.saved_labels import index_labels, prepare_labels
 from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.source import Source, VideoSource
 from cldarknet.media.video.live import Live
@@ -74,6 +74,8 @@ class Job:
                         break
                 report.give_totals(loop.monitor.trackers)
             report.gather()
+        if ranks.is_first:
+            index_labels(self._destinations)
         self._failures.exit_if_any()
 
     def _sinks(self, sources: Sequence[Source], report: Report, title: str) -> list[Sink[Any]]:

@@ -45,7 +45,7 @@ job_options = options.all_of(
     options.json_file,
     options.path("--csv", "csv_path", metavar="FILE|-", help="Write a row for each object."),
     click.option("--save-crops", is_flag=True, help="Save each object's picture; a track's best."),
-    click.option("--save-labels", is_flag=True, help="Write Darknet label files to the output."),
+    click.option("--save-labels", is_flag=True, help="Write a set to correct and to train on."),
     click.option("--show", is_flag=True, help="Show the results in a window; q or Esc closes it."),
     options.force,
 )

@@ -14,7 +14,14 @@ import click
 
 from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.base.output import Kind, choose_another, file_identity, numbered, prepare_folder
-from cldarknet.formats.marks import Drawing, hash_file, hash_set, hash_text
+from cldarknet.formats.marks import (
+    CROPS_FOLDER,
+    DRAWN_FOLDER,
+    Drawing,
+    hash_file,
+    hash_set,
+    hash_text,
+)
 from cldarknet.media.discovery import is_picture, is_video
 from cldarknet.media.pyav import require_pyav
 from cldarknet.media.source import Pages, Source, Still, VideoSource
@@ -58,7 +65,7 @@ def plan_destinations(sources: Sequence[Source], outputs: Outputs) -> dict[Sourc
         paths = iter([place]) if is_named else names.candidates(source)
         path, drawing, source_hash = next(paths), None, hasher(source)
         kind = Kind.BLURRED if outputs.blur and not isinstance(source, Live) else kind_for(source)
-        clips = None
+        clips = undrawn = None
         if outputs.clips and isinstance(source, VideoSource):
             is_dated = isinstance(source, Live) and not is_named  # each clip has a date of its own
             undated = path.with_stem(source.stem) if is_dated else path
@@ -66,19 +73,41 @@ def plan_destinations(sources: Sequence[Source], outputs: Outputs) -> dict[Sourc
         elif not outputs.no_save and (output is not None or not isinstance(source, Live)):
             check_not_an_input(path, inputs.get(file_identity(path)), label, force)
             advice = choose_another("--output")
-            drawing = Drawing(path, force, advice, source_hash, kind, is_named, paths)
-            path = drawing.path
+            if label and isinstance(source, Still) and not is_named:
+                undrawn, drawing = _labelled_still(path, paths, force, source_hash, outputs.blur)
+                path = undrawn.path
+            else:
+                drawing = Drawing(path, force, advice, source_hash, kind, is_named, paths)
+                path = drawing.path
         names.take(path)
         folder = path.with_name(path.stem.strip(".") or "labels")  # never ".."
         labels = path.with_suffix(".txt") if isinstance(source, Still) else folder
         if label and path.stem != source.stem and not isinstance(source, Live):
             log.warning(f"the labels of {source.name} go to {labels}.")
-        crops = None
-        if outputs.save_crops:
-            crops = Series(path.parent / "crops" / f"{path.stem}.jpg", force, source_hash, kind)
-        labelled = labels if label else None
-        destinations[source] = Destination(source_hash, drawing, labelled, force, clips, crops)
+        crop = path.parent / CROPS_FOLDER / f"{path.stem}.jpg"
+        destinations[source] = Destination(
+            source_hash,
+            drawing,
+            labels if label else None,
+            force,
+            saves_frames=not outputs.no_save,
+            undrawn=undrawn,
+            clips=clips,
+            crops=Series(crop, force, source_hash, kind) if outputs.save_crops else None,
+        )
     return destinations
+
+
+def _labelled_still(
+    path: Path, others: Iterator[Path], force: bool, source_hash: Callable[[], str], blurs: bool
+) -> tuple[Drawing, Drawing | None]:
+    """The picture beside the label file, and the drawn one. A network would learn to find boxes."""
+    advice, kind = choose_another("--output"), Kind.BLURRED if blurs else Kind.FRAME
+    undrawn = Drawing(path, force, advice, source_hash, kind, other_names=others)
+    if blurs:
+        return undrawn, None
+    path = path.parent / DRAWN_FOLDER / undrawn.path.name
+    return undrawn, Drawing(path, force, advice, source_hash, other_names=numbered(path))
 
 
 def prepare_drawings(destinations: Mapping[Source, Destination]) -> None:

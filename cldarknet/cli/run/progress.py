@@ -79,7 +79,7 @@ class Progress(Sink[Any]):
         if self._failures.count:
             line += f"; {self._failures.count:,} failed"
         written = self._recorder.saved(self._done)
-        console.say_what_is_kept(to.drawing for to in written if to.drawing)
+        console.say_what_is_kept(one for to in written if (one := to.undrawn or to.drawing))
         if saved := [(to, path) for to in written if (path := to.path)]:
             first, path = saved[0]
             if not first.drawing and (first.clips or first.crops):

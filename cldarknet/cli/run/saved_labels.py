@@ -1,12 +1,13 @@
 """Saving predictions as labels, which must not hide true ones or change what they mean."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from cldarknet.base.errors import CldarknetError, file_errors
 from cldarknet.base.output import Kind, Output, choose_another, prepare_folder
 from cldarknet.data.labels.unread import unread_labels
+from cldarknet.formats.annotations.cvat_index import write_index
 from cldarknet.formats.classes import meaning, numbered
 from cldarknet.formats.labels import label_files, reads_labels_from
 from cldarknet.formats.marks import read_mark
@@ -15,7 +16,7 @@ from cldarknet.media.discovery import is_picture
 from cldarknet.media.source import Source, Still
 from cldarknet.stream.recording import Destination
 
-_NAMES_FILE = "classes.names"
+_NAMES = "classes.txt"
 _PICTURE_FOLDERS = "images", "JPEGImages", ""
 _FRAME = "[0-9]" * 6
 
@@ -30,13 +31,25 @@ def prepare_labels(destinations: Mapping[Source, Destination], names: Sequence[s
         Output(path, force, advice)
     check_hides_no_labels(_pictures_served(files), "Choose another --output.")
     folders = dict.fromkeys((*(path.parent for path in files), *frame_folders))
-    names_files = [_names_file(folder, names, force) for folder in folders]
+    names_files = [one for folder in folders for one in _names_files(folder, names, files, force)]
     for folder in folders:
         prepare_folder(folder)
     for folder in frame_folders:
         _remove_frames(folder)  # only --force gets here with any
-    for file in filter(None, names_files):
+    for file in names_files:
         file.write("".join(f"{name}\n" for name in names))
+
+
+def index_labels(destinations: Mapping[Source, Destination]) -> None:
+    """After the run, list each folder's labelled pictures for CVAT."""
+    places = ((source, to.labels) for source, to in destinations.items() if to.labels)
+    for folder in {path.parent if isinstance(source, Still) else path for source, path in places}:
+        files = _files_in(folder)
+        pictures, present = filter(is_picture, files), set(files)
+        labelled = [path for path in pictures if path.with_suffix(".txt") in present]
+        lists = (path for path in files if _is_names_file(path) and path.suffix != ".yaml")
+        if labelled and (names_file := next(lists, None)):
+            write_index(folder, labelled, names_file)
 
 
 def check_hides_no_labels(new_files: Mapping[Path, Path], advice: str) -> None:
@@ -72,28 +85,37 @@ def _picture_folders(folder: Path) -> list[Path]:
     return [folder, *others]
 
 
-def _names_file(folder: Path, names: Sequence[str], force: bool) -> Output | None:
-    """None if the set says what the classes are already, or the model does not know."""
-    if list(names) == numbered(len(names)):
-        return None
+def _names_files(
+    folder: Path, names: Sequence[str], labels: Container[Path], force: bool
+) -> list[Output]:
+    """Those that are yet to be written."""
     # In SET/labels/train or SET/train/labels, the names may lie at the set's top.
     is_in_a_set = not {"labels", "images"}.isdisjoint(part.lower() for part in folder.parts[-2:])
     places = [folder, *folder.parents[:2]] if is_in_a_set else [folder]
     found = ([p for p in _files_in(place) if _is_names_file(p)] for place in places)
     earlier = next(filter(None, found), [])
+    if earlier and list(names) == numbered(len(names)):  # the model does not know them
+        return []
     differing = [path for path in earlier if not _holds(path, names)]
     if differing and not force:
         raise CldarknetError(
             f"{differing[0]} has other classes than the model, so the new labels would be misread. "
             "Choose another --output, or add --force."
         )
-    if earlier and not differing:
-        return None
-    return Output(folder / _NAMES_FILE, force, choose_another("--output"))
+    path = folder / _NAMES
+    if path in labels or any(map(is_picture, folder.glob(f"{path.stem}.*"))):
+        path = path.with_suffix(".names")  # a picture has that name
+    # labelImg looks beside the labels, and Label Studio beside `images`.
+    has_sibling = folder.name == "labels" and (folder.parent / "images").is_dir()
+    paths = [path, folder.parent / _NAMES] if has_sibling else [path]
+    wanted = (path for path in paths if not (path.is_file() and _holds(path, names)))
+    return [Output(path, force, choose_another("--output")) for path in wanted]
 
 
 def _is_names_file(path: Path) -> bool:
-    return path.suffix == ".names" or path.name in ("classes.txt", "data.yaml")
+    if path.name == _NAMES:
+        return not any(map(is_picture, path.parent.glob(f"{path.stem}.*")))
+    return path.suffix == ".names" or path.name == "data.yaml"
 
 
 def _holds(path: Path, names: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cldarknet.base.errors import file_errors
 from cldarknet.formats.labels import Problem, label_files
+from cldarknet.formats.marks import CROPS_FOLDER, DRAWN_FOLDER, read_mark
 from cldarknet.media.discovery import is_picture, natural_order
 
 _NOT_PHOTOS = "predictions", "backup", "lost+found"
@@ -29,6 +30,7 @@ def contents(folder: Path, names: Collection[str] = ()) -> Contents:
     with file_errors("read", folder):
         for parent, folders, files in _walk(folder):
             unwanted = [n for n in folders if (n[0] == "." or n in _NOT_PHOTOS) and n not in names]
+            unwanted += [name for name in folders if _holds_only_results(parent / name)]
             folders[:] = [name for name in folders if name not in unwanted]
             skipped += [path for name in unwanted for path in _labelled_below(parent / name)]
             for path in (parent / name for name in files):
@@ -65,6 +67,14 @@ def _walk(folder: Path, is_strict: bool = True) -> Iterator[tuple[Path, list[str
         visited.add(real)
         folders.sort()
         yield Path(parent), folders, files
+
+
+def _holds_only_results(folder: Path) -> bool:
+    """`detect --save-labels` puts them there. A set's own folder may have such a name too."""
+    if folder.name not in (DRAWN_FOLDER, CROPS_FOLDER):
+        return False
+    pictures = filter(is_picture, folder.rglob("*"))
+    return all(read_mark(path) and not label_files(path) for path in pictures)
 
 
 def _labelled_below(folder: Path) -> Iterator[Path]:

@@ -8,7 +8,14 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from cldarknet.base.addresses import HIDDEN, SCHEME, fingerprint, without_login, without_secrets
+from cldarknet.base.addresses import (
+    HIDDEN,
+    SCHEME,
+    fingerprint,
+    source_name,
+    without_login,
+    without_secrets,
+)
 from cldarknet.base.errors import CldarknetError, UnavailableError
 from cldarknet.base.workers import Workers, interruptible_result
 from cldarknet.media.images.reader import SUFFIXES
@@ -26,10 +33,9 @@ _LIKE_A_SNAPSHOT = re.compile(r"snap|picture|still|photo|image|(?<!m)jpe?g")
 
 
 def open_address(address: str, shown: Counter[str], every: float | None) -> Source | Received:
-    name, mark = without_secrets(address), fingerprint(address)
-    place = re.sub(r"^[^/]*@", "", SCHEME.sub("", name, count=1))
+    name, mark = source_name(address), fingerprint(address)
+    place = re.sub(r"^[^/]*@", "", SCHEME.sub("", without_secrets(address), count=1))
     stem = _file_name(PurePosixPath(unquote(re.sub(r"[?#].*", "", place))).stem, mark)
-    name += f" ({mark})" if mark else ""
     shown[name] += 1
     name += f" ({shown[name]})" if shown[name] > 1 else ""
     server = _Server(address.strip(), name, every)
