@@ -51,7 +51,8 @@ def score(truth_file: Path, results_file: Path) -> Scores:
             latest[true_ids[row]], matched = own_ids[column], matched + 1
         true_boxes, own_boxes = true_boxes + len(rows), own_boxes + len(tracked)
         ids.update(own_ids)
-    identities = assign(*np.transpose(list(agreements)), np.array([*agreements.values()]) / matched)
+    down, across = np.transpose(list(agreements))
+    identities = assign(down, across, np.array([*agreements.values()]) / matched)
     idf1 = 2 * sum(agreements[pair] for pair in identities.items()) / (true_boxes + own_boxes)
     errors = (true_boxes - matched) + (own_boxes - matched) + switches
     return Scores(idf1, 1 - errors / true_boxes, switches, len(ids))

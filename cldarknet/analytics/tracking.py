@@ -162,7 +162,9 @@ class Tracks:
                 sightings.append(Sighting(track, now, xyxy))
         ids = np.array([track.id for track in seen], np.int64)
         shown = boxes.is_strong[rows] | np.array([track.is_sure for track in seen], bool)
-        return Step(rows[shown], ids[shown], sightings, self._forget(picture.size if picture else None))
+        return Step(
+            rows[shown], ids[shown], sightings, self._forget(picture.size if picture else None)
+        )
 
     def _match(self, boxes: _Boxes, is_lost: Array, is_new: Array) -> tuple[Array, Array]:
         """The rows of the boxes that continue a track, and those tracks' places."""

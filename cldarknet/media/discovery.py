@@ -27,8 +27,6 @@ from cldarknet.media.video.live import Live
 Entry = Path | str | int  # one file, one address or stdin, or a camera's number
 AnySource = StrPath | int | Bytes | BinaryIO
 
-SNAPSHOT_INTERVAL = 0.25  # seconds between fetches, where a run watches and the user names none
-
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .mkv .webm .avi .wmv .asf .flv .mpg .mpeg .ts .mts .m2ts .3gp .ogv .mxf .vob "
     ".mjpg .mjpeg .h264 .264 .h265 .265 .hevc .y4m .dv .m1v .m2v .mpv".split()

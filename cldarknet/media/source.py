@@ -102,12 +102,16 @@ class SourceFrame:
     time: float | None
     image: LazyImage
     came_at: float = field(default_factory=epoch_seconds)
-    content_hash: str = ""  # of a picture that has come as a file of its own, among others
 
     @property
     def timestamp(self) -> datetime | None:
         is_live = self.source.is_fleeting
         return datetime.fromtimestamp(self.came_at).astimezone() if is_live else None
+
+    @property
+    def is_piped_picture(self) -> bool:
+        """Its sender may wait for the result before it sends another."""
+        return self.time is None and self.source.is_fleeting
 
     def __str__(self) -> str:
         if self.time is None:
@@ -122,6 +126,9 @@ class FiniteSource(Source, ABC):
 
     @abstractmethod
     def frames(self) -> Generator[SourceFrame]: ...
+
+    def interrupt(self) -> None:
+        """From another thread: end `frames`, if it may be waiting for a sender."""
 
 
 class PictureSource(FiniteSource):

@@ -11,7 +11,7 @@ from cldarknet.base.output import prepare_folder
 from cldarknet.formats.marks import Drawing
 from cldarknet.media.images.reader import Pixels
 from cldarknet.media.images.writer import write_image
-from cldarknet.media.source import Pages, Source
+from cldarknet.media.source import Source, Still
 from cldarknet.media.video.live import Live
 from cldarknet.results.detections import Detections, clipped, crop, whole_boxes
 from cldarknet.results.overlap import Array, close_pairs
@@ -57,7 +57,7 @@ class CropSaver(Sink[Detections]):
     def _take(self, found: Found) -> Found:
         frame, result = found.frame, clipped(found.result, found.picture.size)
         if result.tracker_id is None or frame.source not in self._tracked:
-            page = f"{frame.index + 1}_" if isinstance(frame.source, Pages) else ""
+            page = "" if isinstance(frame.source, Still) else f"{frame.index + 1}_"
             for row, box in enumerate(whole_boxes(result)):
                 own = _Crop(frame.source, result.labels[row], 0, 0, crop(found.image, box))
                 self._save(own, f"{page}{row + 1}")

@@ -6,13 +6,12 @@ for the predictor: whenever it is free, it takes each one's newest frame.
 
 import itertools
 import math
-import os
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, Generic
 
 from cldarknet.base.arguments import check_count, check_number
@@ -20,11 +19,10 @@ from cldarknet.base.errors import (
     CldarknetError,
     DamagedError,
     EndOfRun,
-    StrPath,
     TooManyBoxesError,
     logger,
 )
-from cldarknet.media.discovery import expand, open_source
+from cldarknet.media.discovery import AnySource, open_sources
 from cldarknet.media.images.reader import Picture
 from cldarknet.media.planes import PlanarPicture
 from cldarknet.media.source import FiniteSource, Source, SourceFrame, VideoSource
@@ -39,6 +37,7 @@ from cldarknet.stream.zoning import Zoning
 log = logger(__name__)
 
 WAITING = "the source"
+_SNAPSHOT_INTERVAL = 0.25  # seconds
 _LONGEST_RUN = 8  # frames that the reader hands over at once
 
 Decoded = tuple[SourceFrame, Picture]
@@ -53,12 +52,20 @@ class Selection:
     stride: int = 1
     max_frames: int | None = None
     reconnect: float = 30.0  # seconds for which a live source may be away
+    every: float | None = None  # seconds between a snapshot address's pictures
 
     def __post_init__(self) -> None:
         check_count("stride", self.stride)
         check_number("reconnect", self.reconnect, 0, math.inf)
         if self.max_frames is not None:
             check_count("max_frames", self.max_frames)
+        if self.every is not None:
+            check_number("every", self.every, 0.001, 10**6)
+
+    def snapshot_interval(self, tracks: bool) -> float | None:
+        """None if one picture is all that is wanted of an address."""
+        wants_more = tracks or (self.max_frames or 1) > 1
+        return self.every or (_SNAPSHOT_INTERVAL if wants_more else None)
 
 
 class Loop(Generic[Result]):
@@ -107,7 +114,7 @@ class Loop(Generic[Result]):
             watch = Watch(live, wanted.stride, wanted.max_frames, wanted.reconnect)
             return self._of_live(stages.enter_context(closing(watch)), stages)
         decoded = self._of_files(sources, stages)
-        groups = self._predictor.groups(decoded, lambda pair: pair[1])
+        groups = self._predictor.groups(decoded, itemgetter(1), lambda one: one[0].is_piped_picture)
         submitted = stages.map("uploading", partial(self._submit, ahead=True), groups)
         found: Iterator[list[Prediction[Any]]] = stages.map("detecting", self._finish, submitted)
         if self.monitor.is_needed:
@@ -137,6 +144,8 @@ class Loop(Generic[Result]):
                     yield run
 
         ahead = stages.ahead(stages.timed("decoding", runs()), max(2 * WORKERS // length, 2))
+        for source in (one for one in sources if isinstance(one, FiniteSource)):
+            stages.callback(source.interrupt)
         begun = itertools.chain.from_iterable(ahead)
         return filter(None, (one.result() if isinstance(one, Future) else one for one in begun))
 
@@ -156,7 +165,7 @@ class Loop(Generic[Result]):
         """Every stage at once, on this thread."""
         found: list[Prediction[Any]] = []
         decoded = filter(None, map(self._decode, frames))
-        for group in self._predictor.groups(decoded, lambda pair: pair[1]):
+        for group in self._predictor.groups(decoded, itemgetter(1)):
             found += self._finish(self._submit(group, ahead=False))
         if self.monitor.is_needed:
             found = list(map(self.monitor.follow, found))
@@ -208,17 +217,13 @@ def by_kind(sources: Sequence[Source]) -> list[list[Source]]:
 
 
 def frames_of(
-    named: StrPath | int | Sequence[StrPath | int],
+    named: AnySource | Sequence[AnySource],
     predictor: Predictor[Detections],
     selection: Selection,
     zoning: Zoning,
 ) -> Generator[Frame]:
     """The loop with its caller as the only sink. The sources are opened now."""
-    names = named if isinstance(named, Sequence) and not isinstance(named, str) else [named]
-    if not all(isinstance(name, str | os.PathLike | int) for name in names):
-        raise CldarknetError("a source is a path, an address or a camera's number.")
-    shown = Counter[str]()
-    sources = [open_source(entry, shown) for name in names for entry in expand(name)]
+    sources = open_sources(named, selection.snapshot_interval(predictor.track_above is not None))
     zoning.check(sources)
     failures: list[CldarknetError] = []
 

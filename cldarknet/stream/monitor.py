@@ -55,7 +55,7 @@ class Monitor:
                 if held:
                     goes_on = held.sequence in (None, found.sequence)
                     ready.append(held if goes_on else self._ended(held))
-                held = found if found.counts else None
+                held = found if found.counts and not found.frame.is_piped_picture else None
                 ready += [] if held else [found]
             yield ready
         if held:

@@ -46,7 +46,10 @@ class Predictor(ABC, Generic[Result]):
         self.submit([Picture(np.zeros((128, 128, 3), np.uint8))] * batch, ahead=False)()
 
     def groups(
-        self, items: Iterable[_Item], picture_of: Callable[[_Item], Picture]
+        self,
+        items: Iterable[_Item],
+        picture_of: Callable[[_Item], Picture],
+        cannot_wait: Callable[[_Item], bool] = lambda _: False,
     ) -> Iterator[list[_Item]]:
         """Cut `items` into batches that can be sent."""
         room = min(_UPLOAD_BYTES, self.device.max_buffer // 2)
@@ -59,7 +62,7 @@ class Predictor(ABC, Generic[Result]):
                 group, size = [], 0
             group.append(item)
             size += own
-            if len(group) == self.batch:
+            if len(group) == self.batch or cannot_wait(item):
                 yield group
                 group, size = [], 0
         if group:

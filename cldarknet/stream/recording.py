@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Series:
-    """One source's clips or crops. They are named after `path`, and lie beside it or below."""
+    """Many files of one source. They are named after `path`, and lie beside it or below."""
 
     path: Path
     force: bool
@@ -53,15 +53,20 @@ class Destination:
     force: bool = False
     saves_frames: bool = False  # labels need their pictures, undrawn
     undrawn: Drawing | None = None  # a still's
+    pictures: Series | None = None  # drawn, of a source that sends one after another
     clips: Series | None = None
     crops: Series | None = None
+
+    @property
+    def series(self) -> Series | None:
+        return self.pictures or self.clips or self.crops
 
     @property
     def path(self) -> Path | None:
         """Its main result, or the folder of several."""
         if picture := self.undrawn or self.drawing:
             return picture.path
-        return next((one.path.parent for one in (self.clips, self.crops) if one), self.labels)
+        return self.series.path.parent if self.series else self.labels
 
 
 class Recorder(Sink[Detections]):
@@ -112,12 +117,15 @@ class Recorder(Sink[Detections]):
         if (to.drawing or to.clips) and isinstance(source, VideoSource):
             found.for_encoder, canvas = self._converter.encoder_frame(found.picture)
             paint(canvas, found, self._boxes)
-        if self._always_draw or (to.drawing and not isinstance(source, VideoSource)):
+        if self._always_draw or to.pictures or (to.drawing and not isinstance(source, VideoSource)):
             found.picture = Picture(np.require(found.image, requirements="W"))
             paint(Canvas.of_rgb(found.image), found, self._boxes)
         if to.drawing and isinstance(source, Still):
             with self._saving(source):
                 write_image(to.drawing, found.image)
+        if to.pictures:
+            with self._saving(source):
+                write_image(to.pictures.file(f"{found.frame.index:06}"), found.image)
         return found
 
     def encode(self, found: Found) -> Found:

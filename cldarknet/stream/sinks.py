@@ -105,8 +105,9 @@ class Player(Sink[Any]):
         if moment is not None and not is_live:
             began = self._began.setdefault(source, time.perf_counter() - moment)
             self._windows.wait_until(began + moment)
-        self._windows.show(source.name if is_live else "", prediction.image, moment is not None)
-        if moment is None:
+        moves = moment is not None or source.is_fleeting
+        self._windows.show(source.name if is_live else "", prediction.image, moves)
+        if not moves:
             self._windows.wait_until(math.inf)
 
     def idle(self) -> None:

@@ -13,6 +13,7 @@ from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.formats.classes import Classes, class_ids, listed_classes
 from cldarknet.graph.model import Model, Postprocess, Task
 from cldarknet.kernels.detect.pictures import Settings
+from cldarknet.media.discovery import AnySource
 from cldarknet.media.images.origin import as_picture
 from cldarknet.media.images.reader import AnyImage, Bytes, Picture
 from cldarknet.network.executor import Options
@@ -140,7 +141,7 @@ class Detector(ModelRunner):
 
     def stream(
         self,
-        source: StrPath | int | Sequence[StrPath | int],
+        source: AnySource | Sequence[AnySource],
         thresh: float | None = None,
         nms: float | None = None,
         *,
@@ -152,6 +153,7 @@ class Detector(ModelRunner):
         stride: int = 1,
         max_frames: int | None = None,
         reconnect: float = 30.0,
+        every: float | None = None,
         batch: int | None = None,
         tile: bool = False,
     ) -> Generator[Frame]:
@@ -161,7 +163,7 @@ class Detector(ModelRunner):
         time, and may be away for `reconnect` seconds. Several live sources are watched together.
         `lines` and `zones` give each name its points, and turn tracking on. `zones` may be a file.
         """
-        selection = Selection(stride, max_frames, reconnect)
+        selection = Selection(stride, max_frames, reconnect, every)
         zoning = Zoning.of_arguments(lines, zones, ignore)
         track = track or zoning.counts
         predictor = self.predictor(thresh, nms, batch, tile, track, classes)

@@ -18,15 +18,17 @@ from cldarknet.base.output import check_spares_inputs
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, further_models
 from cldarknet.cli.detector_options import DetectorOptions, detector_options
+from cldarknet.cli.run.options import every_option
 from cldarknet.cli.run.result_files import EventLines
 from cldarknet.cli.run.zone_options import zone_options
-from cldarknet.media.discovery import SNAPSHOT_INTERVAL, expand, open_source
+from cldarknet.media.discovery import expand, open_source
 from cldarknet.media.source import PictureSource, Source
 from cldarknet.models.catalogue import BUILT_IN
 from cldarknet.serve.batching import ServedModel
 from cldarknet.serve.http.access import Access
 from cldarknet.serve.service import PLACES, Service
 from cldarknet.serve.watching import WatchSettings
+from cldarknet.stream.loop import Selection
 from cldarknet.stream.zoning import Zoning
 from cldarknet.tasks.box_predictor import BoxPredictor
 
@@ -82,6 +84,7 @@ def _several_models(command: Callable[..., None]) -> Callable[..., None]:
 @options.device
 @zone_options(file_may_be_new=True)
 @click.option("--stride", type=_COUNT, metavar="N", default=1, help="Take every Nth frame.")
+@every_option
 @click.option("--blur", is_flag=True, help="Hide what is found in every picture that is served.")
 @options.force
 def serve(
@@ -98,6 +101,7 @@ def serve(
     zoning: Zoning,
     events_path: str | None,
     stride: int,
+    every: float | None,
     blur: bool,
     force: bool,
 ) -> None:
@@ -110,7 +114,7 @@ def serve(
     service = Service(Access(host=host, token=token, trusts_network=trust_network), port, zmq)
     # SIGTERM is such an interrupt too, and the usual end. The files are closed after the service.
     with suppress(KeyboardInterrupt), ExitStack() as files, service:
-        sources = _open(given.sources, zoning)
+        sources = _open(given.sources, zoning, Selection(every=every).snapshot_interval(True))
         check_spares_inputs(events_path, [zoning.path, *(one.path for one in sources)], "--events")
         is_live = any(source.is_fleeting for source in sources)
         events, lock = files.enter_context(EventLines(events_path, force, is_live)), Lock()
@@ -134,7 +138,7 @@ def serve(
     console.note("Stopped.", "dim")
 
 
-def _open(names: Sequence[str], zoning: Zoning) -> list[Source]:
+def _open(names: Sequence[str], zoning: Zoning, every: float | None) -> list[Source]:
     """Unlike `detect`, it does not start without one of them: nobody may be there to notice."""
     entries, shown = [entry for name in names for entry in expand(name)], Counter[str]()
     if len(entries) > _MOST_SOURCES:
@@ -144,7 +148,7 @@ def _open(names: Sequence[str], zoning: Zoning) -> list[Source]:
         )
     if zoning and not entries:
         raise click.UsageError("lines, zones and events need a SOURCE to watch.")
-    sources = [open_source(entry, shown, SNAPSHOT_INTERVAL) for entry in dict.fromkeys(entries)]
+    sources = [open_source(entry, shown, every) for entry in dict.fromkeys(entries)]
     for source in sources:
         if isinstance(source, PictureSource):
             with source.open():  # as videos and cameras have been

@@ -41,11 +41,12 @@ class Job:
         self._selection, self._outputs, self._ranks = selection, outputs, ranks
         self._failures = Failures()
         self._windows = Windows() if outputs.show else None
+        self._zoning, tracks = zoning, tracks or zoning.counts
         # All ranks open the same sources, so one reports what is wrong with them.
-        self._sources = list(_open(names, self._failures if ranks.is_first else lambda _: None))
+        on_failure = self._failures if ranks.is_first else lambda _: None
+        self._sources = list(_open(names, selection.snapshot_interval(tracks), on_failure))
         if not self._sources:
             raise SystemExit(1)
-        self._zoning, tracks = zoning, tracks or zoning.counts
         zoning.check(self._sources)
         # A video has one crop for each track, which must not make a sequence of unrelated photos.
         self._tracked = {one for one in self._sources if tracks or isinstance(one, VideoSource)}
@@ -97,7 +98,9 @@ class Job:
         return list(filter(None, sinks))
 
 
-def _open(names: Sequence[str], on_failure: Callable[[CldarknetError], None]) -> Iterator[Source]:
+def _open(
+    names: Sequence[str], every: float | None, on_failure: Callable[[CldarknetError], None]
+) -> Iterator[Source]:
     shown = Counter[str]()
     for name in names:
         try:
@@ -107,7 +110,7 @@ def _open(names: Sequence[str], on_failure: Callable[[CldarknetError], None]) ->
             continue
         for entry in entries:
             try:
-                yield open_source(entry, shown)
+                yield open_source(entry, shown, every)
             except CldarknetError as error:
                 on_failure(error)
 

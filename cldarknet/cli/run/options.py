@@ -22,6 +22,12 @@ Prepare = Callable[[DeviceSpec, bool], tuple[Predictor[Any], str]]
 _COUNT = click.IntRange(1)
 
 
+every_option = click.option(
+    "--every",
+    type=click.FloatRange(0.001, 10**6),
+    metavar="SECONDS",
+    help="Fetch a snapshot address again and again.",
+)
 frame_options = options.all_of(
     click.option("--stride", type=_COUNT, metavar="N", default=1, help="Take every Nth frame."),
     click.option("--max-frames", type=_COUNT, metavar="N", help="Stop each source after N frames."),
@@ -32,6 +38,7 @@ frame_options = options.all_of(
         default=30.0,
         help="How long a live source may be away.",
     ),
+    every_option,
 )
 job_options = options.all_of(
     options.devices,
@@ -60,6 +67,7 @@ def run_job(
     stride: int,
     max_frames: int | None,
     reconnect: float,
+    every: float | None,
     track: bool = False,
     zoning: Zoning | None = None,
     **outputs: Any,
@@ -67,7 +75,7 @@ def run_job(
     with joined(device) as comm:
         ranks = Ranks(comm)
         with ranks.together():
-            selection = Selection(stride, max_frames, reconnect)
+            selection = Selection(stride, max_frames, reconnect, every)
             job = Job(sources, selection, Outputs(**outputs), ranks, track, zoning or Zoning())
             own = select_for_rank(device, ranks) if comm else device
             predictor, sentence = prepare(own, job.tracks)

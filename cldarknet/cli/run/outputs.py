@@ -23,6 +23,7 @@ from cldarknet.formats.marks import (
     hash_text,
 )
 from cldarknet.media.discovery import is_picture, is_video
+from cldarknet.media.feeds.pipe import PipedPictures
 from cldarknet.media.pyav import require_pyav
 from cldarknet.media.source import Pages, Source, Still, VideoSource
 from cldarknet.media.video.live import Live
@@ -65,11 +66,13 @@ def plan_destinations(sources: Sequence[Source], outputs: Outputs) -> dict[Sourc
         paths = iter([place]) if is_named else names.candidates(source)
         path, drawing, source_hash = next(paths), None, hasher(source)
         kind = Kind.BLURRED if outputs.blur and not isinstance(source, Live) else kind_for(source)
-        clips = undrawn = None
+        clips = pictures = undrawn = None
         if outputs.clips and isinstance(source, VideoSource):
             is_dated = isinstance(source, Live) and not is_named  # each clip has a date of its own
             undated = path.with_stem(source.stem) if is_dated else path
             clips = Series(undated, force, source_hash, kind)
+        elif isinstance(source, PipedPictures):
+            pictures = None if outputs.no_save else Series(path, force, source_hash, kind)
         elif not outputs.no_save and (output is not None or not isinstance(source, Live)):
             check_not_an_input(path, inputs.get(file_identity(path)), label, force)
             advice = choose_another("--output")
@@ -92,6 +95,7 @@ def plan_destinations(sources: Sequence[Source], outputs: Outputs) -> dict[Sourc
             force,
             saves_frames=not outputs.no_save,
             undrawn=undrawn,
+            pictures=pictures,
             clips=clips,
             crops=Series(crop, force, source_hash, kind) if outputs.save_crops else None,
         )
@@ -112,14 +116,14 @@ def _labelled_still(
 
 def prepare_drawings(destinations: Mapping[Source, Destination]) -> None:
     """Make sure that all can be written."""
-    drawings = {key: one for key, to in destinations.items() if (one := to.drawing or to.clips)}
-    if any(isinstance(source, VideoSource) for source in drawings):
+    drawn = (source for source, to in destinations.items() if to.drawing or to.clips)
+    if any(isinstance(source, VideoSource) for source in drawn):
         require_pyav("saving video")
         from cldarknet.media.video.writer import check_encoders
 
         check_encoders()
-    folders = {drawing.path.parent for drawing in drawings.values()}
-    for folder in folders | {to.crops.path.parent for to in destinations.values() if to.crops}:
+    files = (one for to in destinations.values() for one in (to.drawing, to.series, to.crops))
+    for folder in {one.path.parent for one in files if one}:
         prepare_folder(folder)
 
 
@@ -142,6 +146,8 @@ def hasher(source: Source) -> Callable[[], str]:
 
     @cache
     def source_hash() -> str:
+        if source.content_hash:
+            return source.content_hash
         if source.path is None:
             return hash_text(source.name)  # which has no secrets
         with suppress(OSError):
@@ -202,6 +208,8 @@ def _is_one_file(place: Path, typed: str, sources: Sequence[Source]) -> bool:
         return False
     if len(sources) > 1:
         raise click.UsageError(f"--output must be a folder for {len(sources)} sources.")
+    if isinstance(sources[0], PipedPictures):
+        raise click.UsageError(f"--output must be a folder for the pictures of {sources[0].name}.")
     if place.suffix.lower() not in (suffixes := _suffixes(sources[0])):
         raise click.UsageError(f"--output for {sources[0].name} ends in {', '.join(suffixes)}.")
     return True

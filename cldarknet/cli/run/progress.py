@@ -82,7 +82,7 @@ class Progress(Sink[Any]):
         console.say_what_is_kept(one for to in written if (one := to.undrawn or to.drawing))
         if saved := [(to, path) for to in written if (path := to.path)]:
             first, path = saved[0]
-            if not first.drawing and (first.clips or first.crops):
+            if first.series and not first.drawing:
                 line += f". Saved in {path}"
             else:
                 line += f". Saved as {path}" if len(saved) == 1 else f". Saved in {path.parent}"

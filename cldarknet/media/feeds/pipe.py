@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from cldarknet.base.errors import CldarknetError, file_errors
-from cldarknet.formats.marks import hash_bytes
 from cldarknet.media.feeds.splitting import Feed
 from cldarknet.media.images.reader import binary_file, name_of, read_image
 from cldarknet.media.pyav import require_pyav
@@ -21,9 +20,7 @@ from cldarknet.media.source import FiniteSource, LazyImage, Received, Source, So
 STDIN_NAMES = "-", "/dev/stdin"
 
 _POLL = 0.05  # seconds between looks at whether to stop
-_LAST_WAIT = (
-    0.5  # seconds after the first picture, within which the end shows it to be the only one
-)
+_LAST_WAIT = 0.5  # seconds after the first picture, within which the end shows it to be alone
 
 _Arrival = bytes | Exception | None  # a picture, what went wrong, or the end
 
@@ -90,13 +87,12 @@ class PipedPictures(FiniteSource):
         for index, content in enumerate(self._contents()):
             name = f"picture {index + 1} of {self.name}"
             image = LazyImage(partial(read_image, content, name=name))
-            yield SourceFrame(self, index, None, image, content_hash=hash_bytes(content))
+            yield SourceFrame(self, index, None, image)
 
     def frame_name(self, index: int) -> str:
         return f"{self.name}, picture {index + 1}"
 
     def interrupt(self) -> None:
-        """From another thread: end `frames`, which may be waiting for the sender."""
         self._stop.set()
 
     def _contents(self) -> Iterator[bytes]:

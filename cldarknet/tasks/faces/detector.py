@@ -10,6 +10,7 @@ from cldarknet.kernels.cascade.program import CascadeProgram
 from cldarknet.kernels.cascade.pyramid import Scales
 from cldarknet.kernels.cascade.scanner import Scanner
 from cldarknet.kernels.target import profile_for
+from cldarknet.media.discovery import AnySource
 from cldarknet.media.images.origin import as_picture
 from cldarknet.media.images.reader import AnyImage
 from cldarknet.results.detections import Detections, Frame
@@ -63,7 +64,7 @@ class FaceDetector:
 
     def stream(
         self,
-        source: StrPath | int | Sequence[StrPath | int],
+        source: AnySource | Sequence[AnySource],
         scale_factor: float = 1.1,
         min_neighbors: int = 3,
         min_size: Size = None,
@@ -76,9 +77,10 @@ class FaceDetector:
         stride: int = 1,
         max_frames: int | None = None,
         reconnect: float = 30.0,
+        every: float | None = None,
     ) -> Generator[Frame]:
         """Detect in a video, a camera or a stream, as Detector.stream does."""
-        selection = Selection(stride, max_frames, reconnect)
+        selection = Selection(stride, max_frames, reconnect, every)
         zoning = Zoning.of_arguments(lines, zones, ignore)
         track = track or zoning.counts
         predictor = self.predictor(scale_factor, min_neighbors, min_size, max_size, track)
