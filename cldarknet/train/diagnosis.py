@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.data.dataset import Dataset, Example, Split, class_names
 from cldarknet.data.reader import read_dataset
 from cldarknet.data.split import copies_across
+from cldarknet.data.summary import input_sides
 from cldarknet.formats.data import DataFile
 from cldarknet.formats.labels import Problem
 from cldarknet.models.darknet.architecture import Architecture
@@ -120,13 +119,8 @@ def small_boxes(
 ) -> str | None:
     """A sentence, if more than this share of the boxes is under a pixel."""
     width, height = architecture.input.width, architecture.input.height
-    small = total = 0
-    for example in train:
-        span = np.array([width, height], float)
-        if architecture.letterbox and all(example.size):
-            span = np.array(example.size) * (span / example.size).min()
-        small += int((example.boxes[:, 3:] * span < 0.999).any(axis=1).sum())
-        total += len(example.boxes)
+    sides = input_sides(train, (width, height), architecture.letterbox)
+    small, total = int((sides < 0.999).any(axis=1).sum()), len(sides)
     if small <= share * total:
         return None
     return (

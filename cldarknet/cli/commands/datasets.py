@@ -1,11 +1,12 @@
 """The commands that prepare a data set: `init`, `check` and `anchors`."""
 
 import shutil
-from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import click
+import numpy as np
 from click.core import ParameterSource
 
 from cldarknet.base.errors import CldarknetError, StrPath, harmless, logger, printable
@@ -14,12 +15,13 @@ from cldarknet.base.shell import command_line
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model
 from cldarknet.cli.run.outputs import drawing_of_set
+from cldarknet.data import summary
 from cldarknet.data.anchors import fit_anchors
-from cldarknet.data.dataset import SPLITS, Dataset, class_names
+from cldarknet.data.dataset import SPLITS, Dataset, Example, class_names
 from cldarknet.data.mirroring import keep_sides, mirrored_class
 from cldarknet.data.project import make_project, project_files
 from cldarknet.data.reader import describe, read_dataset, read_for_anchors
-from cldarknet.data.split import copies_across
+from cldarknet.data.split import copies_across, pictures_per_class
 from cldarknet.media.images.writer import write_image
 from cldarknet.models.catalogue import find_model
 from cldarknet.models.darknet.architecture import Architecture
@@ -27,6 +29,7 @@ from cldarknet.models.darknet.start import starting_weights
 from cldarknet.runtime.selection import select_device
 from cldarknet.train.augment.preview import sample_sheet
 from cldarknet.train.diagnosis import obstacles, small_boxes
+from cldarknet.train.estimate import estimate_seconds, roughly
 from cldarknet.train.fitting import anchors_text, box_sizes, fittable_heads, fitted_cfg
 
 log = logger(__name__)
@@ -44,6 +47,7 @@ _USUAL_MODEL = "yolov4-tiny"
 @options.path("--name", default="my", help="How the new files are called.")
 @click.option("--names", metavar="FILE", help="Class names, if the set has none.")
 @options.size
+@options.device
 @click.option("--force", is_flag=True, help="Replace files of that name.")
 def init(
     data: str,
@@ -53,6 +57,7 @@ def init(
     name: str,
     names: str | None,
     size: tuple[int, int] | None,
+    device: str | None,
     force: bool,
 ) -> None:
     """Write the cfg, data, names and start weights for a labelled set.
@@ -87,19 +92,20 @@ def init(
             shutil.copyfile(source, files.enter_context(outputs[path].writing()))
         for path, content in texts.items():
             files.enter_context(outputs[path].writing()).write_text(content, encoding="utf-8")
-    _print_counts(dataset)
+    _print_summary(dataset, architecture)
     counts = f"{len(train):,} pictures train and {len(valid):,} validate ({how})"
     if dataset.test:
         counts += f", and {len(dataset.test):,} are kept for `map --split test`"
     console.result(printable(f"{counts}. Training takes {steps:,} steps. Next:"))
     command = ["cldarknet", "train", f"{name}.data", f"{name}.cfg", *map(str, start)]
     console.result(printable(f"  {command_line(command)}"))
+    _print_estimate(Path(f"{name}.cfg"), train, device)
 
 
 @click.command()
 @click.argument("positional", metavar="DATA [CFG]", nargs=-1, required=True)
 @options.path("--output", metavar="FILE", default="predictions/samples.jpg", help="The sheet.")
-@click.option("--names", "names_file", metavar="FILE", help="Class names, for a folder.")
+@click.option("--names", "names_file", metavar="FILE", help="Class names, if the set has none.")
 @options.device
 @options.force
 def check(
@@ -122,7 +128,7 @@ def check(
     dataset.problems.extend(copies_across(dataset))
     dataset.problems.extend(obstacles(architecture, names, train, valid))
     keep_sides(architecture.net, names)
-    _print_counts(dataset)
+    _print_summary(dataset, architecture)
     problems = dict.fromkeys(dataset.problems)
     for problem in problems:
         console.result(harmless(f"{'Error' if problem.is_error else 'Warning'}: {problem.text}"))
@@ -184,8 +190,49 @@ def _cfg_of(given: Arguments) -> StrPath:
     return given.cfg or find_model(given.model or _USUAL_MODEL).cfg
 
 
-def _print_counts(dataset: Dataset) -> None:
-    splits = [name for name in SPLITS if name != "test" or dataset.test]
-    counts = [Counter(int(row[0]) for e in dataset.split(s) for row in e.boxes) for s in splits]
-    rows = [(k, name, *(f"{part[k]:,}" for part in counts)) for k, name in enumerate(dataset.names)]
-    console.print_table([">#", "Class", *(f">{name.title()}" for name in splits)], rows)
+def _grid_of(architecture: Architecture) -> summary.Grid:
+    shape = architecture.input
+    sides = [layer.output.width for layer in architecture.layers if layer.output.width > 1]
+    return summary.Grid(
+        size=(shape.width, shape.height),
+        letterbox=architecture.letterbox,
+        cell=shape.width / max(head.input.width for head in architecture.heads),
+        step=max(round(shape.width / min(sides, default=1)), 1),
+    )
+
+
+def _print_summary(dataset: Dataset, architecture: Architecture) -> None:
+    """A row for each class, and then what follows from them."""
+    names, examples = dataset.names, dataset.examples
+    counts = {
+        name: np.bincount(summary.class_ids_of(dataset.split(name)), minlength=len(names))
+        for name in SPLITS
+        if dataset.split(name)
+    }
+    ids, pictures = summary.class_ids_of(examples), pictures_per_class(examples)
+    columns = {f">{name.title()}": [f"{count:,}" for count in own] for name, own in counts.items()}
+    columns[">Share"] = [f"{n / max(len(ids), 1):.1%}" for n in np.bincount(ids, None, len(names))]
+    sentences = [summary.balance(names, dataset.train)] if architecture.heads else []
+    if architecture.heads:
+        grid = _grid_of(architecture)
+        lengths = summary.box_lengths(examples, grid)
+        by_class = [lengths[ids == k] for k in range(len(names))]
+        columns[">Pictures"] = [f"{pictures[k]:,}" for k in range(len(names))]
+        columns[">Median size"] = [f"{np.median(own):.0f}" if len(own) else "" for own in by_class]
+        columns[">Small"] = [f"{(own < grid.cell).sum():,}" for own in by_class]
+        sentences += [summary.ignored_objects(examples), summary.needed_size(examples, grid)]
+    rows = zip(range(len(names)), names, *columns.values(), strict=False)
+    console.print_table([">#", "Class", *columns], rows)
+    for sentence in filter(None, sentences):
+        console.result(printable(sentence))
+
+
+def _print_estimate(cfg: Path, train: Sequence[Example], device: str | None) -> None:
+    """The files are of use without it, as on a machine that only prepares a run."""
+    try:
+        chosen = select_device(device)
+        seconds = estimate_seconds(Architecture(cfg), train, chosen)
+    except CldarknetError as error:
+        log.warning(f"the time of training cannot be estimated: {error}")
+    else:
+        console.result(printable(f"That will take {roughly(seconds)} on {chosen}."))
