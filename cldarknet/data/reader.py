@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cldarknet.base.errors import CldarknetError, StrPath, file_errors
+from cldarknet.base.errors import CldarknetError, StrPath, file_errors, logger
+from cldarknet.base.text import listed
 from cldarknet.data.dataset import SPLITS, Dataset, Example, Split
 from cldarknet.data.labels import names as naming
 from cldarknet.data.labels.long_lines import ambiguous_lines
@@ -18,6 +19,8 @@ from cldarknet.formats.data import DataFile, is_coco, read_data
 from cldarknet.formats.labels import Problem
 from cldarknet.formats.names import read_names
 from cldarknet.media.discovery import is_picture
+
+log = logger(__name__)
 
 _ARCHIVES = ".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"
 
@@ -162,6 +165,9 @@ def _named(
         trained = read_names(file)
         if len(naming.class_numbers(trained, names)) == len(names):
             return replace(data, names=trained, classes=len(trained), names_file=file)
+    if file and len(names) > 1:
+        order = f"The classes are numbered in this order: {listed(names, 10)}."
+        log.info(f"{order} If the network has another, list it in {file}.")
     problems += naming.near_namesakes(names)
     return replace(data, names=names, classes=len(names))
 

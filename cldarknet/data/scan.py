@@ -57,7 +57,8 @@ class Scan:
         """Darknet's `difficult` list has a twin for each picture, labelled with the hard boxes."""
         pictures = self._pictures(part)
         found = self.finder.find(pictures)
-        if missing := [image for image, own in zip(pictures, found, strict=True) if not own]:
+        missing = [image for image, own in zip(pictures, found, strict=True) if not own]
+        if missing and not self.finder.has_broken_file:
             self.problems.append(missing_labels(missing, len(pictures), part.source))
         labels = list(map(self._labels, pictures, found, twins or repeat(None)))
         self.problems += shared_files(pictures, labels)

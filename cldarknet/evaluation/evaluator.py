@@ -49,7 +49,7 @@ class Evaluator:
             keypoints=head.keypoints if head else 0,
             classes=model.classes,
             model_names=names if isinstance(names, str | os.PathLike) else None,
-            cfg=model.file,
+            cfg=model.file if model.names is None else None,
         )
         self._matching = matching.for_model(self.dataset.description, model)
         self.dataset.stop_at_errors()

@@ -34,7 +34,8 @@ def meaning(name: str) -> str:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_/-]", "", unicodedata.normalize("NFKC", name).casefold()) or name
+    folded = unicodedata.normalize("NFKC", name).casefold().replace("\u2019", "'")
+    return re.sub(r"[\s_/-]", "", folded) or name
 
 
 def listed_classes(classes: Classes) -> tuple[str | int, ...]:

@@ -95,5 +95,5 @@ def read_xml(path: StrPath) -> Element:
         return Element(path, etree.fromstring(content.encode(), parser))
     except etree.XMLSyntaxError as error:
         problem = " ".join(error.msg.split())[:200]
-        hint = "" if content.startswith("<") else f" It begins {content[:40]!r}."
+        hint = "" if content[:1] in "<" else f" It begins {content[:40]!r}."
         raise CldarknetError(f"{path} is not whole, well-formed XML: {problem}.{hint}") from error

@@ -15,8 +15,10 @@ from pathlib import Path
 
 import numpy as np
 from onnx import numpy_helper
+from PIL import Image
 
 from cldarknet import CldarknetError
+from cldarknet.data.reader import read_dataset
 from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.formats.cascade import read_cascade
 from cldarknet.formats.darknet.weights import pictures_seen
@@ -35,6 +37,7 @@ from cldarknet.train.augment.augmentation import Augmentation
 from cldarknet.train.checkpoints import Checkpoints
 from cldarknet.train.config import TrainConfig
 from cldarknet.train.resume_state import History, write_state
+from tests.support import exports
 from tests.support.builders import TINY_DETECTOR, cfg_text, write_model
 from tests.support.cascades import write_cascade
 from tests.support.networks import random_network
@@ -196,6 +199,46 @@ def labels_cases(dice):
     good = b"0 0.5 0.5 0.25 0.125\n2 0.1 0.9 0.2 0.2\n1 .3 .3 1e-1 1\n"
     while True:
         yield Path("a.txt"), mutated(good, dice), use
+
+
+def annotations_cases(dice):
+    Path("set").mkdir()
+    Image.new("RGB", (100, 60)).save("set/a.png")
+    photo = exports.Photo(Path("a.png"), "", (100, 60), [(0, 5, 6, 30, 40), (1, 50, 9, 90, 30)])
+    coco = exports.coco([photo], ["cat", "dog"], [1, 7])
+    coco["annotations"][0] |= {"segmentation": [[5, 6, 30, 6, 9, 40]], "keypoints": [7, 8, 2]}
+    coco["annotations"][1] |= {"segmentation": {"size": [60, 100], "counts": [900, 100, 5000]}}
+    records = {"labels.json": coco, "a.json": exports.labelme(photo, ["cat", "dog"])}
+    texts = {name: json.dumps(record) for name, record in records.items()}
+    texts |= {"a.xml": exports.voc(photo, ["cat", "dog"]), "a.txt": exports.yolo_polygons(photo)}
+    odd = None, True, -1, 0, 1, 1.5, 1e300, 10**14, 10**30, "", "7", "\ud800", [], [[]], [0], {}
+
+    def with_odd_value(record):
+        inner = changed = copy.deepcopy(record)
+        while True:
+            key = dice.choice(list(inner) if isinstance(inner, dict) else range(len(inner)))
+            if not isinstance(inner[key], dict | list) or not inner[key] or dice.random() < 0.15:
+                inner[key] = dice.choice(odd)
+                return json.dumps(changed).encode()
+            inner = inner[key]
+
+    def use(path):
+        try:
+            dataset = read_dataset("set")
+            dataset.stop_at_errors()
+        finally:
+            path.unlink()
+        (example,) = dataset.train
+        assert np.isfinite(example.boxes).all()
+        assert set(example.boxes[:, 0]) <= set(range(len(dataset.names)))
+
+    while True:
+        name = dice.choice([*texts, *records])
+        is_record = name in records and dice.random() < 0.7
+        content = (
+            with_odd_value(records[name]) if is_record else mutated(texts[name].encode(), dice)
+        )
+        yield Path("set", name), content, use
 
 
 def cascade_cases(dice):

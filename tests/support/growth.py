@@ -1,5 +1,7 @@
 """Jobs of a given size. Each prepares its files in the working folder, and returns the work."""
 
+import io
+import json
 import re
 import time
 from pathlib import Path
@@ -8,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from cldarknet import Detector, Network, Tracker
+from cldarknet.data.reader import read_dataset
 from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.kernels.detect.pictures import Settings
@@ -55,6 +58,39 @@ def labels_in_a_file(count):
     boxes = np.random.default_rng(0).uniform(0.1, 0.5, (count, 4))
     np.savetxt("a.txt", np.column_stack((np.zeros(count), boxes)), "%g")
     return lambda: [read_boxes(Path("a.txt"), 1) for _ in range(20)]
+
+
+def coco_pictures(count):
+    """With 7.5 objects in each, whose outlines have 24 points, much as in COCO's own."""
+    generator, tiny = np.random.default_rng(0), io.BytesIO()
+    Image.new("L", (640, 480)).save(tiny, "JPEG")
+    Path("images").mkdir(exist_ok=True)
+    for number in range(count):  # links spare the disk, but a file can have only so many
+        path = Path(f"images/{number:012}.jpg")
+        path.unlink(missing_ok=True)
+        if number % 1000:
+            path.hardlink_to(f"images/{number - number % 1000:012}.jpg")
+        else:
+            path.write_bytes(tiny.getvalue())
+    size = {"width": 640, "height": 480}
+    images = [{"id": k, "file_name": f"{k:012}.jpg", **size} for k in range(count)]
+    categories = [{"id": 2 * k, "name": f"class {k}"} for k in range(80)]
+    with Path("instances.json").open("w") as file:
+        file.write(json.dumps({"images": images, "categories": categories})[:-1])
+        for k in range(count * 15 // 2):
+            box = generator.uniform(0, 240, 4).round(2) + np.array([0, 0, 1, 1]) / 8
+            outline = (box[:2] + box[2:] * generator.random((24, 2))).round(2).ravel()
+            keys = {"id": k, "image_id": k % count, "category_id": k % 80 * 2, "iscrowd": 0}
+            shape = {"bbox": box.tolist(), "area": 100.0, "segmentation": [outline.tolist()]}
+            file.write((", " if k else ', "annotations": [') + json.dumps(keys | shape))
+        file.write("]}")
+
+    def work():
+        dataset = read_dataset("instances.json")
+        assert sum(len(example.boxes) for example in dataset.train) == count * 15 // 2
+        assert not dataset.problems
+
+    return work
 
 
 def _noise_finder(side):

@@ -9,6 +9,7 @@ COUNTS = {
     "weights": 300,
     "data": 500,
     "labels": 1000,
+    "annotations": 300,
     "cascade": 500,
     "resume": 500,
     "tuning": 500,

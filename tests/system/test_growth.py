@@ -9,6 +9,7 @@ USUAL = {
     "frames": 900,
     "label_files": 400,
     "labels_in_a_file": 1000,
+    "coco_pictures": 12_000,
     "candidates": 1000,
     "kept_boxes": 4000,
     "candidates_without_nms": 10_000,

@@ -33,6 +33,7 @@ class Finder:
     def __init__(self, root: Path | None = None, task: str | None = None) -> None:
         self.problems: list[Problem] = []  # of COCO files as a whole
         self.coco_pictures: dict[Path, list[Path]] = {}  # of each file
+        self.has_broken_file = False  # which may be why pictures have no labels
         self.given_files: list[Path] = []  # the COCO files that the user has named
         self.categories: dict[Path, dict[str, int]] = {}
         self.listed_names: dict[str, None] = {}  # in CVAT's labelmap.txt
@@ -121,6 +122,7 @@ class Finder:
         except CldarknetError as error:
             if _looks_like_labels(path):
                 self.problems.append(Problem(str(error)))
+                self.has_broken_file = True
 
     def _take(self, file: CocoFile, into: dict[str, list[Labels]]) -> None:
         self._seen.add(os.path.realpath(file.path))

@@ -29,12 +29,16 @@ def description(files: Sequence[Path], has_names: bool) -> DataFile | None:
     def rank(path: Path) -> tuple[int, bool, bool]:
         return len(path.absolute().parts), not is_yaml(path), path.stem != "data"
 
-    ranked = defaultdict(list)
-    for path in filter(_describes_a_set, files):
+    ranked: dict[tuple[int, bool, bool], list[DataFile]] = {}
+    for path in sorted(filter(_describes_a_set, files), key=rank):
         try:
-            ranked[rank(path)].append(read_data(path, needs_pictures=False))
+            data = read_data(path, needs_pictures=False)
         except CldarknetError as error:
+            if path.stem == "data" and not ranked:  # any other may be some program's settings
+                raise
             log.warning(f"{path} is passed over: {error}")
+        else:
+            ranked.setdefault(rank(path), []).append(data)
     if not ranked:
         return None
     first, *others = best = ranked[min(ranked)]

@@ -117,7 +117,7 @@ def _groups(
         return parts.by_folder(folder, pictures, data.names or ())
     if unlisted := [picture for picture, own in zip(pictures, found, strict=True) if not own]:
         text = left_out(unlisted, "pictures that no COCO file lists")
-        problems.append(other_labels(unlisted) or Problem(text, is_error=False))
+        problems += _without_labels(unlisted, text, finder)
     groups, rest = {}, []
     for picture, own in zip(pictures, found, strict=True):
         sources = [one.objects.file for one in own if isinstance(one, Labels)]
@@ -140,13 +140,19 @@ def _by_groups(
         unused = (own for key, own in groups.items() if key not in labelled and key[0] != "test")
         if bare := [picture for own in unused for picture in own]:
             text = f"{left_out(bare, 'pictures without labels')} Background goes in `train`."
-            problems.append(other_labels(bare) or Problem(text, is_error=False))
+            problems += _without_labels(bare, text, finder)
         groups = labelled
     if len(kinds) < 2 or kinds == {"", "test"} or kinds == {"", "train"}:
         return {"train": Part([p for own in groups.values() for p in own], str(folder))}
     own = {name: _part(groups, name, *([""] if name == "train" else [])) for name in SPLITS}
     own["valid"] = own["valid" if "valid" in kinds else "test"]
     return {name: part for name, part in own.items() if part.pictures}
+
+
+def _without_labels(pictures: Sequence[Path], text: str, finder: Finder) -> list[Problem]:
+    if finder.has_broken_file:
+        return []
+    return [other_labels(pictures) or Problem(text, is_error=False)]
 
 
 def _part(groups: parts.Groups, *kinds: str) -> Part:

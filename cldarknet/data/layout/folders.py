@@ -11,7 +11,7 @@ from cldarknet.formats.labels import Problem, label_files
 from cldarknet.formats.marks import CROPS_FOLDER, DRAWN_FOLDER, read_mark
 from cldarknet.media.discovery import is_picture, natural_order
 
-_NOT_PHOTOS = "predictions", "backup", "lost+found"
+_NOT_PHOTOS = "predictions", "backup", "lost+found", "SegmentationClass", "SegmentationObject"
 _MOST_NAMED = 10
 
 

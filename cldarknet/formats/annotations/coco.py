@@ -26,7 +26,6 @@ from cldarknet.formats.annotations.values import Record
 from cldarknet.formats.classes import is_background
 from cldarknet.formats.labels import Problem
 
-_MARKS = frozenset(("image_id", "category_id", "bbox"))  # keys that only an annotation has
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +49,8 @@ def read_coco(path: Path) -> CocoFile | None:
 
     def compact(record: Record) -> object:
         """At once, since a large set's dicts and lists would take many times its size."""
-        return record if _MARKS.isdisjoint(record) else _annotation(record, next(places))
+        is_annotation = "bbox" in record or ("image_id" in record and "file_name" not in record)
+        return _annotation(record, next(places)) if is_annotation else record
 
     content = values.read_json(path, compact)
     if not isinstance(content, dict) or not content.keys() >= {"images", "annotations"}:

@@ -45,7 +45,8 @@ def _shapes(records: list[Any], size: tuple[int, int], path: Path) -> Iterator[S
         try:
             if not isinstance(record, dict):
                 raise ShapeError("it needs a `label` and `points`.")
-            kind, group = str(record.get("shape_type") or "polygon"), record.get("group_id")
+            kind = str(record.get("shape_type") or "polygon").strip().lower()
+            group = record.get("group_id")
             if kind in _OPEN or record.get("label") == "__ignore__":
                 what = f"a {kind}" if kind in _OPEN else "a region called __ignore__"
                 yield Problem(

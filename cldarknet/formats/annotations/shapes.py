@@ -63,7 +63,8 @@ def collect(
     keeps_all: bool = False,
 ) -> Labels:
     """A box without size, or a repeated one, is left out unless another scorer `keeps_all`."""
-    kept, seen, problems = [], set(), []
+    kept, problems = [], []
+    seen: dict[object, Shape] = {}
     for shape in shapes:
         if isinstance(shape, Problem):
             problems.append(shape)
@@ -71,13 +72,12 @@ def collect(
         fault, key = "", (shape.label, shape.box, shape.is_difficult, shape.is_crowd, shape.area)
         if min(shape.box[2:]) <= 0:
             fault = "the box has no size, and is left out."
-        elif key in seen and shape.corners is None:
+        elif (earlier := seen.setdefault(key, shape)) is not shape and _are_same(earlier, shape):
             fault = f"the box is there twice, and counts {'twice' if keeps_all else 'once'}."
         if fault:
             problems.append(Problem(f"{file}, {unit} {shape.place}: {fault}", is_error=False))
         if keeps_all or not fault:
             kept.append(shape)
-        seen.add(key)
     ids = {label: number for number, label in enumerate(dict.fromkeys(s.label for s in kept))}
     rows = [
         (ids[s.label], s.box, _area(s), s.is_difficult, s.is_crowd, s.num_keypoints, s.place)
@@ -123,6 +123,17 @@ def rotated(shape: Shape, degrees: float) -> Shape:
         return shape
     corners = corners_of(shape.box, degrees)
     return shape._replace(box=box_around(corners), corners=corners)
+
+
+def _are_same(one: Shape, other: Shape) -> bool:
+    """Two objects with one box may still differ in their outlines or their keypoints."""
+
+    def arrays(shape: Shape) -> list[bytes]:
+        outline = [shape.outline.counts] if isinstance(shape.outline, Rle) else shape.outline
+        own = *(outline or ()), shape.keypoints, shape.corners
+        return [array.tobytes() for array in own if array is not None]
+
+    return arrays(one) == arrays(other)
 
 
 def _area(shape: Shape) -> float:

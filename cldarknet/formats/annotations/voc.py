@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError
-from cldarknet.base.text import read_lines
+from cldarknet.base.text import read_lines, unquoted
 from cldarknet.formats.annotations.objects import Floats
 from cldarknet.formats.annotations.shapes import (
     Box,
@@ -40,8 +40,9 @@ def read_voc(path: Path) -> Labels | None:
 
 def read_labelmap(path: Path) -> list[str]:
     """CVAT's list of classes, with a line of name:colour:parts:actions for each."""
-    lines = [line for _, line in read_lines(path, "replace") if line.count(":") >= 3]
-    return [line.rsplit(":", 3)[0].strip() for line in lines if not line.startswith("#")]
+    lines = (unquoted(line) for _, line in read_lines(path))
+    names = (line.rsplit(":", 3)[0].strip(' "') for line in lines if line.count(":") >= 3)
+    return [class_name(name) for name in names if name and not name.startswith("#")]
 
 
 def _checked(element: Element, first: int) -> Shape | Problem:
