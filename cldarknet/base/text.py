@@ -28,9 +28,10 @@ def read_bytes(path: StrPath, largest: int) -> bytes:
         raise CldarknetError(f"cannot read {os.fspath(path)!r}: a path cannot hold a NUL.")
     content = bytearray()
     with file_errors("read", path), Path(path).open("rb") as file:
+        stated = os.fstat(file.fileno()).st_size
         while piece := file.read(_PIECE):
             content += piece
-            if len(content) > largest:
+            if max(len(content), stated) > largest:
                 raise CldarknetError(f"{path} is too large: the limit is {megabytes(largest)}.")
     return bytes(content)
 

@@ -268,7 +268,7 @@ def test_init_writes_lists_that_give_its_pictures_back():
     assert not list(Path().glob("b.*"))
 
 
-@pytest.mark.parametrize("labels", ["Annotations/2.xml", "my photos/_annotations.coco.json"])
+@pytest.mark.parametrize("labels", ["Annotations/all.xml", "my photos/_annotations.csv"])
 def test_labels_in_another_format_are_pointed_out(labels):
     Path(labels).parent.mkdir(exist_ok=True)
     Path(labels).touch()

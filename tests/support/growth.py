@@ -73,16 +73,19 @@ def coco_pictures(count):
         else:
             path.write_bytes(tiny.getvalue())
     size = {"width": 640, "height": 480}
-    images = [{"id": k, "file_name": f"{k:012}.jpg", **size} for k in range(count)]
     categories = [{"id": 2 * k, "name": f"class {k}"} for k in range(80)]
     with Path("instances.json").open("w") as file:
-        file.write(json.dumps({"images": images, "categories": categories})[:-1])
+        # Entry by entry: memory that was freed here would be used again, and go uncounted.
+        file.write(json.dumps({"categories": categories})[:-1])
+        for k in range(count):
+            image = {"id": k, "file_name": f"{k:012}.jpg", **size}
+            file.write((", " if k else ', "images": [') + json.dumps(image))
         for k in range(count * 15 // 2):
             box = generator.uniform(0, 240, 4).round(2) + np.array([0, 0, 1, 1]) / 8
             outline = (box[:2] + box[2:] * generator.random((24, 2))).round(2).ravel()
             keys = {"id": k, "image_id": k % count, "category_id": k % 80 * 2, "iscrowd": 0}
             shape = {"bbox": box.tolist(), "area": 100.0, "segmentation": [outline.tolist()]}
-            file.write((", " if k else ', "annotations": [') + json.dumps(keys | shape))
+            file.write((", " if k else '], "annotations": [') + json.dumps(keys | shape))
         file.write("]}")
 
     def work():

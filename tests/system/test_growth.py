@@ -36,4 +36,6 @@ def test_ten_times_the_job(tmp_path, job):
     assert more_seconds < _MOST_SLOWING * seconds
     # Tiles double in steps. At worst there are three copies: one in colour, and two uploads.
     most = 3 * 10 * USUAL[job] * 256 * 128 * 3 / 1e6 if job == "tiles" else 10 * added
+    if job == "coco_pictures":  # nearly all of it grows, and the smaller run reuses freed memory
+        most = 11 * added
     assert more_added < most + _SPARE_MEGABYTES

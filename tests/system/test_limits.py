@@ -16,6 +16,7 @@ REFUSALS = """
 import time
 from pathlib import Path
 from cldarknet import CldarknetError, Detector, FaceDetector, Network
+from cldarknet.data.reader import read_dataset
 from cldarknet.formats.data import read_data
 from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.formats.lists import read_list
@@ -69,6 +70,7 @@ CASES = {
     "labels": ("raise CldarknetError(read_boxes(Path('5gb'), 1)[1][0].text)", "is 4.0 MB"),
     "tuning": ("tuning.read_tuning(Path('5gb'))", "the limit is 4.0 MB"),
     "list": ("read_list(Path('5gb'))", "the limit is 256.0 MB"),
+    "coco": ("read_dataset('5gb.json')", "is too large: the limit is 2"),
     "xml": ("FaceDetector('5gb')", "the limit is 64.0 MB"),
     "weights": (
         "stored_arrays(Architecture('net.cfg'), '5gb.weights')",
@@ -101,7 +103,7 @@ def refusals(tmp_path_factory):
     """Each call's message and seconds, from one process with capped memory."""
     folder = tmp_path_factory.mktemp("limits")
     write_model(folder, TINY_DETECTOR, "5gb")
-    for name in ("5gb", "5gb.weights", "5gb.yaml", "5gb_resume.npz"):
+    for name in ("5gb", "5gb.weights", "5gb.yaml", "5gb.json", "5gb_resume.npz"):
         (folder / name).touch()
         os.truncate(folder / name, 5 * 10**9)  # sparse, so it takes no room
     for kind, text in NETWORKS.items():

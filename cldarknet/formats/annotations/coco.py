@@ -27,7 +27,6 @@ from cldarknet.formats.classes import is_background
 from cldarknet.formats.labels import Problem
 
 
-
 @dataclass(frozen=True, kw_only=True)
 class CocoFile:
     path: Path

@@ -47,7 +47,7 @@ def rows_of(values: Any, columns: int, key: str) -> Floats:
         table = np.array(values, np.float64)
         is_shaped = table.ndim == 1 or table.shape[1:] == (columns,)
         if is_shaped and np.abs(table).max(initial=0) < LARGEST_NUMBER:
-            return table.reshape(-1, columns)
+            return table.reshape(-1, columns).copy()  # a view would keep two arrays alive
     raise ShapeError(f"`{key}` must hold {columns} numbers for each point.")
 
 
