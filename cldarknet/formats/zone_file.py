@@ -20,7 +20,7 @@ _NOTHING = None, "", "null", "~"
 def read_zones(path: StrPath) -> dict[str | None, Regions]:
     """Each source's regions, by the name that the file gives it. None's are for all others."""
     content = _fields(load_yaml(path), (*_SHAPES, "version", "sources"), str(path))
-    if (version := content.pop("version", str(_VERSION))) != str(_VERSION):
+    if (version := content.pop("version", str(_VERSION))) not in (str(_VERSION), f"{_VERSION}.0"):
         stated = version[:20] if isinstance(version, str) else "?"
         raise CldarknetError(f"{path} has version {stated}, but this cldarknet reads {_VERSION}.")
     if not isinstance(sources := content.pop("sources", {}), dict):

@@ -36,6 +36,8 @@ class Zoning:
         self.typed, self._needs_events = typed, needs_events
         is_there = path is not None and (os.path.lexists(path) or not may_be_new)
         self._entries = read_zones(path) if path is not None and is_there else {}
+        if is_there and not (may_be_new or any(self._entries.values())):
+            raise CldarknetError(f"{path} holds no line, zone or ignored area.")
         self._keys = {name: key for key in self._entries if key for name in _meanings(key)}
         self._keys |= {key: key for key in self._entries if key}
         self._joined: dict[str | None, Regions] = {}

@@ -86,6 +86,8 @@ def test_mistakes_are_named():
     assert "needs two points" in detect("a.mp4", "--line", "door=1,2", status=2).stderr
     assert "cannot both" in detect("a.mp4", "--json", "-", "--events", "-", status=2).stderr
     assert "is an input" in detect("a.mp4", "--csv", "a.mp4", "--force", status=1).stderr
+    Path("z.yaml").touch()
+    assert "holds no line" in detect("a.mp4", "--zones", "z.yaml", status=1).stderr
     outside = detect("a.mp4", "--line", "far=900,0,900,99", "--max-frames", "1")
     assert "'far' lies outside a.mp4, of 256x128" in outside.stderr
 
