@@ -19,9 +19,11 @@ from cldarknet import dnn
 from cldarknet.base.downloads import checksum, model_folder
 from cldarknet.base.resources import SAMPLE_PHOTO
 from cldarknet.cli import main
+from cldarknet.data.reader import read_dataset
 from cldarknet.models import catalogue as models
 from tests.support.builders import ROOT, write_model
 from tests.support.commands import run
+from tests.support.exports import pascal_voc, photos_of
 from tests.support.onnx_models import Design, build
 from tests.support.shapes import write_cfg, write_set
 from tools import write_commands
@@ -103,6 +105,13 @@ def prepare(page, monkeypatch):
         entry.weights.write_bytes(onnx_bytes(Design("yolox", classes=80)))
         small = replace(entry, sha256=checksum(entry.weights))
         monkeypatch.setitem(models.MODELS, entry.name, small)
+    if page.name == "training.md":
+        shutil.rmtree("bccd")
+        photos = photos_of(read_dataset("set/shapes.data"))
+        photos[-1].path = Path("BloodImage_00007.jpg")
+        Image.new("RGB", photos[-1].size).save(photos[-1].path)
+        photos[-1].part = "test"
+        pascal_voc(Path("bccd"), photos, ["red", "blue"])
     if page.name == "scoring.md":
         run("export", "--onnx", "my.cfg", "my.weights", "my.names")
     if page.name == "classifying.md":
@@ -124,7 +133,11 @@ def test_commands(files, monkeypatch, page):
                 made.unlink()
         if words[:2] == ["detector", "train"]:
             run("train", "obj.data", "my.cfg", "--steps", "2")
-        run(*words, *["--steps", "4"] * (words[0] == "train"))
+        if "--epochs" in words:
+            words[words.index("--epochs") + 1] = "2"
+        elif words[0] == "train":
+            words += "--steps", "4"
+        run(*words)
 
 
 @pytest.mark.parametrize(
