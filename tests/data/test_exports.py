@@ -182,3 +182,17 @@ def test_init_keeps_what_long_lines_hold(original):
     write("x/data.yaml", "kpt_shape: [2, 2]")
     run("init", "x", "--cfg", CFG)
     assert [e.objects.keypoints.shape for e in read_dataset("my.data").examples] == [(1, 2, 3)] * 3
+
+
+def test_a_part_of_an_export_as_data(original):
+    export(exports.coco_2017, original)
+    dataset = read_dataset("x/val2017")
+    assert boxes_by_name(dataset, dataset.examples) == boxes_by_name(original, original.valid)
+    assert "holds both the pictures" in run("check", "x/annotations", CFG, status=1).stderr
+
+
+def test_a_coco_file_takes_its_own_pictures_before_its_neighbours(original):
+    export(exports.label_studio_coco, original, "labelled")
+    dataset = read_dataset("labelled/result.json")
+    assert {example.image.parent for example in dataset.train} == {Path("labelled/images")}
+    assert (len(dataset.train), dataset.problems) == (11, [])

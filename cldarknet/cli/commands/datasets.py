@@ -28,6 +28,7 @@ from cldarknet.models.darknet.architecture import Architecture
 from cldarknet.models.darknet.start import starting_weights
 from cldarknet.runtime.selection import select_device
 from cldarknet.train.augment.preview import sample_sheet
+from cldarknet.train.config import TrainConfig
 from cldarknet.train.diagnosis import obstacles, small_boxes
 from cldarknet.train.estimate import estimate_seconds, roughly
 from cldarknet.train.fitting import anchors_text, box_sizes, fittable_heads, fitted_cfg
@@ -228,11 +229,11 @@ def _print_summary(dataset: Dataset, architecture: Architecture) -> None:
 
 
 def _print_estimate(cfg: Path, train: Sequence[Example], device: str | None) -> None:
-    """The files are of use without it, as on a machine that only prepares a run."""
+    """The files are of use without it: on a machine with no device, or once the cfg is edited."""
     try:
-        chosen = select_device(device)
-        seconds = estimate_seconds(Architecture(cfg), train, chosen)
+        chosen, config = select_device(device), TrainConfig(Architecture(cfg))
     except CldarknetError as error:
         log.warning(f"the time of training cannot be estimated: {error}")
     else:
+        seconds = estimate_seconds(config.architecture, train, chosen)
         console.result(printable(f"That will take {roughly(seconds)} on {chosen}."))

@@ -27,10 +27,11 @@ def locate_pictures(file: Path, names: Sequence[str], root: Path | None) -> list
     if all(found):
         return found
     # Once the pictures' folder is known, a namesake elsewhere is another picture.
-    if not counts[base]:
-        base = root or (_above(file) if is_label_folder(whole_path(file).parent) else file.parent)
+    pictures = contents(base if counts[base] else file.parent).pictures
+    if not pictures and (root or is_label_folder(whole_path(file).parent)):
+        pictures = contents(root or _above(file)).pictures
     by_name = defaultdict(list)
-    for picture in contents(base).pictures:
+    for picture in pictures:
         by_name[_plain(picture.name)].append(picture)
     return [own or _best(entry, by_name, file) for own, entry in zip(found, entries, strict=True)]
 

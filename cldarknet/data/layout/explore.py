@@ -64,6 +64,10 @@ def of_folder(folder: Path, names: list[str] | None, task: str | None) -> Layout
     if stated.names:
         below = contents(folder, stated.names)  # a class may be called "backup"
     data, finder = description.with_usable_paths(stated), Finder(top, task)
+    if not data.train and below.pictures and not any(finder.find(below.pictures)):
+        above = Path(os.path.normpath(top / ".."))  # as for COCO's train2017
+        if any((wider := Finder(above, task)).find(below.pictures)):
+            top, finder = above, wider
     # Lists count down to the folder that holds every picture, as that of a nested export does.
     common = Path(os.path.commonpath(below.pictures or [folder]))
     lists = parts.lists_among([p for p in files if p.parent in (*roots, common, *common.parents)])
@@ -71,6 +75,11 @@ def of_folder(folder: Path, names: list[str] | None, task: str | None) -> Layout
         data = replace(data, train=lists["train"], valid=lists["valid"] or lists["test"])
         data = replace(data, test=lists["test"] if lists["valid"] else [])
     problems = list(below.problems)
+    if not data.train and not below.pictures:
+        advice = "Give the folder that holds both the pictures and their labels."
+        raise CldarknetError(
+            "\n".join([*(p.text for p in problems), f"{folder} gives no pictures. {advice}"])
+        )
     if data.train:
         own = _with_tests(described_parts(data, SPLITS, finder), folder, below, data, lists["test"])
     else:
