@@ -5,7 +5,6 @@ A step's arithmetic and feature maps are counted, and set against the device's m
 
 import time
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def estimate_seconds(architecture: Architecture, train: Sequence[Example], devic
     config, queue = TrainConfig(architecture), Queue(device)
     target = Target(queue, profile_for(device), Buffer(queue))
     share = _GPU_SHARE if device.kind == "gpu" else _CPU_SHARE
-    computing = step_seconds(config, _ceilings(device), share)
+    computing = step_seconds(config, measure_ceilings(target, DType.FP32), share)
     return config.steps * max(computing, _decoding_seconds(config, train, target))
 
 
@@ -63,12 +62,6 @@ def roughly(seconds: float) -> str:
         if (count := seconds / length) >= 1.5:
             return f"about {round(count, 0 if count < 15 else -1):,.0f} {unit}s"
     return "about a minute"
-
-
-@cache
-def _ceilings(device: Device) -> Ceilings:
-    queue = Queue(device)
-    return measure_ceilings(Target(queue, profile_for(device), Buffer(queue)), DType.FP32)
 
 
 def _decoding_seconds(config: TrainConfig, train: Sequence[Example], target: Target) -> float:

@@ -46,7 +46,9 @@ def write_squares(folder, labels, side=16):
 
 def init(folder="set"):
     """What it said, and the pictures that train and that validate."""
-    said = run("init", folder, "--cfg", CFG, "--force").stderr
+    # Without a device, since measuring one for the estimate would take most of the time.
+    said = run("init", folder, "--cfg", CFG, "--force", "--device", "absent").stderr
+    said = said.partition("Warning: the time of training cannot be estimated")[0]
     data = read_data("my.data")
     return said, *(list_pictures(data, places).pictures for places in (data.train, data.valid))
 
