@@ -11,6 +11,7 @@ from cldarknet.evaluation import coco
 from cldarknet.evaluation.errors import TOUCHING, Kind, find_errors
 from cldarknet.evaluation.metrics import IOU, Matches
 from cldarknet.evaluation.tables import NONE, Tables
+from cldarknet.results.overlap import iou
 
 SURE = 0.25  # the least score with which the model may contradict a label
 
@@ -68,14 +69,18 @@ def _contradicted(tables: Tables, matches: Matches) -> Iterator[Suspect]:
             yield Suspect(Doubt.NO_LABEL, picture, class_id, found, NONE, score)
         elif truth not in doubted and score - support[truth] > SURE:
             doubted.add(truth)
-            is_class = kind == Kind.WRONG_CLASS
-            doubt, weight = (Doubt.WRONG_CLASS, 1) if is_class else (Doubt.LOOSE_BOX, _LOOSE)
-            strength = weight * (score - support[truth])
-            yield Suspect(doubt, picture, class_id, found, truth, strength)
+            lead = float(score - support[truth])
+            if kind == Kind.WRONG_CLASS:  # the label vouches for an object, so a lower score tells
+                yield Suspect(Doubt.WRONG_CLASS, picture, class_id, found, truth, lead**0.5)
+            else:
+                yield Suspect(Doubt.LOOSE_BOX, picture, class_id, found, truth, _LOOSE * lead)
 
 
 def _unseen(tables: Tables) -> Iterator[Suspect]:
-    """Labels with no trace of a detection, where nearly all of their class and size have one."""
+    """Labels with no trace of a detection, where nearly all of their class and size have one.
+
+    One that touches another of its class is passed over, since a model loses objects in a heap.
+    """
     truths = tables.truths
     is_seen = np.isin(np.arange(len(truths)), tables.pairs(TOUCHING).truth)
     sure = tables.pairs_of_any_class(IOU, np.flatnonzero(tables.found.score > SURE))
@@ -85,5 +90,9 @@ def _unseen(tables: Tables) -> Iterator[Suspect]:
     counts, seen = np.bincount(peers)[peers], np.bincount(peers, is_seen)[peers]
     is_telling = (counts >= _PEERS) & (seen >= _RELIABLY * counts) & ~truths.is_ignored
     for row in np.flatnonzero(is_telling & ~is_seen).tolist():
-        place = int(truths.picture[row]), int(truths.class_id[row])
-        yield Suspect(Doubt.NO_OBJECT, *place, NONE, row, _LOOSE * seen[row] / counts[row])
+        picture, class_id = int(truths.picture[row]), int(truths.class_id[row])
+        others = truths.of_picture(picture)
+        others = others[(truths.class_id[others] == class_id) & (others != row)]
+        if not iou(truths.box[[row]], truths.box[others]).any():
+            strength = _LOOSE * seen[row] / counts[row]
+            yield Suspect(Doubt.NO_OBJECT, picture, class_id, NONE, row, strength)

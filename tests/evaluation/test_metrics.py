@@ -103,10 +103,16 @@ def test_each_kind_of_mistake_in_the_labels():
         judged([[0, 0.9, *shifted(HERE, 0.5)]], label),
         judged([[1, 0.95, *HERE], right], label),  # the model doubts itself, not the label
         judged([], [[2, *HERE]]),  # it is not known to see this class
-        *[judged([right], label)] * 30,
+        judged([], [*label, [0, *shifted(HERE, 0.5)]]),  # a heap hides them
+        *[judged([right], label)] * 80,
     ]
     doubts = Doubt.NO_LABEL, Doubt.WRONG_CLASS, Doubt.NO_OBJECT, Doubt.LOOSE_BOX
     assert suspects_in(pictures) == list(zip(doubts, range(4), strict=True))
+
+
+def test_a_wrong_class_needs_a_lower_score_than_a_missing_label():
+    pictures = [judged([[1, 0.7, *HERE]], []), judged([[1, 0.6, *HERE]], [[0, *HERE]])]
+    assert suspects_in(pictures) == [(Doubt.WRONG_CLASS, 1), (Doubt.NO_LABEL, 0)]
 
 
 def test_a_class_that_often_lacks_labels_does_not_bury_the_others():

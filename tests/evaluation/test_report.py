@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import lxml.html
@@ -10,7 +11,9 @@ import pytest
 from cldarknet import evaluate
 from cldarknet.base.errors import printable
 from cldarknet.evaluation.report import advice
-from tests.support.scoring import label_with_own_boxes
+from cldarknet.evaluation.result import summarise
+from cldarknet.evaluation.tables import Tables
+from tests.support.scoring import judged, label_with_own_boxes
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -65,6 +68,15 @@ def test_the_advice_names_the_commonest_error_and_its_class(detector):
     assert f"{result.errors[kind]:,} of its {sum(result.errors.values()):,} errors" in text
     assert f"most is {worst.label}," in text
     assert last.endswith("largely chance: ant, bee, cat.")
+
+
+@pytest.mark.parametrize(("scale", "is_told"), [(1, True), (0.45, False)])
+def test_many_sure_detections_without_labels_are_told(detector, scale, is_told):
+    box = [0.5, 0.5, 0.2, 0.2]
+    hits = [judged([[0, scale * score, *box]], [[0, *box]]) for score in [0.7, 1, 1] * 20]
+    tables = Tables(hits + [judged([[0, scale * 0.8, *box]], [])] * 12, 3)
+    analysis = replace(with_errors(detector, "abc", "set").analysis, tables=tables)
+    assert any("a (12)" in text for _, text in advice.findings(summarise(analysis))) == is_told
 
 
 @pytest.mark.extended

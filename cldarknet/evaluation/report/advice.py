@@ -43,6 +43,7 @@ _MOST_NAMED = 5
 _WORTH_TELLING = 0.2  # an error kind's share of all errors
 _WEAK = 0.7  # a score's share of its peers'
 _OFTEN = 0.1  # suspected objects without a label, for each that has one
+_LIKELY = 0.5  # a lower score is no sign of a missing label, however usual it is
 _GAIN = 0.02  # of F1, for which a class deserves a threshold of its own
 
 Finding = tuple[str, str]  # a headline, and what follows it
@@ -113,15 +114,15 @@ def _errors(result: "Evaluation") -> Iterator[Finding]:
 
 
 def _labels(result: "Evaluation") -> Iterator[Finding]:
-    """A model seldom is as sure of a false detection as of its usual true one."""
+    """A model seldom is as sure of a false detection as of three in four of its true ones."""
     analysis, found = result.analysis, result.analysis.tables.found
     rows = np.array([s.found for s in analysis.suspects if s.doubt == Doubt.NO_LABEL], int)
     patchy = []
     for class_id, ranking in analysis.rankings.items():
         if ranking.hits.any():
-            usual = np.median(ranking.scores[ranking.hits])
+            usual = max(float(np.percentile(ranking.scores[ranking.hits], 25)), _LIKELY)
             count = ((found.class_id[rows] == class_id) & (found.score[rows] >= usual)).sum()
-            if count >= max(_FEW, _OFTEN * ranking.truths / 2):
+            if count >= max(_FEW, _OFTEN * ranking.truths):
                 patchy.append(f"{analysis.names[class_id]} ({count:,})")
     if patchy:
         yield (
