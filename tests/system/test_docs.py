@@ -34,7 +34,7 @@ PAGES = sorted(page for page in PAGES if not page.parent.name.startswith("."))
 MANUAL = [page for page in PAGES if page.name != "CHANGELOG.md"]  # which may name what has gone
 # These need a camera, a screen, a second device, an FPGA or a large model, so they are only parsed.
 ELSEWHERE = r" 0 |rtsp:|--device (gpu|1|0,1)|--binary|mpiexec|srun|_port|darknet19|voc\.data|<"
-ELSEWHERE += "| serve |--every"  # which would never end
+ELSEWHERE += "| serve |--every|vtest"  # these would never end, or need other footage
 TUTORIAL = ("extending.md", "frameworks.md")  # test_extending_page.py runs their code
 CLASSIFIER = "conv filters=2 | avgpool | softmax"
 ONNX_FILES = {
