@@ -34,6 +34,11 @@ class Predictor(ABC, Generic[Result]):
         """Whether it is to be given RGB even where a video has planes."""
         return False
 
+    @property
+    def label_keys(self) -> dict[str, object]:
+        """What a data.yaml must say for its lines of labels to be read, unless they are boxes."""
+        return {}
+
     @abstractmethod
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Result]]:
         """Upload a batch, and return the call that gives what is in it.

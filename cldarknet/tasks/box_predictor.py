@@ -76,6 +76,13 @@ class BoxPredictor(Predictor[Detections]):
     def needs_rgb(self) -> bool:
         return self.tile
 
+    @property
+    def label_keys(self) -> dict[str, object]:
+        model = self.pipelines.model
+        if model.task == "pose" and (head := model.graph.head):
+            return {"task": model.task, "kpt_shape": [head.keypoints, 3]}
+        return {} if model.task == "detect" else {"task": model.task}
+
     def submit(self, group: Sequence[Picture], ahead: bool) -> Callable[[], list[Detections]]:
         if self.tile:
             return lambda: self.run(group)

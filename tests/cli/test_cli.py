@@ -98,7 +98,7 @@ def test_classes_by_name_or_number():
 
 def test_labels():
     (record,) = records(*MODEL, "a.png", "--save-labels", "--no-save", "--thresh", "0.1")
-    assert names_in("predictions") == ["a.txt"]
+    assert names_in("predictions") == ["a.txt", "classes.txt"]
     rows, best = np.loadtxt("predictions/a.txt"), record["detections"][0]
     left, top, right, bottom = np.array(best["box"]) / [80, 60, 80, 60]
     expected = best["class_id"], (left + right) / 2, (top + bottom) / 2, right - left, bottom - top

@@ -1,15 +1,19 @@
 """`--save-labels` gives a set that labelling tools and `init` take."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from cldarknet.formats.data import read_data
 from cldarknet.media.images.reader import read_image
 from tests.support.builders import write_square_finder
 from tests.support.commands import MODEL, names_in, run
+from tests.support.onnx_models import PHOTO, Design, write_onnx
 from tests.support.shapes import write_cfg
+from tests.support.sweeps import sweep
 from tests.support.walks import squares
 from tools.clips import write_clip
 
@@ -48,6 +52,19 @@ def test_pictures_there_and_back():
     assert "4 pictures train and 1 validate" in result.stdout
     assert "Warning" not in result.stderr
     assert Path("my.names").read_text() == "square\n"
+
+
+@pytest.mark.parametrize("task", ["pose", sweep("segment"), sweep("obb")])
+def test_a_set_of_other_shapes_says_what_its_lines_hold(task):
+    write_onnx(Path("best.onnx"), Design(task=task))
+    Image.fromarray(PHOTO[::4, ::4]).save("a.png")
+    run("detect", "best.onnx", "a.png", "--save-labels", "--output", "set")
+    assert read_data(Path("set/data.yaml"), needs_pictures=False).task == task
+    scores = json.loads(run("map", "set", "best.onnx", "--no-save", "--json", "-").stdout)
+    assert (
+        scores[{"pose": "keypoints", "segment": "masks", "obb": "rotated_boxes"}[task]]["map50"]
+        > 0.3
+    )
 
 
 def test_later_runs_keep_the_set():

@@ -156,8 +156,8 @@ def test_one_video_hides_nothing_in_the_next():
 
 def test_the_frames_that_go_with_labels_are_blurred_too():
     squares([(100, 50, step == 2) for step in range(4)])
-    run("detect", *MODEL, "a.mp4", "--blur", "--save-labels")
-    pictures = sorted(Path("predictions/a").glob("*.jpg"))
+    run("detect", *MODEL, "a.mp4", "--blur", "--save-labels", "--output", "set")
+    pictures = sorted(Path("set/a").glob("*.jpg"))
     assert [is_hidden(read_image(path), 100, 50) for path in pictures] == [True] * 4
 
 

@@ -63,7 +63,7 @@ class Job:
         ranks.check_alike([source.name for source in self._sources], "sources")
         with ranks.together():
             if ranks.is_first:
-                prepare_labels(self._destinations, predictor.names)
+                prepare_labels(self._destinations, predictor.names, predictor.label_keys)
         if any(isinstance(source, VideoSource) for source in self._sources):
             is_live = all(isinstance(source, Live) for source in self._sources)
             predictor.warm_up(1 if is_live else predictor.batch)
@@ -75,7 +75,7 @@ class Job:
                         break
                 report.give_totals(loop.monitor.trackers)
             report.gather()
-        if ranks.is_first:
+        if ranks.is_first and not predictor.label_keys:
             index_labels(self._destinations)
         self._failures.exit_if_any()
 

@@ -1,5 +1,6 @@
 """Saving predictions as labels, which must not hide true ones or change what they mean."""
 
+import json
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
@@ -16,13 +17,15 @@ from cldarknet.media.discovery import is_picture
 from cldarknet.media.source import Source, Still
 from cldarknet.stream.recording import Destination
 
-_NAMES = "classes.txt"
+_NAMES, _DESCRIPTION = "classes.txt", "data.yaml"
 _PICTURE_FOLDERS = "images", "JPEGImages", ""
 _FRAME = "[0-9]" * 6
 
 
-def prepare_labels(destinations: Mapping[Source, Destination], names: Sequence[str]) -> None:
-    """Refuse, before anything is written; or make the folders, with the classes' `names`."""
+def prepare_labels(
+    destinations: Mapping[Source, Destination], names: Sequence[str], keys: Mapping[str, object]
+) -> None:
+    """Refuse, before anything is written; or make the folders, with `names` and a task's `keys`."""
     places = {source: to.labels for source, to in destinations.items() if to.labels}
     force, advice = any(to.force for to in destinations.values()), choose_another("--output")
     files = {path: source.path for source, path in places.items() if isinstance(source, Still)}
@@ -38,6 +41,13 @@ def prepare_labels(destinations: Mapping[Source, Destination], names: Sequence[s
         _remove_frames(folder)  # only --force gets here with any
     for file in names_files:
         file.write("".join(f"{name}\n" for name in names))
+    for folder in folders if keys else ():
+        if not any((place / _DESCRIPTION).exists() for place in _places_of_names(folder)):
+            values = {**keys, "names": list(names)}
+            lines = (
+                f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()
+            )
+            Output(folder / _DESCRIPTION, False, advice).write("".join(lines))
 
 
 def index_labels(destinations: Mapping[Source, Destination]) -> None:
@@ -89,10 +99,7 @@ def _names_files(
     folder: Path, names: Sequence[str], labels: Container[Path], force: bool
 ) -> list[Output]:
     """Those that are yet to be written."""
-    # In SET/labels/train or SET/train/labels, the names may lie at the set's top.
-    is_in_a_set = not {"labels", "images"}.isdisjoint(part.lower() for part in folder.parts[-2:])
-    places = [folder, *folder.parents[:2]] if is_in_a_set else [folder]
-    found = ([p for p in _files_in(place) if _is_names_file(p)] for place in places)
+    found = ([p for p in _files_in(one) if _is_names_file(p)] for one in _places_of_names(folder))
     earlier = next(filter(None, found), [])
     if earlier and list(names) == numbered(len(names)):  # the model does not know them
         return []
@@ -112,10 +119,16 @@ def _names_files(
     return [Output(path, force, choose_another("--output")) for path in wanted]
 
 
+def _places_of_names(folder: Path) -> list[Path]:
+    """In SET/labels/train or SET/train/labels, the names may lie at the set's top."""
+    is_in_a_set = not {"labels", "images"}.isdisjoint(part.lower() for part in folder.parts[-2:])
+    return [folder, *folder.parents[:2]] if is_in_a_set else [folder]
+
+
 def _is_names_file(path: Path) -> bool:
     if path.name == _NAMES:
         return not any(map(is_picture, path.parent.glob(f"{path.stem}.*")))
-    return path.suffix == ".names" or path.name == "data.yaml"
+    return path.suffix == ".names" or path.name == _DESCRIPTION
 
 
 def _holds(path: Path, names: Sequence[str]) -> bool:
