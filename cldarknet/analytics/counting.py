@@ -1,7 +1,7 @@
 """Counting tracks on lines and in zones, by the bottom centre of their boxes.
 
 Each track has a settled side of each line or edge, which changes only once the track is a margin
-beyond it. So jitter, or someone who dithers there, is not counted again and again.
+beyond it twice running. So jitter, one bad box, or someone who dithers there, is not counted.
 """
 
 import math
@@ -19,7 +19,7 @@ Event = dict[str, Any]
 Counts = dict[str, dict[str, int]]  # by the name of a line or zone
 
 _MARGIN = 1 / 2  # of a box's side
-_WIDEST_MARGIN = 1 / 16  # of the picture's; someone close to the camera has little room to move
+_WIDEST_MARGIN = 1 / 8  # of the picture's; someone close to the camera has little room to move
 _ON_THE_EDGE = 0.01  # pixels; a box that the picture cuts off ends exactly on its edge
 
 
@@ -103,17 +103,18 @@ class _Line:
             if depth * last.depth < 0:
                 met = last.along + (along - last.along) * last.depth / (last.depth - depth)
                 last.went_through = abs(met - 0.5) <= 0.5 + _ON_THE_EDGE / length
+            was_beyond = last.depth * last.farthest < 0 and abs(last.depth) > last.margin
             last.depth, last.along, last.margin = depth, along, margin
             if depth * last.farthest > 0:
                 last.farthest = max(last.farthest, depth, key=abs)
-            elif abs(depth) > margin:
+            elif abs(depth) > margin and was_beyond:
                 yield from self._settle(seen.track, last)
 
     def end(self, track: Track) -> Iterator[Event]:
         """Someone who walks through a door is lost from sight just beyond its line."""
         last = self._passages.pop(track, None)
         has_turned_up = last and last.depth * last.farthest < 0
-        if last and has_turned_up and abs(last.depth - last.farthest) > 2 * last.margin:
+        if last and has_turned_up and abs(last.depth - last.farthest) > last.margin:
             yield from self._settle(track, last)
 
     def _settle(self, track: Track, passage: _Passage) -> Iterator[Event]:
@@ -128,6 +129,7 @@ class _Stay:
     began: float
     last_inside: float
     has_entered: bool = False
+    was_beyond: bool = False
 
 
 class _Zone:
@@ -149,12 +151,14 @@ class _Zone:
         for (track, time, _), depth, margin in zip(sightings, depths, margins, strict=True):
             if depth >= 0:
                 stay = self._stays.setdefault(track, _Stay(time, time))
-                stay.last_inside = time
+                stay.last_inside, stay.was_beyond = time, False
                 if not stay.has_entered and (depth > margin or time > stay.began):
                     stay.has_entered, self._entered = True, self._entered + 1
                     yield {"event": "enter", "name": self._name, **_who(track)}
-            elif track in self._stays and (depth < -margin or not self._stays[track].has_entered):
-                yield from self.end(track)
+            elif earlier := self._stays.get(track):
+                if not earlier.has_entered or (depth < -margin and earlier.was_beyond):
+                    yield from self.end(track)
+                earlier.was_beyond = depth < -margin
 
     def end(self, track: Track) -> Iterator[Event]:
         if (stay := self._stays.pop(track, None)) and stay.has_entered:

@@ -46,6 +46,10 @@ class Motion:
     def shift(self, pixels: Array) -> None:
         self._state[0, :, :2] += pixels
 
+    def scale(self, ratios: Array) -> None:
+        """The picture has changed its width and height by these."""
+        self._state *= np.tile(ratios, 2) ** np.array([1, 1, 2, 2, 2, 0])[:, None, None]
+
     def keep(self, tracks: Array) -> None:
         self._state = self._state[:, tracks]
 

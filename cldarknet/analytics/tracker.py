@@ -15,6 +15,7 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.formats.regions import Regions
 from cldarknet.media.images.reader import AnyImage, Picture, as_pixels
 from cldarknet.results.detections import Detections, Trails
+from cldarknet.results.overlap import Array
 
 Shapes = Mapping[str, ArrayLike] | None
 Areas = Iterable[ArrayLike] | None
@@ -47,6 +48,8 @@ class Tracker:
         self._time: float | None = None
         self._placed: tuple[Regions, tuple[int, int] | None] | None = None
         self._ignored = self.regions.ignore
+        self._counting.place(self.regions, None)  # so that there are counts before a frame
+        self.withheld: Array = np.zeros((0, 4))  # boxes left out, which a blur must hide too
 
     @property
     def counts(self) -> Counts:
@@ -83,10 +86,13 @@ class Tracker:
             in_pixels = self.regions.in_pixels(placed[1])
             self._counting.place(in_pixels, placed[1])
             self._placed, self._ignored = placed, in_pixels.ignore
+        ignored = found.xyxy[:0]
         if self._ignored:
-            found = found[~are_within(self._ignored, found.xyxy)]
+            is_ignored = are_within(self._ignored, found.xyxy)
+            found, ignored = found[~is_ignored], found.xyxy[is_ignored]
         self._time, step = now, self._tracks.update(found, image, now)
         self.events = self._counting.see(step.sightings) + self._counting.end(step.ended)
+        self.withheld = np.concatenate((ignored, found.xyxy[step.withheld]))
         return replace(found[step.rows], tracker_id=step.ids)
 
     def finish(self) -> list[Event]:

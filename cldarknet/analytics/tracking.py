@@ -6,6 +6,7 @@ As in ByteTrack (Zhang et al., 2022), a weak box may continue a track, but start
 """
 
 import math
+import statistics
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,6 +21,12 @@ from cldarknet.media.images.reader import Picture
 from cldarknet.results.detections import Detections
 from cldarknet.results.overlap import Array, close_pairs
 
+
+class _Wait(NamedTuple):
+    seconds: float
+    frames: int
+
+
 WEAKEST = 0.1  # the lowest score that can continue a track
 
 # Costs. That of the colours is 0 at their usual distance.
@@ -33,11 +40,13 @@ _CROWDED_DOUBT, _WEAK_DOUBT = 4.0, 2.0  # such a box moves its track less
 _SIGHTINGS, _EVIDENCE = 3, 1.4
 _SURE = 0.5  # a score, after which a track's weak boxes are reported
 _PART_EVIDENCE = 0.2  # a part of an object that has an id is mostly a second box on it
+# For how long a new track and a confirmed one may be missed: the longer of the two.
+_TRIAL, _PATIENCE = _Wait(0.1, 2), _Wait(3.0, 3)
 # Seconds.
-_TRIAL, _PATIENCE = 0.1, 3.0  # for which a new track and a confirmed one may be missed
-_LONGEST_REST = 60.0  # the same for one that stood still, and no longer than it did
+_LONGEST_REST = 60.0  # one that stood still may be missed for as long as it did, up to this
 _LOOK_MEMORY = 2.0
-_LEAST_PATIENCE = 3  # frames, for a slow source
+_FRESH = 0.1  # a sighting that comes later than this repeats less, and is more evidence
+_PACE = 5  # frames, whose intervals give the source's usual one
 _STILL, _LEAVING = 0.3, 0.2  # shares of a box's side: how far it moves, and how near the edge it is
 _TRAIL = 30  # frames
 
@@ -84,6 +93,7 @@ class Track:
 class Step(NamedTuple):
     rows: Array  # the detections that are objects
     ids: Array
+    withheld: Array  # the rows of those that are left out, but may be objects too
     sightings: list[Sighting]  # of confirmed tracks; one that is new brings its earlier ones
     ended: list[Track]  # confirmed ones
 
@@ -122,6 +132,8 @@ class Tracks:
         self._tracks: list[Track] = []
         self._camera, self._motion, self._looks = Camera(), Motion(), np.zeros((0, LOOK_SIZE))
         self._time, self._last_id = -math.inf, 0
+        self._intervals: deque[float] = deque(maxlen=_PACE)
+        self._size: tuple[int, int] | None = None
 
     @property
     def confirmed(self) -> list[Track]:
@@ -129,6 +141,9 @@ class Tracks:
 
     def update(self, found: Detections, picture: Picture | None, now: float) -> Step:
         elapsed, self._time = now - self._time, now
+        ended = self._end_if_away(elapsed)
+        if picture:
+            self._resize(picture.size)
         boxes, tracks = _Boxes(found, picture, self._threshold), self._tracks
         is_lost = np.array([track.missed > 0 for track in tracks], bool)
         is_new = np.array([track.id < 0 for track in tracks], bool)
@@ -146,7 +161,8 @@ class Tracks:
         self._motion.add(boxes.xywh[starting])
         self._looks = np.concatenate((self._looks, boxes.looks[starting]))
 
-        evidence, (part, whole) = np.square(found.confidence), boxes.parts
+        novelty = min(max(math.sqrt(elapsed / _FRESH), 1), 2) if self._intervals else 1
+        evidence, (part, whole) = novelty * np.square(found.confidence), boxes.parts
         evidence[part[np.isin(whole, rows[~is_new[places]])]] *= _PART_EVIDENCE
         for track in tracks:
             track.missed += 1
@@ -162,9 +178,24 @@ class Tracks:
                 sightings.append(Sighting(track, now, xyxy))
         ids = np.array([track.id for track in seen], np.int64)
         shown = boxes.is_strong[rows] | np.array([track.is_sure for track in seen], bool)
-        return Step(
-            rows[shown], ids[shown], sightings, self._forget(picture.size if picture else None)
-        )
+        withheld = np.setdiff1d(np.union1d(rows, np.flatnonzero(boxes.is_strong)), rows[shown])
+        return Step(rows[shown], ids[shown], withheld, sightings, ended + self._forget())
+
+    def _end_if_away(self, elapsed: float) -> list[Track]:
+        """While a camera was away, its objects were missed in every frame that it did not send."""
+        usual = statistics.median_low(self._intervals or [math.inf])
+        if 0 < elapsed < math.inf:
+            self._intervals.append(elapsed)
+        if elapsed <= max(_PATIENCE.seconds, (_PATIENCE.frames + 1) * usual):
+            return []
+        for track in self._tracks:
+            track.missed += _PATIENCE.frames + 1
+        return self._forget()
+
+    def _resize(self, size: tuple[int, int]) -> None:
+        if self._size not in (None, size):
+            self._motion.scale(np.divide(size, self._size))
+        self._size = size
 
     def _match(self, boxes: _Boxes, is_lost: Array, is_new: Array) -> tuple[Array, Array]:
         """The rows of the boxes that continue a track, and those tracks' places."""
@@ -196,18 +227,20 @@ class Tracks:
         track.id = self._last_id = self._last_id + 1
         return [Sighting(track, *track.early.popleft()) for _ in range(len(track.early))]
 
-    def _forget(self, size: tuple[int, int] | None) -> list[Track]:
+    def _forget(self) -> list[Track]:
         """One that has walked out of the picture ends at once, or the next to come would be it."""
-        centres, sizes = np.split(self._motion.boxes, 2, axis=1)
+        (centres, sizes), size = np.split(self._motion.boxes, 2, axis=1), self._size
         room = np.minimum(centres, size - centres) if size else np.full_like(centres, np.inf)
         has_left, stays = (room < _LEAVING * sizes).any(axis=1).tolist(), []
         for place, track in enumerate(self._tracks):
-            unseen, patience = self._time - track.seen_at, _TRIAL if track.id < 0 else _PATIENCE
-            if track.missed and track.id > 0 and track.rest and track.rested > _PATIENCE < unseen:
+            unseen = self._time - track.seen_at
+            is_parked = track.id > 0 and min(track.rested, unseen) > _PATIENCE.seconds
+            if track.missed and track.rest and is_parked:
                 self._motion.park(place, track.rest[1])
                 stays.append(unseen <= min(track.rested, _LONGEST_REST))
             else:
-                is_due = unseen <= patience or (track.id > 0 and track.missed <= _LEAST_PATIENCE)
+                seconds, frames = _TRIAL if track.id < 0 else _PATIENCE
+                is_due = unseen <= seconds or track.missed <= frames
                 stays.append(not track.missed or (is_due and not has_left[place]))
         if all(stays):
             return []

@@ -23,6 +23,7 @@ from cldarknet.stream.painting import paint
 from cldarknet.stream.predictor import Predictor
 from cldarknet.stream.sinks import Found, Sink
 from cldarknet.stream.stages import Stages
+from cldarknet.stream.totals import Totals
 from cldarknet.stream.zoning import Zoning
 
 log = logger(__name__)
@@ -59,6 +60,8 @@ class Watched(Sink[Detections]):
         self.error: str | None = None  # since the last sound frame
         self._predictor, self._settings, self._metrics = predictor, settings, metrics
         self._is_running, self._has_frames, self._heard_at = True, False, time.monotonic()
+        self._pause = 0.0  # before a snapshot camera is asked again
+        self._loop, self._totals = self._new_loop(), Totals()
         self._began = -math.inf  # when a file's first frame would have been shown
         self._stop, self._again = threading.Event(), threading.Event()
         self._jpeg: tuple[tuple[Found, bool], bytes] | None = None
@@ -72,7 +75,7 @@ class Watched(Sink[Detections]):
             return "failed" if self.error else "ended"
         if not self.source.is_fleeting:
             return "playing"
-        if time.monotonic() - self._heard_at > self._settings.away_after:
+        if time.monotonic() - self._heard_at > self._settings.away_after + self._pause:
             return "away"
         return "live" if self._has_frames else "connecting"
 
@@ -84,6 +87,11 @@ class Watched(Sink[Detections]):
     def can_replay(self) -> bool:
         is_file = self.source.path is not None and self.source.path.is_file()
         return not self._is_running and is_file and isinstance(self.source, VideoSource)
+
+    def totals(self) -> Iterator[str]:
+        """Once it has stopped."""
+        trackers = self._loop.monitor.trackers.values()
+        return self._totals.lines(dict(zip([self.source], trackers, strict=False)))
 
     def replay(self) -> None:
         self._is_running = True
@@ -121,10 +129,9 @@ class Watched(Sink[Detections]):
 
     def _watch(self) -> None:
         """A camera keeps its Loop, and so its counts, for as long as the service runs."""
-        loop = self._new_loop()
         while not self._stop.is_set():
             try:
-                loop.run([self.source], [self])
+                self._loop.run([self.source], [self])
             except Exception as error:
                 self._fail(error)
             self._is_running = False
@@ -133,7 +140,9 @@ class Watched(Sink[Detections]):
             elif self._again.wait() and not self._stop.is_set():
                 self._again.clear()
                 self.events.clear()
-                loop, self._began = self._new_loop(), -math.inf
+                self._loop, self._totals, self._began = self._new_loop(), Totals(), -math.inf
+        if self.source.is_fleeting:
+            self._record(self._loop.monitor.finish())
 
     def _new_loop(self) -> Loop[Detections]:
         selection = Selection(self._settings.stride, reconnect=math.inf)
@@ -145,18 +154,23 @@ class Watched(Sink[Detections]):
         self._stop.wait(self._began + moment - time.monotonic())
 
     def _count(self, found: Found) -> Found:
-        name, self.counts, self.error = self.source.name, found.counts, None
+        self.counts, self.error = found.counts, None
         self._has_frames, self._heard_at = True, time.monotonic()
-        self.events.extend(found.events)
-        self._metrics.frames.labels(name).inc()
-        for event in found.events:
+        self._pause = self.source.connection.pause if isinstance(self.source, Live) else 0
+        self._metrics.frames.labels(self.source.name).inc()
+        self._record(found.events)
+        return found
+
+    def _record(self, events: list[Event]) -> None:
+        self.events.extend(events)
+        self._totals.add(self.source, events)
+        for event in events:
             kind = event.get("direction", event["event"])
-            self._metrics.events.labels(name, event["name"], kind).inc()
+            self._metrics.events.labels(self.source.name, event["name"], kind).inc()
         try:
-            self._settings.on_events(found.events)
+            self._settings.on_events(events)
         except CldarknetError as error:  # a full disk need not end the watching too
             self._fail(error)
-        return found
 
     def _fail(self, error: Exception) -> None:
         message = str(error if isinstance(error, CldarknetError) else CldarknetError(repr(error)))

@@ -60,8 +60,8 @@ class Blur(Sink[Detections]):
 def _boxes_to_hide(found: Found) -> Array:
     """What is in an ignored area is hidden too."""
     boxes = found.result.xyxy
-    if found.strong_boxes is not None:
-        boxes = np.unique(np.concatenate((boxes, found.strong_boxes)), axis=0)
+    if found.withheld is not None:
+        boxes = np.concatenate((boxes, found.withheld))
     return np.nan_to_num(boxes.astype(np.float64))
 
 

@@ -34,7 +34,7 @@ class Prediction(Generic[Result]):
     regions: Regions = field(default_factory=Regions)  # in pixels
     events: list[Event] = field(default_factory=list)
     counts: Counts = field(default_factory=dict)
-    strong_boxes: Array | None = None  # before any were ignored, or left out by the tracker
+    withheld: Array | None = None  # boxes that are ignored, or that the tracker leaves out
     hidden: Sequence[Rectangle] = ()  # where --blur hides more than this frame's boxes
     for_encoder: "VideoFrame | None" = None
 

@@ -86,7 +86,9 @@ class Zoning:
     def save(self, source: Source, regions: Regions) -> None:
         """From the next frame on these are the source's. The file keeps them, if there is one."""
         with self._lock:
-            key = self._keys.get(source.name) or self._key(source) or source.name
+            # An entry for its folder, or for its name alone, may be other sources' too.
+            own = source.path and self._keys.get(os.path.realpath(source.path))
+            key = self._keys.get(source.name) or own or source.name
             if self.path:
                 write_zones(self.path, key, regions)
             self._entries[key], self._keys[source.name] = regions, key

@@ -62,6 +62,15 @@ def test_dithering_on_the_line_counts_once_or_not_at_all(seed, end, expected):
     assert ways(feet) == expected
 
 
+def test_someone_close_by_may_sway_and_lose_their_legs_for_a_frame():
+    tracker = Tracker(fps=10, lines={"down": (400, 0, 400, 600), "across": (0, 560, 800, 560)})
+    assert tracker.counts["down"] == {"in": 0, "out": 0}
+    for step in range(100):
+        x, bottom = 400 + 70 * np.sin(step / 3), 450 if step % 10 == 5 else 590
+        tracker.update([[x - 120, 90, x + 120, bottom, 0.9, 0]], PICTURE)
+    assert tracker.counts == {name: {"in": 0, "out": 0} for name in ("down", "across")}
+
+
 def test_a_line_has_ends():
     assert ways(path((500, 550), (300, 550))) == []
     assert ways(path((500, 300), (500, 550), (300, 550), (300, 300), (500, 300))) == ["out"]

@@ -45,6 +45,27 @@ def test_ids_survive_a_gap_of_seconds_at_any_rate(gap, id_after, rate):
     assert (found[rate - 1], found[-1]) == ([1], [id_after])
 
 
+@pytest.mark.parametrize(("speed", "id_after"), [(3, 2), (0, 1)])
+def test_only_what_stood_still_keeps_its_id_while_the_camera_is_away(speed, id_after):
+    tracker = Tracker()
+    for step in range(110):
+        found = tracker.update(seen((speed * step, 99, 0.9, 0)), time=step / 10 + 8 * (step > 99))
+    assert found.tracker_id.tolist() == [id_after]
+
+
+def test_a_slow_source_confirms_what_it_often_misses():
+    frames = [[(30 * i, 100, 0.5, 0)] if i % 3 else [] for i in range(9)]
+    assert ids(Tracker(), frames, rate=4)[-1] == [1]
+
+
+def test_ids_hold_when_the_picture_changes_its_size():
+    tracker = Tracker()
+    for scale in [2] * 5 + [1]:
+        box = [*(scale * np.array([200, 100, 240, 180])), 0.9, 0]
+        found = tracker.update([box], np.zeros((scale * 300, scale * 400, 3), np.uint8))
+    assert found.tracker_id.tolist() == [1]
+
+
 def test_a_parked_car_keeps_its_id_behind_a_bus():
     car = [(300, 100, 0.9, 0)]
     assert ids(Tracker(), [car] * 200 + [[]] * 100 + [car], rate=10)[-1] == [1]

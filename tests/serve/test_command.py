@@ -46,7 +46,7 @@ def test_it_answers_as_detect_does_counts_and_stops_at_sigterm():
         assert reply_on(unfinished).status == 503
         said = client.service.communicate(timeout=60)[1]
     assert client.service.returncode == 0
-    assert "walk.mp4, door: 1 in, 0 out" in said
+    assert "walk.mp4, line door: 1 in, 0 out" in said
     assert "Traceback" not in said
     assert json.loads(Path("events.jsonl").read_text())["direction"] == "in"
 

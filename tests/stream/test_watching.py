@@ -1,6 +1,7 @@
 """Counting through the command and `stream`: events, tables, crops and clips."""
 
 import csv
+import io
 import json
 from datetime import datetime
 from pathlib import Path
@@ -8,10 +9,15 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
 from cldarknet import Detector
+from cldarknet.cli import main
+from cldarknet.formats.regions import Regions
 from cldarknet.media.images.reader import read_image
+from cldarknet.media.source import Source
+from cldarknet.stream.zoning import Zoning
 from tests.support.builders import write_square_finder
 from tests.support.commands import MODEL, names_in, records, run
 from tests.support.walks import squares
@@ -45,7 +51,7 @@ def test_events_and_totals():
     result = detect("a.mp4", "--line", DOOR, "--zone", YARD, "--events", "e.jsonl")
     enter, cross, leave = map(json.loads, Path("e.jsonl").read_text().splitlines())
     who = {"track_id": enter["track_id"], "label": "0", "source": "a.mp4"}
-    when = {"frame": 23, "time": 2.3}  # it is then half its side beyond the line
+    when = {"frame": 24, "time": 2.4}  # its second frame at half its side beyond the line
     assert cross == {"event": "cross", "name": "door", "direction": "in", **who, **when}
     assert (enter["event"], enter["frame"], leave["event"]) == ("enter", 9, "leave")
     assert leave["duration"] == pytest.approx(128 / 50, abs=0.15)
@@ -61,7 +67,7 @@ def test_events_and_totals():
     shapes = {"lines": {"door": (128, 0, 128, 128)}, "zones": {"yard": YARD[5:]}}
     frames = list(detector.stream("a.mp4", **shapes))
     assert [event for frame in frames for event in frame.events] == [enter, cross, leave]
-    assert [frames[index].counts["door"]["in"] for index in (22, 23)] == [0, 1]
+    assert [frames[index].counts["door"]["in"] for index in (23, 24)] == [0, 1]
 
 
 def test_a_run_without_events_leaves_none_of_an_earlier_one():
@@ -101,6 +107,41 @@ def test_an_ignored_object_is_not_reported_but_is_blurred():
         assert np.abs(np.diff(pixels[20, 6:34].astype(int), axis=0)).max() < 128
 
 
+def test_what_fades_in_an_ignored_area_stays_blurred():
+    pair = squares((50, 50), (200, 50))
+    pictures = [pair] * 5 + [pair // 255 * 186] * 20
+    write_clip(Path("b.mp4"), pictures, RATE)
+    lines = records(*MODEL, "b.mp4", "--track", "--blur", "--ignore", ".5,0,1,0,1,1,.5,1")
+    assert 0.1 < lines[-1]["detections"][0]["confidence"] < 0.25
+    assert np.abs(np.diff(frames_of("predictions/b.mp4")[-1][50].astype(int), axis=0)).max() < 90
+
+
+def test_crops_of_a_video_make_no_sequence_of_photos():
+    for name, brightness in ("b.png", 255), ("c.png", 255), ("d.png", 255), ("e.png", 186):
+        Image.fromarray(squares((50, 50)) // 255 * brightness).save(name)
+    assert records(*MODEL, "?.png", "a.mp4", "--save-crops")[:4] == records(*MODEL, "?.png")
+
+
+def test_the_last_crossing_in_a_pipe_is_counted():
+    content = io.BytesIO()
+    for x in range(180, 120, -5):
+        Image.fromarray(squares((x, 80))).save(content, "png")
+    command = "detect", *MODEL, "-", "--line", DOOR, "--no-save", "--events", "-"
+    result = CliRunner().invoke(main, command, content.getvalue())
+    assert json.loads(result.stdout)["frame"] == 11
+    assert "line door: 1 in, 0 out" in result.stderr
+
+
+def test_saving_one_videos_shapes_leaves_those_of_its_folder():
+    Path("z.yaml").write_text("sources: {.: {lines: {door: [5, 0, 5, 9]}}}")
+    one, other = (Source(name, "", Path(name)) for name in ("a.mp4", "b.mp4"))
+    Zoning(path="z.yaml").save(one, Regions())
+    assert [list(Zoning(path="z.yaml").of(source).lines) for source in (one, other)] == [
+        [],
+        ["door"],
+    ]
+
+
 def test_a_table_has_the_jsons_objects_and_no_formula():
     Path("x.names").write_text('=1+1,"é"\n', "utf-8")
     lines = records(*MODEL, "x.names", "a.mp4", "--track", "--no-save", "--csv", "a.csv")
@@ -138,9 +179,9 @@ def test_clips_begin_before_each_event_and_keep_time():
 
     write_clip(Path("long.mp4"), map(picture, range(240)), RATE)
     first, second = events("long.mp4", "--line", DOOR, "--clips")
-    assert names_in("predictions") == ["long_000083.mp4", "long_000223.mp4"]
+    assert names_in("predictions") == ["long_000084.mp4", "long_000224.mp4"]
     assert [Path(one["clip"]).name for one in (first, second)] == names_in("predictions")
-    for event, length in (first, 71), (second, 57):
+    for event, length in (first, 71), (second, 56):
         frames = frames_of(event["clip"])
         assert len(frames) == pytest.approx(length, abs=1)
         clock = np.count_nonzero(frames[0][124, :120, 0] > 35)

@@ -132,9 +132,8 @@ def serve(
         console.note(f"Serving {', '.join(model.name for model in models)} at {places}")
         service.wait()
     for watched in service.watched:
-        for name, counts in watched.counts.items():
-            totals = ", ".join(f"{number} {kind}" for kind, number in counts.items())
-            console.note(f"{watched.source.name}, {name}: {totals}")
+        for line in watched.totals():
+            console.note(line)
     console.note("Stopped.", "dim")
 
 

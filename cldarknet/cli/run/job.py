@@ -69,10 +69,13 @@ class Job:
             predictor.warm_up(1 if is_live else predictor.batch)
         with self._logs:
             report = Report(self._logs, ranks)
+            loop.monitor.on_events = report.expect
+            loop.monitor.untracked = set(self._sources) - self._tracked
             with console.quiet(False):
                 for group in by_kind(ranks.share(self._sources)):
                     if not loop.run(group, self._sinks(group, report, title)):
                         break
+                loop.monitor.finish()
                 report.give_totals(loop.monitor.trackers)
             report.gather()
         if ranks.is_first and not predictor.label_keys:

@@ -16,13 +16,13 @@ from cldarknet.base.ranks import Ranks
 from cldarknet.cli import console
 from cldarknet.cli.run.outputs import Outputs
 from cldarknet.cli.run.result_files import EventLines, JsonLines, Table
-from cldarknet.cli.run.totals import Totals, tally
 from cldarknet.cli.signals import on_ending_signals
 from cldarknet.media.source import Source
 from cldarknet.results.classifications import Classifications
 from cldarknet.results.detections import Detections
 from cldarknet.results.records import Record
 from cldarknet.stream.sinks import Prediction, Sink
+from cldarknet.stream.totals import Totals, tally
 
 AnyResult = Detections | Classifications
 _Entry = tuple[Record | None, list[Event] | None, str | None]  # a frame's JSON, events and text
@@ -63,14 +63,23 @@ class Report(Sink[AnyResult]):
         self._summaries: dict[Source, str] = {}
         self._totals = Totals()
         self._held: list[_Entry] = []
+        self._unwritten: dict[int, Event] = {}
+
+    def expect(self, sequence: Source | None, events: list[Event]) -> None:
+        """On the tracker's thread. If their frame never comes, they are written at the end."""
+        self._totals.add(sequence, events)
+        self._unwritten |= {id(event): event for event in events}
 
     def write(self, prediction: Prediction[AnyResult]) -> None:
         logs = self._logs
         record = prediction.record() if logs.json.is_wanted or logs.table.is_wanted else None
-        self._totals.add(prediction)
+        for event in prediction.events:
+            del self._unwritten[id(event)]
         self._give(record, prediction.events, None if logs.use_stdout else self._text(prediction))
 
     def give_totals(self, trackers: Mapping[Source | None, Tracker]) -> None:
+        if self._unwritten:
+            self._give(None, list(self._unwritten.values()), None)
         for line in self._totals.lines(trackers):
             if self._logs.use_stdout:
                 console.note(line)

@@ -1,12 +1,11 @@
 """The closing lines of a run that tracks: distinct objects, and each line's and zone's totals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
+from cldarknet.analytics.counting import Event
 from cldarknet.analytics.tracker import Tracker
 from cldarknet.media.source import Source
-from cldarknet.stream.sinks import Prediction
 
 _Key = tuple[Source | None, str]  # a sequence, and the name of one of its lines or zones
 _Labels = dict[str, Counter[str]]  # by the direction or the kind of event
@@ -17,9 +16,9 @@ class Totals:
         self._labels: dict[_Key, _Labels] = defaultdict(lambda: defaultdict(Counter))
         self._seconds: dict[_Key, float] = defaultdict(float)
 
-    def add(self, prediction: Prediction[Any]) -> None:
-        for event in prediction.events:
-            key = prediction.sequence, event["name"]
+    def add(self, sequence: Source | None, events: Iterable[Event]) -> None:
+        for event in events:
+            key = sequence, event["name"]
             self._labels[key][event.get("direction") or event["event"]][event["label"]] += 1
             self._seconds[key] += event.get("duration", 0)
 
