@@ -25,6 +25,7 @@ _RANGES = {
     "eps": (1e-30, 1),
     "time_steps": (1, 1),
 }
+_SAFE_BURN_IN = 150  # steps; with 48 or fewer, yolov4-tiny diverged from its published weights
 _SETTLING_STEPS = 1000  # after the moving average is adopted, for the rolling statistics
 
 
@@ -59,7 +60,9 @@ class RateSchedule:
     def __init__(self, net: Section, max_batches: int, stretch: float, base: float | None) -> None:
         self._stretch, self._max_batches = stretch, max_batches
         self.base, self._power = net.real("learning_rate", 0.001), net.real("power", 4)
-        self.burn_in = net.integer("burn_in", 0, 0) * stretch
+        stated = net.integer("burn_in", 0, 0)
+        self._stretched_burn_in = stated * stretch
+        self.burn_in = max(stated * stretch, _SAFE_BURN_IN if stated >= _SAFE_BURN_IN else 0)
         self._policy = net.word("policy", "constant", _POLICIES)
         self._step, self._scale = net.integer("step", 1, 1), net.real("scale", 1)
         self._gamma, self._least = net.real("gamma", 1), net.real("learning_rate_min", 1e-5)
@@ -80,8 +83,14 @@ class RateSchedule:
 
     def at(self, step: int, chance: float = 1.0) -> float:
         """The first update is step 1. `chance`, from 0 to 1, is for the random policy."""
-        if step < self.burn_in:
-            return float(self.base * (step / self.burn_in) ** self._power)
+        if step >= self.burn_in:
+            return self._by_policy(step, chance)
+        rising = float(self.base * (step / self.burn_in) ** self._power)
+        if step < self._stretched_burn_in:
+            return rising
+        return min(rising, self._by_policy(step, chance))  # a short run's rate must still fall
+
+    def _by_policy(self, step: int, chance: float) -> float:
         t = step / self._stretch
         if self._policy == "sgdr":
             start, cycle = 0, self._cycle

@@ -38,7 +38,7 @@ def rates():
 
 
 def test_the_options_do_what_editing_the_cfg_does():
-    write_cfg("max_batches=600 burn_in=200 steps=400 subdivisions=2 power=1")
+    write_cfg("max_batches=300 burn_in=100 steps=200 subdivisions=2 power=1")
     cfg = Path(FILES[1]).read_bytes()
     said = run("train", *FILES, "--epochs", "2", "--batch", "4", "--rate", "2e-3", "--no-map")
     assert "Steps: 6 (2.0 epochs). Batch: 4 in 2 subdivisions. Rate: 0.002." in said.stderr
@@ -69,6 +69,22 @@ def test_the_batch_is_exact_whatever_the_cfgs_subdivisions(caplog, net, batch, m
     assert (config.batch, config.mini_batch) == (batch, mini_batch)
     assert len(config.own_parts) * mini_batch == batch
     assert not caplog.text
+
+
+@pytest.mark.parametrize("steps", [17, 97, 161, 321])
+def test_a_short_run_warms_up_no_faster_than_the_run_that_init_plans(steps):
+    """With a burn-in of a tenth of these steps, yolov4-tiny diverges on BCCD."""
+    write_cfg("max_batches=1500 burn_in=150 steps=1200,1350 scales=.1,.1")
+    planned, short = (TrainConfig(Architecture(FILES[1]), n).rate for n in (None, steps))
+    for step in range(1, steps + 1):
+        most = 0.01 if step < 0.8 * steps else 1e-3 if step < 0.9 * steps else 1e-4
+        assert short.at(step) == pytest.approx(min(planned.at(step), most))
+
+
+@pytest.mark.parametrize(("steps", "burn_in"), [(20_000, 2000), (3000, 300), (500, 150)])
+def test_a_long_burn_in_follows_the_run_down_to_what_is_safe(steps, burn_in):
+    write_cfg("max_batches=10000 burn_in=1000")
+    assert TrainConfig(Architecture(FILES[1]), steps).rate.burn_in == burn_in
 
 
 def test_the_rate_scales_the_least_rate_too():
