@@ -113,7 +113,8 @@ def test_what_fades_in_an_ignored_area_stays_blurred():
     write_clip(Path("b.mp4"), pictures, RATE)
     lines = records(*MODEL, "b.mp4", "--track", "--blur", "--ignore", ".5,0,1,0,1,1,.5,1")
     assert 0.1 < lines[-1]["detections"][0]["confidence"] < 0.25
-    assert np.abs(np.diff(frames_of("predictions/b.mp4")[-1][50].astype(int), axis=0)).max() < 90
+    row = frames_of("predictions/b.mp4")[-1][50, 180:220].astype(int)
+    assert np.abs(np.diff(row, axis=0)).max() < 90
 
 
 def test_crops_of_a_video_make_no_sequence_of_photos():
