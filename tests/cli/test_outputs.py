@@ -262,6 +262,7 @@ def test_resuming_keeps_another_runs_weights():
 @pytest.mark.usefixtures("data_set")
 @pytest.mark.parametrize("has_hashes", [True, False], ids=["today", "released"])
 @pytest.mark.parametrize(("kind", "steps"), [("best", 1), ("best", 3), ("final", 1), ("last", 1)])
+@pytest.mark.sweep
 def test_resuming_keeps_foreign_weights_of_another_step(kind, steps, has_hashes):
     Trainer(DATA, NET[0], steps=2).run()
     Trainer(DATA, NET[0], steps=steps, seed=2, output="other").run()

@@ -20,6 +20,9 @@ from cldarknet.network.executor import Executor
 from cldarknet.runtime.transfers import Upload
 from tests.support.builders import STRETCH, assert_same_boxes, box_rows, device_input
 from tests.support.published import FASTEST, PHOTOS, SYNTHETIC, check_golden_detections, listed_rows
+from tests.support.sweeps import sweep
+
+LARGE = "yolov4-p5", "yolov4x-mish", "yolov4-csp", "yolov3-spp", "Gaussian_yolov3_BDD"
 
 
 def check_network(device, architecture, weights, x, golden):
@@ -54,7 +57,7 @@ def test_every_golden_is_covered(shared):
     assert names == {*SYNTHETIC, *others}
 
 
-@pytest.mark.parametrize("name", SYNTHETIC)
+@pytest.mark.parametrize("name", [sweep(one) if one in LARGE else one for one in SYNTHETIC])
 def test_published_cfg(shared, device, tmp_path, caplog, name):
     golden, cfg = np.load(shared(f"reference/forward/{name}.npz")), shared(f"models/cfg/{name}.cfg")
     synthetic = runpy.run_path(str(shared("reference/synthetic_weights.py")))

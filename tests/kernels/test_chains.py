@@ -87,6 +87,7 @@ def test_every_kind_of_step_runs_in_one_launch(tmp_path, device, chaining, preci
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.sweep
 def test_long_sums_are_split_and_short_ones_pool(tmp_path, device, chaining, precision):
     layers = ["conv filters=8 size=5 pad=1 activation=swish | maxpool size=2 stride=2"] * 2
     graph = random_graph(tmp_path, cfg_text(" | ".join(layers), width=4, height=4, channels=512))

@@ -95,6 +95,7 @@ def test_it_finds_darknets_examples(shared, photo, label, centre_and_size):
     assert iou(np.hstack(((low + high) / 2, high - low)), np.array([centre_and_size])).max() > 0.5
 
 
+@pytest.mark.sweep
 def test_the_manual_has_its_score(shared):
     with tarfile.open(shared("data/voc/voc-valid.tar")) as archive:
         archive.extractall(filter="data")

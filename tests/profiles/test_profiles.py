@@ -161,6 +161,7 @@ def test_what_exceeds_one_buffer_is_split(tmp_path, device, case, profile):
     assert sum(len(op.convolutions) for op in operations) > layers.count("conv")
 
 
+@pytest.mark.sweep
 def test_check_reports_each_family_from_a_checkout_that_is_not_installed(monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", {"pyopencl": "1", "numpy": "2"}.__getitem__)
     lines = run("devices", "--check", "--profile", "apu").stdout.splitlines()

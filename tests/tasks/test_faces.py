@@ -40,6 +40,7 @@ def twins(ours, theirs):
 
 @pytest.mark.parametrize("photos", ["faces", pytest.param("valid", marks=pytest.mark.soak)])
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.sweep
 def test_agrees_with_opencv_on_the_coco_sample(shared, name, photos):
     listed = shared(f"data/coco-sample/{photos}.txt")
     detector, path = FaceDetector(name), find_cascade(name)[0]

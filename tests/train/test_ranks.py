@@ -116,6 +116,7 @@ MPI.COMM_WORLD = Dying(MPI.COMM_WORLD)
     ("rank", "death", "again"),
     [(1, "os.kill(os.getpid(), 9)", 3), sweep(0, "raise CldarknetError('device lost')", 1)],
 )
+@pytest.mark.sweep
 def test_a_dead_rank_ends_the_job_and_other_ranks_resume(rank, death, again):
     write_cfg("batch=12 subdivisions=6")
     program = with_first(DIES_AFTER_A_SAVE.format(rank=rank, death=death))
@@ -150,6 +151,7 @@ def test_a_list_of_devices_starts_ranks_and_ctrl_c_saves(device):
     assert Path("backup/shapes_resume.npz").exists()
 
 
+@pytest.mark.sweep
 def test_errors_are_said_once():
     said = on_ranks(2, "train", *FILES, "--resume", fails=True).stderr
     assert said.count("Error: there is nothing to resume") == 1
