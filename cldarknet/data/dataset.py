@@ -46,6 +46,8 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     split_source: str = ""  # the files or folders that split it; none if it has no splits
     category_ids: Sequence[int | None] | None = None  # of each class, in its COCO files
+    valid_is_test: bool = False  # it has no `valid` of its own, so `test` is given as that
+    files: Sequence[Path] = ()  # all that it was read from, which no result may replace
 
     @property
     def examples(self) -> list[Example]:
@@ -82,5 +84,5 @@ def stop_at_errors(problems: Sequence[Problem], source: Path) -> None:
 def class_names(data: DataFile, classes: int, cfg: object) -> list[str]:
     """The set's names, once it is sure that they suit a network with this many classes."""
     if data.classes not in (None, classes):
-        raise CldarknetError(f"{data.path} has {data.classes} classes, but {cfg} has {classes}.")
+        raise CldarknetError(f"{data.name} has {data.classes} classes, but {cfg} has {classes}.")
     return data.names or numbered(classes)

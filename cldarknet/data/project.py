@@ -21,7 +21,7 @@ def make_project(dataset: Dataset) -> tuple[Dataset, str]:
     how = f"as in {dataset.split_source}"
     if not (dataset.train and dataset.valid):
         train, valid = split(dataset.train or dataset.valid)
-        dataset = replace(dataset, train=train, valid=valid)
+        dataset = replace(dataset, train=train, valid=valid, valid_is_test=False)
         how = "a fifth is held back" if valid else "each is needed to train a class"
     dataset.problems.extend(copies_across(dataset))
     dataset.stop_at_errors()
@@ -47,6 +47,8 @@ def project_files(dataset: Dataset, name: str) -> dict[Path, str]:
             else:
                 paths[part] = path = Path(f"{name}.{part}.txt")
                 texts[path] = "".join(f"{_seen_from(here, one.image)}\n" for one in examples)
+    if dataset.valid_is_test and "valid" in paths:
+        paths["test"] = paths["valid"]
     entries = [*paths.items(), ("names", Path(f"{name}.names"))]
     entries += [("annotations", path) for path in data.annotations]
     values = [

@@ -82,6 +82,8 @@ def read_dataset(
         problems=[*layout.finder.problems, *problems],
         split_source=(" and ".join(sources) or str(path)) if is_split else "",
         category_ids=naming.category_ids(layout.finder, data.names or (), first),
+        valid_is_test=_is_borrowed(layout.parts),
+        files=_files(path, layout),
     )
 
 
@@ -137,10 +139,20 @@ def _chosen(
     if len(splits) == 1 and splits[0] not in own:
         raise CldarknetError(f"{path} names no `{splits[0]}` pictures.")
     if "test" in own and len(splits) > 1:
-        is_borrowed = "valid" in splits and own["test"] is own.get("valid")
+        is_borrowed = "valid" in splits and _is_borrowed(own)
         if is_borrowed or not any(layout.finder.find(own["test"].pictures)):
             del own["test"]
     return {name: own[name] for name in splits if name in own}
+
+
+def _is_borrowed(parts: dict[Split, Part]) -> bool:
+    return parts.keys() >= {"valid", "test"} and parts["test"].pictures == parts["valid"].pictures
+
+
+def _files(path: Path, layout: Layout) -> list[Path]:
+    data = layout.data
+    named = *data.train, *data.valid, *data.test, *data.difficult, *data.annotations
+    return [path, data.path, data.names_file or path, *named, *layout.files, *layout.finder.files]
 
 
 def _named(
@@ -160,7 +172,7 @@ def _named(
         named = next(labels.objects.file for labels in finder.named if labels.classes)
         mixed = f"{text} numbers its classes, but {named} names them"
         problems.append(Problem(f"{mixed}. List the names in their order in a classes.txt."))
-    names, file = naming.names_in_labels(finder), Path(cfg).with_suffix(".names") if cfg else None
+    names, file = naming.names_in_labels(finder), naming.names_beside(cfg) if cfg else None
     if file and file.is_file():
         trained = read_names(file)
         if len(naming.class_numbers(trained, names)) == len(names):

@@ -16,6 +16,7 @@ from cldarknet.data.labels.coordinates import wrong_fractions, wrong_pixels
 from cldarknet.data.labels.finder import Finder, Found
 from cldarknet.data.labels.names import NameLists, class_numbers
 from cldarknet.data.labels.path_classes import classes_in
+from cldarknet.data.labels.rivals import disagreements
 from cldarknet.data.labels.sizes import Header, on_pictures
 from cldarknet.data.labels.unread import missing_labels
 from cldarknet.data.layout.description import names_files
@@ -82,6 +83,7 @@ class Scan:
             examples.append(Example(image, ordinary, difficult, size, objects, own.image_id))
         in_pixels = [e for e, own in zip(examples, labels, strict=True) if not own.in_fractions]
         self.problems += wrong_pixels(in_pixels, part.source)
+        self.problems += disagreements(examples, headers, self.data.names or [], self.finder)
         return examples
 
     def _pictures(self, part: Part) -> list[Path]:
@@ -116,7 +118,7 @@ class Scan:
                 str(labels.classes[place]),
                 int(np.argmax(objects.rows["class_id"] == place)),
             )
-            fault = f"there is no class {name!r} in {self.data.names_file or self.data.path}."
+            fault = f"there is no class {name!r} in {self.data.names_file or self.data.name}."
             self.problems.append(
                 Problem(f"{objects.where(row)}: {fault}{did_you_mean(name, names)}")
             )

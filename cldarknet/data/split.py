@@ -36,7 +36,8 @@ def copies_across(dataset: Dataset) -> list[Problem]:
     for (earlier_name, name), pairs in seen.items():
         image, twin = pairs[0]
         first_pair = image if image == twin else f"{image}, a copy or version of {twin}"
-        text = f"{len(pairs):,} pictures are in both {earlier_name} and {name}"
+        some = "1 picture is" if len(pairs) == 1 else f"{len(pairs):,} pictures are"
+        text = f"{some} in both {earlier_name} and {name}"
         problems.append(
             Problem(f"{text}, so scores will flatter. The first is {first_pair}.", False)
         )

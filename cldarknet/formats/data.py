@@ -50,6 +50,12 @@ class DataFile:
     is_for_classifier: bool = False
     names_file: Path | None = None  # unless it lists them itself
     values: Mapping[str, str] = field(default_factory=dict)  # every key of a .data file
+    is_implied: bool = False  # by a folder's files, so that there is none at `path`
+
+    @property
+    def name(self) -> Path:
+        """What a message calls it."""
+        return self.path.parent if self.is_implied else self.path
 
     def place(self, *keys: str) -> Path | None:
         """The file that the first of these keys names."""

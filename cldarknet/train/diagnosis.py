@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cldarknet.base.errors import CldarknetError, logger
 from cldarknet.data.dataset import Dataset, Example, Split, class_names
+from cldarknet.data.labels.names import other_order
 from cldarknet.data.reader import read_dataset
 from cldarknet.data.split import copies_across
 from cldarknet.data.summary import input_sides
@@ -45,6 +46,8 @@ def checked_dataset(data: DataFile, architecture: Architecture, evaluate: bool) 
     train, valid = dataset.train, dataset.valid
     dataset.problems.extend(copies_across(dataset))
     dataset.problems.extend(obstacles(architecture, names, train, valid))
+    if is_detector:
+        dataset.problems.extend(other_order(dataset.description, architecture.cfg, classes))
     dataset.stop_at_errors()
     if not any(len(example.boxes) for example in train):
         raise CldarknetError(f"the training pictures of {given} have no boxes at all.")

@@ -270,7 +270,7 @@ def test_copies_stay_on_one_side(names, save):
     assert (len(trained), len(validated), len(train + valid)) == (16, 4, 20 * len(names))
     write("my.valid.txt", "\n".join(map(str, [*valid, train[0]])))
     write("my.train.txt", "\n".join(map(str, train[1:])))
-    assert "1 pictures are in both train and valid" in run("check", "my.data", CFG).stdout
+    assert "1 picture is in both train and valid" in run("check", "my.data", CFG).stdout
 
 
 @pytest.mark.parametrize(
@@ -371,7 +371,6 @@ def test_background_pictures_may_have_other_files():
     write_set(8)
     Path("set/labels/0-3.txt").unlink()
     write("set/Annotations/0-3.xml", "<camera><filename>0-3.png</filename></camera>")
-    write("set/Annotations/0-2.xml", VOC.format("0-2.png"))
     write("set/images/0-3.png.json", '{"title": "0-3.png", "geoData": {"latitude": 1.5}}')
     write("set/photos.csv", "name,iso,day,width,height\n0-3.png,100,4,96,80")
     assert "1 of 8 pictures" in run("anchors", DATA, CFG).stderr

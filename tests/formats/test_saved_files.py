@@ -10,7 +10,6 @@ from cldarknet.cli.arguments import sort_arguments
 from cldarknet.data.layout.folders import contents
 from cldarknet.data.layout.listing import list_pictures
 from cldarknet.data.reader import read_dataset
-from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.formats.data import read_data
 from cldarknet.formats.labels import label_files
 from cldarknet.formats.names import read_names
@@ -19,6 +18,7 @@ from cldarknet.media.discovery import expand
 from cldarknet.models.darknet.architecture import Architecture
 from tests.support.builders import TINY_DETECTOR
 from tests.support.commands import run
+from tests.support.labels import read_boxes
 from tests.support.shapes import write_cfg, write_pictures
 
 NAMES = ["traffic light", "猫"]

@@ -19,7 +19,6 @@ from PIL import Image
 
 from cldarknet import CldarknetError
 from cldarknet.data.reader import read_dataset
-from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.formats.cascade import read_cascade
 from cldarknet.formats.darknet.weights import pictures_seen
 from cldarknet.formats.data import read_data
@@ -40,6 +39,7 @@ from cldarknet.train.resume_state import History, write_state
 from tests.support import exports
 from tests.support.builders import TINY_DETECTOR, cfg_text, write_model
 from tests.support.cascades import write_cascade
+from tests.support.labels import read_boxes
 from tests.support.networks import random_network
 from tests.support.onnx_models import Design, build
 from tests.support.shapes import BODY, HEAD

@@ -11,7 +11,6 @@ from PIL import Image
 
 from cldarknet import Detector, Network, Tracker
 from cldarknet.data.reader import read_dataset
-from cldarknet.formats.annotations.yolo import read_boxes
 from cldarknet.kernels.detect.boxes import CANDIDATE
 from cldarknet.kernels.detect.pictures import Settings
 from cldarknet.results.detections import Detections
@@ -27,6 +26,7 @@ from tests.support.builders import (
     write_square_finder,
 )
 from tests.support.commands import MODEL, run
+from tests.support.labels import read_boxes
 from tests.support.shapes import write_set
 from tools.clips import numbered, write_clip
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from cldarknet import CldarknetError, Detector, FaceDetector, Network
 from cldarknet.data.reader import read_dataset
 from cldarknet.formats.data import read_data
-from cldarknet.formats.annotations.yolo import read_boxes
+from cldarknet.formats.annotations.yolo import read_yolo
 from cldarknet.formats.lists import read_list
 from cldarknet.kernels import tuning
 from cldarknet.media.images.reader import read_image
@@ -67,7 +67,7 @@ CASES = {
     "data": ("read_data('5gb')", "the limit is 4.0 MB"),
     "yaml": ("read_data('5gb.yaml')", "the limit is 4.0 MB"),
     "names": ("Detector(cfg='net.cfg', weights='', names='5gb')", "the limit is 4.0 MB"),
-    "labels": ("raise CldarknetError(read_boxes(Path('5gb'), 1)[1][0].text)", "is 4.0 MB"),
+    "labels": ("raise CldarknetError(read_yolo(Path('5gb'), 1).problems[0].text)", "is 4.0 MB"),
     "tuning": ("tuning.read_tuning(Path('5gb'))", "the limit is 4.0 MB"),
     "list": ("read_list(Path('5gb'))", "the limit is 256.0 MB"),
     "coco": ("read_dataset('5gb.json')", "is too large: the limit is 2"),

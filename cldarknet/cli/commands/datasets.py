@@ -18,6 +18,7 @@ from cldarknet.cli.run.outputs import drawing_of_set
 from cldarknet.data import summary
 from cldarknet.data.anchors import fit_anchors
 from cldarknet.data.dataset import SPLITS, Dataset, Example, class_names
+from cldarknet.data.labels.names import other_order
 from cldarknet.data.mirroring import keep_sides, mirrored_class
 from cldarknet.data.project import make_project, project_files
 from cldarknet.data.reader import describe, read_dataset, read_for_anchors
@@ -128,6 +129,8 @@ def check(
     names, train, valid = dataset.names, dataset.train, dataset.valid
     dataset.problems.extend(copies_across(dataset))
     dataset.problems.extend(obstacles(architecture, names, train, valid))
+    if given.cfg and architecture.heads:
+        dataset.problems.extend(other_order(dataset.description, given.cfg, architecture.classes))
     keep_sides(architecture.net, names)
     _print_summary(dataset, architecture)
     problems = dict.fromkeys(dataset.problems)

@@ -8,6 +8,7 @@ from pathlib import Path
 from cldarknet.base.errors import CldarknetError, file_errors
 from cldarknet.base.output import Kind, Output, choose_another, prepare_folder
 from cldarknet.data.labels.unread import unread_labels
+from cldarknet.data.layout.description import is_names_file
 from cldarknet.formats.annotations.cvat_index import write_index
 from cldarknet.formats.classes import meaning, numbered
 from cldarknet.formats.labels import label_files, reads_labels_from
@@ -57,7 +58,7 @@ def index_labels(destinations: Mapping[Source, Destination]) -> None:
         files = _files_in(folder)
         pictures, present = filter(is_picture, files), set(files)
         labelled = [path for path in pictures if path.with_suffix(".txt") in present]
-        lists = (path for path in files if _is_names_file(path) and path.suffix != ".yaml")
+        lists = filter(is_names_file, files)
         if labelled and (names_file := next(lists, None)):
             write_index(folder, labelled, names_file)
 
@@ -99,7 +100,7 @@ def _names_files(
     folder: Path, names: Sequence[str], labels: Container[Path], force: bool
 ) -> list[Output]:
     """Those that are yet to be written."""
-    found = ([p for p in _files_in(one) if _is_names_file(p)] for one in _places_of_names(folder))
+    found = ([p for p in _files_in(one) if _gives_names(p)] for one in _places_of_names(folder))
     earlier = next(filter(None, found), [])
     if earlier and list(names) == numbered(len(names)):  # the model does not know them
         return []
@@ -125,10 +126,8 @@ def _places_of_names(folder: Path) -> list[Path]:
     return [folder, *folder.parents[:2]] if is_in_a_set else [folder]
 
 
-def _is_names_file(path: Path) -> bool:
-    if path.name == _NAMES:
-        return not any(map(is_picture, path.parent.glob(f"{path.stem}.*")))
-    return path.suffix == ".names" or path.name == _DESCRIPTION
+def _gives_names(path: Path) -> bool:
+    return is_names_file(path) or path.name == _DESCRIPTION
 
 
 def _holds(path: Path, names: Sequence[str]) -> bool:

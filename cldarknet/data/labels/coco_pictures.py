@@ -16,7 +16,7 @@ _SAMPLE = 200
 
 def locate_pictures(file: Path, names: Sequence[str], root: Path | None) -> list[list[Path]]:
     """For each name, the pictures that it may mean. `root` is the set's folder, if it is known."""
-    entries = [name.replace("\\", "/") for name in names]
+    entries = [_packed(name.replace("\\", "/"), file.parent) for name in names]
     sample = entries[:: len(entries) // _SAMPLE + 1]
     counts = {
         base: sum(os.path.isfile(base / entry) for entry in sample)  # noqa: PTH113
@@ -34,6 +34,15 @@ def locate_pictures(file: Path, names: Sequence[str], root: Path | None) -> list
     for picture in pictures:
         by_name[_plain(picture.name)].append(picture)
     return [own or _best(entry, by_name, file) for own, entry in zip(found, entries, strict=True)]
+
+
+def _packed(entry: str, folder: Path) -> str:
+    """Label Studio names its server's own files, and packs copies of them into `images`."""
+    leads_out = entry.startswith(("../", "/")) or entry[1:3] == ":/"
+    if not leads_out or whole_path(folder / entry).is_relative_to(whole_path(folder)):
+        return entry
+    copy = f"images/{entry.rpartition('/')[2]}"
+    return copy if os.path.isfile(folder / copy) else entry  # noqa: PTH113
 
 
 def _usual_folders(file: Path) -> list[Path]:

@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
 
 from cldarknet.base.errors import CldarknetError
@@ -17,6 +18,7 @@ from cldarknet.formats.annotations.labelme import read_labelme
 from cldarknet.formats.annotations.objects import NO_OBJECTS, Objects
 from cldarknet.formats.annotations.shapes import Labels
 from cldarknet.formats.annotations.voc import read_labelmap, read_voc
+from cldarknet.formats.annotations.yolo import read_yolo
 from cldarknet.formats.labels import Problem, label_files
 
 # Text files are read later, once it is known what their lines hold.
@@ -75,6 +77,55 @@ class Finder:
             self._look_near(folder, own)
         return [self.found[picture] for picture in pictures]
 
+    def rivals(self, pictures: Sequence[Path]) -> tuple[list[list[Labels]], list[Problem]]:
+        """Each picture's labels in the formats that gave way, and a warning if some are broken."""
+        by_folder = defaultdict(list)
+        for picture, own in zip(pictures, self.find(pictures), strict=True):
+            if own and (isinstance(own[0], Path) or own[0].image_id is None):
+                by_folder[picture.parent].append(picture)
+        spare, found, faults = self._spare, {}, []
+        for folder, some in by_folder.items():
+            places = self._nearby.places(folder)
+            texts = [picture for picture in some if isinstance(self.found[picture][0], Path)]
+            own_files, exported = spare._own_labels(folder, texts), self.exported_texts(folder)
+            spare._try_coco_in(places)
+            for picture in some:
+                every = [
+                    *own_files.get(picture, ()),
+                    *spare._listed.get(self.identity(picture), ()),
+                ]
+                every += [read_yolo(f, None) for f in exported.get(picture.stem, ())]
+                faults += [p for labels in every for p in labels.problems if p.is_error]
+                found[picture] = [one for one in every if not any(p.is_error for p in one.problems)]
+        faults += [problem for problem in spare.problems if problem.is_error]
+        advice = "That file is not used, and is not compared with the labels that are."
+        problems = [replace(p, text=f"{p.text} {advice}", is_error=False) for p in faults[:1]]
+        return [found.get(picture, []) for picture in pictures], problems
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it has read or found so far: pictures, and their labels."""
+        texts = (one for own in self.found.values() for one in own if isinstance(one, Path))
+        every = (one for own in self.found.values() for one in own if isinstance(one, Labels))
+        named = filter(None, {labels.objects.file for labels in every})
+        return [*self.found, *texts, *named, *self.coco_pictures, *self._spare.coco_pictures]
+
+    @cached_property
+    def _spare(self) -> "Finder":
+        """It reads the rivals, whose classes and problems are not the set's."""
+        spare = Finder(self._root, self._task)
+        spare._nearby = self._nearby
+        return spare
+
+    def exported_texts(self, folder: Path) -> dict[str, list[Path]]:
+        """CVAT's YOLO export, if it was made without pictures and unpacked among these."""
+        by_stem: dict[str, list[Path]] = defaultdict(list)
+        for place in map(self._nearby.folder, folder.glob("obj_*_data")):
+            for stem in place.files.keys() - place.picture_stems:
+                for file in place.files[stem]:
+                    by_stem[file.stem] += [file] if file.suffix == ".txt" else []
+        return by_stem
+
     def has_tried(self, path: Path) -> bool:
         """As a COCO file."""
         return os.path.realpath(path) in self._seen
@@ -86,22 +137,30 @@ class Finder:
 
     def _look_near(self, folder: Path, pictures: Sequence[Path]) -> None:
         places = self._nearby.places(folder)
-        own_places = [self._nearby.folder(place) for place in _for_own_files(places, folder)]
+        self.found.update(self._own_labels(folder, pictures))
+        for place in places:
+            for file in self._nearby.folder(place).files.get("labelmap", ()):
+                self.listed_names |= dict.fromkeys(read_labelmap(file))
+        if rest := [picture for picture in pictures if not self.found[picture]]:
+            self._try_coco_in(places)
+            for picture in rest:
+                self.found[picture] = self._listed.get(self.identity(picture), ())
+
+    def _own_labels(self, folder: Path, pictures: Sequence[Path]) -> dict[Path, list[Labels]]:
+        places = _for_own_files(self._nearby.places(folder), folder)
+        own_places, found = list(map(self._nearby.folder, places)), {}
         beside = own_places[0] if own_places else None
         for picture in pictures:
             stem = picture.stem.casefold()
             theirs = (one for one in own_places if one is beside or stem not in one.picture_stems)
             files = (file for place in theirs for file in place.files_of(picture))
-            self.found[picture] = list(filter(None, map(self._own_files, files)))
+            found[picture] = list(filter(None, map(self._own_files, files)))
+        return found
+
+    def _try_coco_in(self, places: Sequence[Path]) -> None:
         for place in places:
-            for file in self._nearby.folder(place).files.get("labelmap", ()):
-                self.listed_names |= dict.fromkeys(read_labelmap(file))
-        if rest := [picture for picture in pictures if not self.found[picture]]:
-            for place in places:
-                for file in self._coco_files(self._nearby.folder(place).set_files()):
-                    self._try_coco(file)
-            for picture in rest:
-                self.found[picture] = self._listed.get(self.identity(picture), ())
+            for file in self._coco_files(self._nearby.folder(place).set_files()):
+                self._try_coco(file)
 
     def _coco_files(self, files: Sequence[Path]) -> list[Path]:
         """COCO has a file for each task, all about the same pictures."""

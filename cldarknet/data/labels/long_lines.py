@@ -1,16 +1,16 @@
-"""Lines of YOLO text that were read as polygons, but may be boxes with keypoints.
+"""Lines of YOLO text that were read as polygons, but may be boxes with keypoints, or with ids.
 
 A polygon and a rotated box need not be told apart here, since they give the same upright box.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cldarknet.formats.annotations.objects import Floats, Objects
-from cldarknet.formats.annotations.yolo import SAY_WHICH
-from cldarknet.formats.labels import ROUNDING, Problem
+from cldarknet.formats.annotations.yolo import ONLY_BOXES, SAY_WHICH
+from cldarknet.formats.labels import FAR_OUTSIDE, ROUNDING, Problem
 
 _Line = tuple[Objects, int, Floats]  # its file's objects, its row, and its numbers
 
@@ -29,24 +29,37 @@ def ambiguous_lines(labels: Sequence[Objects]) -> list[Problem]:
                 by_folder[objects.file.parent].append((objects, row, outline[0].ravel()))
     whole = [line for lines in by_folder.values() for line in lines]
     for lines in (whole, *(own for own in by_folder.values() if _SEVERAL <= len(own) < len(whole))):
-        if doubtful := _like_keypoints(lines):
-            objects, row, numbers = doubtful[0]
-            what = f"its {len(numbers) + 1} columns may be a polygon, or a box with keypoints"
-            more = f", and so may {len(doubtful) - 1:,} more lines" if len(doubtful) > 1 else ""
-            return [Problem(f"{objects.where(row)}: {what}{more}. {SAY_WHICH}")]
+        for test, extra, advice in (
+            (_has_keypoints, "keypoints", SAY_WHICH),
+            (_has_an_id, "a score and an id", f"{ONLY_BOXES} {SAY_WHICH}"),
+        ):
+            if doubtful := _mostly(test, lines):
+                objects, row, numbers = doubtful[0]
+                what = f"its {len(numbers) + 1} columns may be a polygon, or a box with {extra}"
+                more = f", and so may {len(doubtful) - 1:,} more lines" if doubtful[1:] else ""
+                return [Problem(f"{objects.where(row)}: {what}{more}. {advice}")]
     return []
 
 
-def _like_keypoints(lines: Sequence[_Line]) -> list[_Line]:
+def _mostly(test: Callable[[Floats], Floats], lines: Sequence[_Line]) -> list[_Line]:
     by_length = defaultdict(list)
     for line in lines:
         by_length[len(line[2])].append(line)
     usual = max(by_length.values(), key=len, default=[])
     if 2 * len(usual) <= len(lines):
         return []
-    numbers = np.array([line[2] for line in usual])
-    fits = np.logical_or.reduce([_holds_its_points(numbers, each) for each in (2, 3)])
+    fits = test(np.array([line[2] for line in usual]))
     return [usual[index] for index in np.flatnonzero(fits)] if fits.mean() >= _MOST else []
+
+
+def _has_keypoints(numbers: Floats) -> Floats:
+    return np.asarray(np.logical_or.reduce([_holds_its_points(numbers, each) for each in (2, 3)]))
+
+
+def _has_an_id(numbers: Floats) -> Floats:
+    """For each line, whether it is a box and two more numbers, of which one is whole."""
+    is_box = (np.abs(numbers[:, :2] - 0.5) + numbers[:, 2:4] / 2 <= 0.5 + FAR_OUTSIDE).all(axis=1)
+    return np.asarray(is_box & (numbers[:, 4:] % 1 == 0).any(axis=1) & (numbers.shape[1] == 6))
 
 
 def _holds_its_points(numbers: Floats, each: int) -> Floats:

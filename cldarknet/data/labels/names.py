@@ -41,6 +41,29 @@ def near_namesakes(names: Sequence[str]) -> list[Problem]:
     ]
 
 
+def names_beside(cfg: StrPath) -> Path:
+    """Weights hold no names, so `init` lists a cfg's classes in this file."""
+    return Path(cfg).with_suffix(".names")
+
+
+def names_of_cfg(cfg: StrPath, classes: int) -> list[str] | None:
+    """A list of another length is some other network's."""
+    names = read_names(file) if (file := names_beside(cfg)).is_file() else []
+    return names if len(names) == classes else None
+
+
+def other_order(data: DataFile, cfg: StrPath, classes: int) -> list[Problem]:
+    """Weights that learnt the set's order would later be read in that of the cfg's names."""
+    names = names_of_cfg(cfg, classes) or []
+    for own, its in partners(names, data.names or ()).items():
+        if own != its:
+            file, source = names_beside(cfg), data.names_file or data.name
+            clash = f"{names[own]!r} is class {own} in {file}, but class {its} in {source}"
+            advice = f"Make a cfg for this set with `cldarknet init`, or give {file} its order."
+            return [Problem(f"{clash}. {advice}")]
+    return []
+
+
 def class_numbers(names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     """The place in `names` of those of `wanted` that it has, in the same or another spelling."""
     exact = {name: place for place, name in reversed(list(enumerate(names)))}
@@ -87,7 +110,7 @@ class NameLists:
         pairs = partners(names, data.names or ())
         is_about_the_set = file.suffix != ".names" or len(pairs) == len(names)
         if data.names and is_about_the_set and any(own != its for own, its in pairs.items()):
-            rivals.insert(0, (tuple(data.names), data.names_file or data.path))
+            rivals.insert(0, (tuple(data.names), data.names_file or data.name))
         self._lists.setdefault(tuple(names), file)
         for other, path in rivals:
             if (k := first_difference(names, other)) is not None:

@@ -1,6 +1,5 @@
 """Labels in a format or a place that is not read, whose pictures would pass for background."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,8 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.base.limits import LARGEST_XML
 from cldarknet.base.text import read_text
 from cldarknet.data.labels.nearby import TABLES, Nearby
+from cldarknet.formats.annotations.coco import CocoFile, read_coco
+from cldarknet.formats.data import is_coco
 from cldarknet.formats.json_results import read_origin
 from cldarknet.formats.labels import Problem
 from cldarknet.media.images.reader import SUFFIXES
@@ -37,11 +38,11 @@ def missing_labels(missing: Sequence[Path], total: int, source: str) -> Problem:
     if len(missing) == total:
         places = f"{first.stem}.txt, .xml or .json beside {first}, or in a `labels` folder"
         other = _possible_labels(first)
-        advice = f" If {other} holds labels, export them as {_FORMATS}." if other else ""
+        advice = f" If {other} holds labels, {_remedy(other)}." if other else ""
         return Problem(f"no picture of {source} has labels, such as {places}.{advice}")
     is_many = len(missing) > _USUAL_BACKGROUND * total
     if is_many and (other := _possible_labels(first, LARGEST_XML + 1)):
-        advice = f"Export them as {_FORMATS}, or give each background picture an empty file."
+        advice = f"If so, {_remedy(other)}. Give each background picture an empty file."
         return Problem(f"{some} may have labels only in {other}. {advice}")
     text = f"{some} have no label file, and count as background. The first is {first}."
     return Problem(text, is_error=False)
@@ -53,6 +54,13 @@ def other_labels(unlabelled: Sequence[Path]) -> Problem | None:
         return None
     image, file = next(iter(unread.items()))
     more = f", and {len(unread) - 1:,} more pictures have such labels" if len(unread) > 1 else ""
+    if _as_coco(file):
+        advice = "Give that file as DATA, or the folder that holds both it and its pictures."
+        return Problem(f"{image} has labels in {file}, which is not used for it{more}. {advice}")
+    if re.search("<(imagesize|pt)>", _text(file)):
+        kind = "the XML of MIT's LabelMe, which CVAT exports as `LabelMe`"
+        advice = f"That is not read. Export the set as {_FORMATS}."
+        return Problem(f"{image} has labels in {file}{more}. They are in {kind}. {advice}")
     kind = "" if file.suffix.lower() == ".txt" else f" {file.suffix[1:].upper()}"
     return Problem(
         f"{image} has{kind} labels in {file}, which is not read{more}. Export them as "
@@ -78,6 +86,11 @@ def unread_labels(pictures: Sequence[Path]) -> dict[Path, Path]:
                     if not boxed_in(file).isdisjoint((picture.name, picture.stem)):
                         found.setdefault(picture, file)
     return found
+
+
+def _remedy(file: Path) -> str:
+    export = f"export them as {_FORMATS}"
+    return f"give it as DATA if it is a COCO file, or else {export}" if is_coco(file) else export
 
 
 def _possible_labels(picture: Path, least_bytes: int = 0) -> Path | None:
@@ -109,8 +122,11 @@ def _boxed_in(file: Path) -> set[str]:
     text = _text(file)
     if file.suffix.lower() in TABLES:
         return set(_boxed_in_table(text))
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return _boxed_in_coco(text)
+    if text and (coco := _as_coco(file)):
+        boxed = (
+            name for name, own in coco.pictures if own.objects.is_ordinary.any() or own.problems
+        )
+        return {_BEFORE_NAME.split(name)[-1] for name in boxed}
     # Elsewhere a picture's boxes follow its name.
     names = list(_names_in(text))
     ends = [*(start for _, start in names[1:]), len(text)]
@@ -118,11 +134,10 @@ def _boxed_in(file: Path) -> set[str]:
     return {name for (name, start), end in pairs if _BOX.search(text, start, end)}
 
 
-def _boxed_in_coco(text: str) -> set[str]:
-    content = json.loads(text)
-    boxed = {one["image_id"] for one in content["annotations"] if not one.get("iscrowd")}
-    files = (one["file_name"] for one in content["images"] if one["id"] in boxed)
-    return {_BEFORE_NAME.split(name)[-1] for name in files}
+def _as_coco(file: Path) -> CocoFile | None:
+    with suppress(CldarknetError):
+        return read_coco(file) if is_coco(file) else None
+    return None
 
 
 def _boxed_in_table(text: str) -> Iterator[str]:

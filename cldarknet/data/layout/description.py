@@ -16,6 +16,7 @@ from cldarknet.formats.data import DataFile, is_description, read_data
 from cldarknet.formats.labels import IMAGE_FOLDERS
 from cldarknet.formats.names import read_names
 from cldarknet.formats.yaml import is_yaml
+from cldarknet.media.discovery import is_picture
 
 log = logger(__name__)
 
@@ -61,7 +62,7 @@ def with_names(data: DataFile, files: Sequence[Path]) -> DataFile:
     """Numbers are names too, but give way to words: tools write them where they have none."""
     if data.names and not are_numbers(data.names):
         return data
-    choices = {p: read_names(p) for p in files if _is_names_file(p.name) and p.stat().st_size}
+    choices = {p: read_names(p) for p in files if is_names_file(p) and p.stat().st_size}
     words = {path: names for path, names in choices.items() if not are_numbers(names)}
     if not choices or (data.names and not words):
         return data
@@ -76,10 +77,17 @@ def names_files(files: Sequence[Path]) -> list[Path]:
     for folder in dict.fromkeys(file.parent for file in files):
         places = [export_of(folder) / "classes.txt"]
         with suppress(OSError):
-            places += sorted(path for path in folder.iterdir() if _is_names_file(path.name))
+            places += sorted(path for path in folder.iterdir() if is_names_file(path))
         for place in filter(os.path.isfile, places):
             found.setdefault(place.absolute(), place)
     return list(found.values())
+
+
+def is_names_file(path: Path) -> bool:
+    """classes.txt may also be the label file of classes.jpg."""
+    if path.name.lower() == "classes.txt":
+        return not any(map(is_picture, path.parent.glob(f"{path.stem}.*")))
+    return path.suffix in (".names", ".labels") and not path.name.startswith(".")
 
 
 def export_of(folder: Path) -> Path:
@@ -96,11 +104,6 @@ def _describes_a_set(path: Path) -> bool:
             keys = "train|names|kpt_shape" + ("|task" if path.stem == "data" else "")
             return not is_own and bool(re.search(rf"""(?im)^[{{"']*({keys})["']? *[:=]""", text))
     return False
-
-
-def _is_names_file(name: str) -> bool:
-    is_named_so = name.endswith((".names", ".labels")) or name.lower() == "classes.txt"
-    return is_named_so and not name.startswith(".")
 
 
 def _with_fullest(data: DataFile, choices: dict[Path, list[str]], advice: str) -> DataFile:

@@ -15,7 +15,7 @@ from cldarknet.data.layout.folders import Contents, contents, left_out
 from cldarknet.data.layout.leftovers import leftovers
 from cldarknet.data.layout.listing import Part, list_pictures
 from cldarknet.formats.annotations.shapes import Labels
-from cldarknet.formats.data import DataFile, is_coco
+from cldarknet.formats.data import DataFile, is_coco, is_description
 from cldarknet.formats.labels import IMAGE_FOLDERS, Problem
 
 
@@ -25,6 +25,7 @@ class Layout:
     finder: Finder
     parts: dict[Split, Part]  # `valid` may be `test` itself, in a set that has no other
     problems: list[Problem] = field(default_factory=list)
+    files: Sequence[Path] = ()  # in a folder, those that describe the set
 
 
 def as_described(data: DataFile, splits: Sequence[Split], task: str | None) -> Layout:
@@ -59,7 +60,8 @@ def of_folder(folder: Path, names: list[str] | None, task: str | None) -> Layout
         roots.append(top := folder.absolute().parent)
         files = [*files, *filter(Path.is_file, top.iterdir()), *top.glob("*/classes.txt")]
         files += top.glob("ImageSets/Main/*.txt")
-    stated = description.description(files, bool(names)) or DataFile(top / "set.data")
+    implied = DataFile(top / "set.data", is_implied=True)
+    stated = description.description(files, bool(names)) or implied
     stated = replace(stated, names=names) if names else description.with_names(stated, files)
     if stated.names:
         below = contents(folder, stated.names)  # a class may be called "backup"
@@ -89,7 +91,13 @@ def of_folder(folder: Path, names: list[str] | None, task: str | None) -> Layout
         text = f"the paths in {stated.path} lead nowhere, so its split is not kept."
         problems.append(Problem(text, is_error=False))
     problems += leftovers(below, own.values(), data, finder)
-    return Layout(replace(data, annotations=[top] if finder.named else []), finder, own, problems)
+    data = replace(data, annotations=[top] if finder.named else [])
+    return Layout(data, finder, own, problems, [*filter(_describes, files), *lists["test"]])
+
+
+def _describes(path: Path) -> bool:
+    is_vocs = "ImageSets" in path.parts or path.name == "labelmap.txt"
+    return is_vocs or is_description(path) or description.is_names_file(path)
 
 
 def _with_tests(
@@ -151,7 +159,9 @@ def _by_groups(
             text = f"{left_out(bare, 'pictures without labels')} Background goes in `train`."
             problems += _without_labels(bare, text, finder)
         groups = labelled
-    if len(kinds) < 2 or kinds == {"", "test"} or kinds == {"", "train"}:
+    elif kinds == {""}:
+        groups = {key: own for key, own in groups.items() if key[0] != "test"}
+    if len(kinds) < 2 or kinds == {"", "train"}:
         return {"train": Part([p for own in groups.values() for p in own], str(folder))}
     own = {name: _part(groups, name, *([""] if name == "train" else [])) for name in SPLITS}
     own["valid"] = own["valid" if "valid" in kinds else "test"]

@@ -37,7 +37,7 @@ def list_pictures(
             problems += below.problems
         elif not os.path.lexists(place):
             advice = "Its paths can start from its own folder."
-            raise CldarknetError(f"{data.path} names {place}, which is not there. {advice}")
+            raise CldarknetError(f"{data.name} names {place}, which is not there. {advice}")
         elif is_picture(place):
             pictures.append(place)
         elif is_coco(place):
@@ -51,5 +51,5 @@ def list_pictures(
                     problems.append(Problem(f"{place}, line {number}: there is no {line}.{advice}"))
                 else:
                     pictures.append(image)
-    sources = [data.path] if any(map(is_picture, places)) or not places else places
+    sources = [data.name] if any(map(is_picture, places)) or not places else places
     return Part(pictures, listed(sources), problems)

@@ -26,6 +26,8 @@ from cldarknet.formats.annotations.values import Record
 from cldarknet.formats.classes import is_background
 from cldarknet.formats.labels import Problem
 
+_CVATS_LICENSES = [{"name": "", "id": 0, "url": ""}]  # as Datumaro, its exporter, writes them
+
 
 @dataclass(frozen=True, kw_only=True)
 class CocoFile:
@@ -60,6 +62,7 @@ def read_coco(path: Path) -> CocoFile | None:
     problems: list[Problem] = []
     used = {annotation.category_id for annotation in annotations}
     names = _names(_list(content, "categories", dict, path), used, path, problems)
+    problems += _settle_crowds(annotations, content.get("licenses") == _CVATS_LICENSES, path)
     by_image: dict[Hashable, list[_Annotation]] = defaultdict(list)
     for annotation in annotations:
         by_image[annotation.image_id].append(annotation)
@@ -77,6 +80,23 @@ def read_coco(path: Path) -> CocoFile | None:
         problems.append(Problem(f"{path}, annotation {first.place}: {fault}"))
     categories = {name: key for key, name in names.items()}
     return CocoFile(path=path, categories=categories, pictures=pictures, problems=problems)
+
+
+def _settle_crowds(annotations: list[_Annotation], is_cvats: bool, path: Path) -> list[Problem]:
+    """CVAT sets `iscrowd` on every mask, to say that it is no polygon. Those become objects."""
+    masks = crowds = 0
+    for index, one in enumerate(annotations):
+        if isinstance(shape := one.shape, Shape) and shape.is_crowd:
+            if is_cvats and isinstance(shape.outline, Rle):
+                annotations[index] = one._replace(shape=shape._replace(is_crowd=False))
+                masks += 1
+            else:
+                crowds += 1
+    if crowds == len(annotations) > 0:
+        advice = "If they are single objects, set `iscrowd` to 0."
+        return [Problem(f"{path}: every annotation is a crowd, so none would count. {advice}")]
+    text = f"{path} is CVAT's, so its masks with `iscrowd` count as single objects: {masks:,}."
+    return [Problem(text, is_error=False)] if masks else []
 
 
 def _list(content: Record, key: str, kind: type, path: Path) -> list[Any]:

@@ -12,11 +12,17 @@ from cldarknet.base.output import MOVE_IT, Origin, Output
 from cldarknet.formats.names import read_names
 
 _HEADING = b"# Written by cldarknet for CVAT; format 1\n"
+_LISTING = "obj.train.txt"
+
+
+def has_index(folder: Path) -> bool:
+    """By the list, since CVAT's export replaces obj.data."""
+    return os.path.lexists(folder / _LISTING)
 
 
 def write_index(folder: Path, pictures: Sequence[Path], names_file: Path) -> None:
     """A set that has its own files of these names keeps them."""
-    data, listing = folder / "obj.data", folder / "obj.train.txt"
+    data, listing = folder / "obj.data", folder / _LISTING
     with file_errors("read", data):
         is_ours = data.is_file() and data.read_bytes().startswith(_HEADING)
     if not is_ours and (os.path.lexists(data) or os.path.lexists(listing)):

@@ -45,14 +45,11 @@ class Labels:
 
     objects: Objects = NO_OBJECTS  # their `class_id` is a place in `classes`
     classes: tuple[int | str, ...] = ()
-    size: tuple[int, int] = (0, 0)  # of the picture: (1, 1) for fractions, (0, 0) if not stated
+    size: tuple[int, int] = (0, 0)  # of the picture: (0, 0) if it is not stated
+    in_fractions: bool = False  # of the picture, and not in pixels
     is_upright: bool = False  # its tool draws on the upright picture, whatever size it states
     image_id: int | str | None = None
     problems: Sequence[Problem] = ()
-
-    @property
-    def in_fractions(self) -> bool:
-        return self.size == (1, 1)
 
 
 def collect(
@@ -61,6 +58,7 @@ def collect(
     unit: str,
     size: tuple[int, int],
     keeps_all: bool = False,
+    in_fractions: bool = False,
 ) -> Labels:
     """A box without size, or a repeated one, is left out unless another scorer `keeps_all`."""
     kept, problems = [], []
@@ -92,7 +90,13 @@ def collect(
         file=file,
         unit=unit,
     )
-    return Labels(objects=objects, classes=tuple(ids), size=size, problems=tuple(problems))
+    return Labels(
+        objects=objects,
+        classes=tuple(ids),
+        size=size,
+        in_fractions=in_fractions,
+        problems=tuple(problems),
+    )
 
 
 @lru_cache(maxsize=4096)

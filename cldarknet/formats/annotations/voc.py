@@ -29,7 +29,7 @@ _FLAGS |= {"1": True, "true": True, "yes": True}
 def read_voc(path: Path) -> Labels | None:
     """None for another kind of XML."""
     root = read_xml(path)
-    if root.tag.lower() != "annotation":
+    if root.tag.lower() != "annotation" or _is_labelmes(root):
         return None
     # VOC counts pixels from 1. CVAT and Label Studio, known by these marks, give edges from 0.
     marks = _text(root, "source", "annotation"), _text(root, "owner", "name")
@@ -43,6 +43,13 @@ def read_labelmap(path: Path) -> list[str]:
     lines = (unquoted(line) for _, line in read_lines(path))
     names = (line.rsplit(":", 3)[0].strip(' "') for line in lines if line.count(":") >= 3)
     return [class_name(name) for name in names if name and not name.startswith("#")]
+
+
+def _is_labelmes(root: Element) -> bool:
+    """MIT's LabelMe has the same root, but points in place of boxes."""
+    polygons = filter(None, (child.find("polygon") for child in root.children))
+    has_its_tags = root.find("imagesize") or any(polygon.find("pt") for polygon in polygons)
+    return bool(has_its_tags) and not any(child.find("bndbox") for child in root.children)
 
 
 def _checked(element: Element, first: int) -> Shape | Problem:

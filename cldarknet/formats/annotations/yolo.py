@@ -16,12 +16,13 @@ from cldarknet.base.errors import CldarknetError
 from cldarknet.base.text import read_lines
 from cldarknet.formats.annotations.objects import Floats
 from cldarknet.formats.annotations.shapes import Labels, Shape, ShapeError, box_around, collect
-from cldarknet.formats.labels import FAR_OUTSIDE, ROUNDING, Boxes, Problem
+from cldarknet.formats.labels import FAR_OUTSIDE, ROUNDING, Problem
 
 SAY_WHICH = (
     "For keypoints, give their `kpt_shape` in DATA, as in `kpt_shape: [17, 3]` in a data.yaml. "
     "For polygons or rotated boxes, give `task: segment` or `task: obb`."
 )
+ONLY_BOXES = "For boxes, keep only the first five columns."
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,7 @@ def read_yolo(
     if difficult:
         hard = _shapes(difficult, classes, long_lines)
         shapes += [s._replace(is_difficult=True) if isinstance(s, Shape) else s for s in hard]
-    return collect(shapes, path or difficult, "line", (1, 1))
-
-
-def read_boxes(path: Path, classes: int | None) -> tuple[Boxes, Sequence[Problem]]:
-    """The good boxes, and what is wrong with the others."""
-    labels = read_yolo(path, classes)
-    boxes = labels.objects.relative_boxes((1, 1))
-    boxes[:, 0] = [labels.classes[place] for place in labels.objects.rows["class_id"]]
-    return boxes, labels.problems
+    return collect(shapes, path or difficult, "line", (0, 0), in_fractions=True)
 
 
 def _shapes(path: Path, classes: int | None, long_lines: LongLines) -> Iterator[Shape | Problem]:
@@ -145,6 +138,8 @@ def _polygon(class_id: int, number: int, values: Sequence[float], long_lines: Lo
     if len(values) % 2 or has_visibilities:
         others = "It may hold keypoints, or end in a score."
         raise ShapeError(f"its {columns} columns are no box and no polygon. {others} {SAY_WHICH}")
+    if len(values) == 6 and max(values[:4]) <= 1 and any(v > 1 and not v % 1 for v in values[4:]):
+        raise ShapeError(f"its 7 columns seem to be a box, a score and an id. {ONLY_BOXES}")
     points: Floats = np.reshape(values, (-1, 2))
     _refuse_pixels(np.abs(points - 0.5).max() > 1.5)  # a corner may well lie outside
     shape = Shape(class_id, number, box_around(points.clip(0, 1)))
