@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+import math
 import os
 import re
 from collections.abc import Callable
@@ -15,7 +16,17 @@ from cldarknet.profiles.catalogue import profile_names
 _Command = Callable[..., None]
 Decorator = Callable[[_Command], _Command]
 
-FRACTION = click.FloatRange(0, 1)
+
+class FloatRange(click.FloatRange):
+    """Click's own lets NaN through, since it is neither too small nor too large."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
+FRACTION = FloatRange(0, 1)
 
 
 def all_of(*decorators: Decorator) -> Decorator:

@@ -1,7 +1,7 @@
 """Everything that is worked out from one model's detections on one labelled set."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,7 @@ class Analysis:
     chosen: Sequence[int]  # the set's classes that count
     tables: Tables
     thresh: float
+    inputs: Sequence[Path] = ()  # the files of the set and the model, which no result may replace
 
     @property
     def names(self) -> list[str]:
@@ -99,10 +100,3 @@ class Analysis:
     @cached_property
     def _all_errors(self) -> Errors:
         return find_errors(self.tables, self.matches, self.thresh)
-
-
-def files_of(dataset: Dataset) -> Iterator[Path | None]:
-    """Those that no result may replace, even by force."""
-    examples = dataset.examples
-    yield from (dataset.path, *{example.objects.file for example in examples})
-    yield from (example.image for example in examples)

@@ -1,10 +1,12 @@
 """`cldarknet.evaluate`, in the two steps that the `map` command takes apart."""
 
 import os
+from pathlib import Path
 
 from cldarknet.base.arguments import check_number
 from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.data.dataset import SPLITS, Split
+from cldarknet.data.labels.names import names_beside
 from cldarknet.data.reader import read_dataset
 from cldarknet.evaluation import matching
 from cldarknet.evaluation.analysis import Analysis
@@ -42,6 +44,8 @@ class Evaluator:
 
     def __init__(self, model: Model, data: StrPath, split: Split, classes: Classes) -> None:
         head, names = model.graph.head if model.task == "pose" else None, model.given_names
+        if model.names is None:
+            names = names_beside(model.file)
         self.dataset = read_dataset(
             data,
             [split],
@@ -53,6 +57,8 @@ class Evaluator:
         )
         self._matching = matching.for_model(self.dataset.description, model)
         self.dataset.stop_at_errors()
+        own = model.file, model.given_weights, names
+        self.inputs = [*self.dataset.files, *(Path(f) for f in own if isinstance(f, str | Path))]
         self.examples = self.dataset.split(split)
         self._split = split if self.dataset.split_source else None
         known = self._matching.names
@@ -70,5 +76,6 @@ class Evaluator:
             chosen=self._chosen,
             tables=Tables(judged, len(self._matching.names)),
             thresh=thresh,
+            inputs=self.inputs,
         )
         return summarise(analysis)

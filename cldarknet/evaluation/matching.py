@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cldarknet.base.errors import CldarknetError, StrPath, logger
+from cldarknet.base.text import listed
 from cldarknet.data.dataset import class_names
+from cldarknet.data.labels.names import names_of_cfg
 from cldarknet.evaluation.tables import NONE, Judged
 from cldarknet.formats.classes import first_difference, numbered, partners
 from cldarknet.formats.data import DataFile
@@ -16,7 +18,7 @@ from cldarknet.models.catalogue import CatalogueEntry, find_model, model_with_we
 
 log = logger(__name__)
 
-_MOST_LISTED = 20
+_MOST = 20  # names in a message
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def for_model(data: DataFile, model: Model) -> Matching:
     if model.given_names is not None or model.given_weights is None:
         return by_name(data, model.labels, model.name)
     if model.names is None:
-        return for_weights(data, model.classes, model.name, model.given_weights)
+        names = names_of_cfg(model.file, model.classes)
+        return for_weights(data, model.classes, model.name, model.given_weights, names)
     return for_other_weights(data, find_model(model.name), model.given_weights)
 
 
@@ -54,26 +57,30 @@ def by_name(data: DataFile, names: Sequence[str], model: object) -> Matching:
         return _by_number(data, len(names), model)
     if not pairs:
         raise CldarknetError(
-            f"no class of {data.path} is one of {model}'s, so there is nothing to score. The set "
-            f"has {_listed(own)}. The model has {_listed(names)}. If these are other words for "
-            "the same classes, give the model's classes in the set's words with --names."
+            f"no class of {data.name} is one of {model}'s, so there is nothing to score. The set "
+            f"has {listed(own, _MOST)}. The model has {listed(names, _MOST)}. If these are other "
+            "words for the same classes, give the model's classes in the set's words with --names."
         )
     found = set(pairs.values())
     if missing := [name for k, name in enumerate(own) if k not in found]:
-        log.warning(f"these classes score 0, since {model} lacks them: {_listed(missing)}.")
+        log.warning(f"these classes score 0, since {model} lacks them: {listed(missing, _MOST)}.")
     if unused := [name for k, name in enumerate(names) if k not in pairs]:
-        log.info(f"The set lacks these of the model's classes: {_listed(unused)}.")
+        log.info(f"The set lacks these of the model's classes: {listed(unused, _MOST)}.")
     return Matching(own, pairs)
 
 
-def for_weights(data: DataFile, classes: int, cfg: StrPath, weights: StrPath) -> Matching:
-    """Weights hold no names. They were trained on the set's, unless they are a known model's."""
-    known = model_with_weights(weights)
-    if known and data.names and len(names := read_names(known.names)) == classes:
+def for_weights(
+    data: DataFile, classes: int, cfg: StrPath, weights: StrPath, names: Sequence[str] | None = None
+) -> Matching:
+    """Weights hold no names. They learnt a known model's, the cfg's `names`, or else the set's."""
+    known, owner = model_with_weights(weights), cfg
+    if known and len(published := read_names(known.names)) == classes:
+        names, owner = published, known.name
+    if names and data.names:
         # Names that stand in their places, or match nothing, may be a translation.
         in_place = all(ours == theirs for ours, theirs in partners(names, data.names).items())
         if len(data.names) != classes or not in_place:
-            return by_name(data, names, known.name)
+            return by_name(data, names, owner)
     return _by_number(data, classes, cfg)
 
 
@@ -84,7 +91,7 @@ def for_other_weights(data: DataFile, model: CatalogueEntry, weights: StrPath) -
     differs = could_be_the_sets and first_difference(names, own) is not None
     if differs and model_with_weights(weights) != model:
         raise CldarknetError(
-            f"{data.path} and {model.name} list other classes, or in another order, and "
+            f"{data.name} and {model.name} list other classes, or in another order, and "
             f"{weights} could have learnt either. Say which with --names: the set's names "
             f"file, or {model.names}."
         )
@@ -98,8 +105,3 @@ def _by_number(data: DataFile, classes: int, model: object) -> Matching:
         advice = "`cldarknet map` matches classes by name if the set has names, and the model too"
         raise CldarknetError(f"{error} {advice}: give its own with --names.") from None
     return Matching(names, {k: k for k in range(classes)})
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,6 +1,7 @@
 """What `evaluate` returns."""
 
 import json
+import os
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cldarknet.base.errors import StrPath
+from cldarknet.base.errors import CldarknetError, StrPath
 from cldarknet.base.output import check_spares_inputs, prepare_folder
 from cldarknet.evaluation import metrics
-from cldarknet.evaluation.analysis import Analysis, files_of
+from cldarknet.evaluation.analysis import Analysis
 from cldarknet.evaluation.coco import CocoScores
 from cldarknet.evaluation.errors import Kind
 from cldarknet.evaluation.judging import NMS
@@ -97,7 +98,7 @@ class Evaluation:
         """Write the report. Without `force`, only an earlier result is replaced."""
         from cldarknet.evaluation.report.page import write_report
 
-        check_spares_inputs(path, files_of(self.analysis.dataset), "name")
+        self._check_place(path)
         source = partial(hash_set, self.analysis.dataset.path)
         drawing = Drawing(path, force, _ADVICE, source, is_named=True)
         prepare_folder(drawing.path.parent)
@@ -106,10 +107,15 @@ class Evaluation:
 
     def save_coco_results(self, path: StrPath, *, force: bool = False) -> Path:
         """Write the detections that were scored, as pycocotools reads them."""
-        check_spares_inputs(path, files_of(self.analysis.dataset), "name")
+        self._check_place(path)
         output = results_file(Path(path), force, _ADVICE)
         coco_results.write(output, self.analysis)
         return output.path
+
+    def _check_place(self, path: object) -> None:
+        if not isinstance(path, str | os.PathLike) or not Path(path).name:
+            raise CldarknetError(f"give the path of a file to write, not {path!r}.")
+        check_spares_inputs(path, self.analysis.inputs, "name")
 
 
 def summarise(analysis: Analysis) -> Evaluation:

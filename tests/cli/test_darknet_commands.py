@@ -146,7 +146,7 @@ def test_nothing_is_lost():
     assert label.read_text() == "0 .5 .5 .1 .1\n"
     run(*TEST, str(image), "-save_labels", "--force")
     assert label.read_text() == ours
-    assert "net.cfg exists" in run(*TEST, str(image), "-out", "net.cfg", status=1).stderr
+    assert "net.cfg is an input" in run(*TEST, str(image), "-out", "net.cfg", status=1).stderr
     assert "is the input" in run(*TEST, "predictions.jpg", status=1).stderr
 
 

@@ -2,18 +2,23 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from cldarknet import Detector
+from cldarknet import Detector, evaluate
 from cldarknet.base.resources import SAMPLE_PHOTO
+from cldarknet.evaluation.report import advice
+from cldarknet.evaluation.result import summarise
+from cldarknet.evaluation.tables import Tables
 from cldarknet.formats.classes import partners
 from cldarknet.formats.names import read_names
 from cldarknet.models.catalogue import BUILT_IN
 from tests.support.builders import random_pixels
 from tests.support.commands import MODEL, records, run
+from tests.support.scoring import judged
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -69,7 +74,7 @@ def test_another_order_and_other_spellings_score_the_same():
     aps, said = scored(*MODEL, "--names", "own.names")
     assert aps == {"unicorn": 0, "couch": expected["sofa"]}
     assert "score 0, since net.cfg lacks them: unicorn." in said
-    assert "model's classes: aeroplane, pottedplant." in said
+    assert "model's classes: aeroplane and pottedplant." in said
     assert "--names" in run("map", "set.data", *MODEL, status=1).stderr
 
     label_with_own_boxes(["0", "1", "2"], {0: 0, 1: 1, 2: 2})
@@ -122,3 +127,27 @@ def test_results_that_would_be_misread_are_refused():
     assert "both be picture 7" in run("detector", "valid", "set.data", *MODEL, status=1).stderr
     Path("set.data").write_text("valid=valid.txt\neval=cocco")
     assert "Use eval=coco" in run("detector", "valid", "set.data", *MODEL, status=1).stderr
+
+
+def test_the_names_beside_a_cfg_are_the_models():
+    label_with_own_boxes(OWN, {0: 0, 1: 1, 2: 2})
+    expected, _ = scored(*MODEL)
+    label_with_own_boxes([OWN[2], OWN[0], OWN[1]], {0: 1, 1: 2, 2: 0})
+    Path("own.names").rename("own.txt")
+    assert scored(*MODEL)[0] != expected
+    shutil.copyfile("own.txt", "net.names")
+    assert scored(*MODEL)[0] == expected
+    result = evaluate(Detector(cfg=MODEL[0], weights=MODEL[1]), "set.data")
+    assert {one.label: one.ap50 for one in result.classes} == expected
+
+
+def test_a_model_without_names_in_another_order_is_told_so():
+    Image.fromarray(random_pixels(64, 32)).save("a.png")
+    write_set(OWN, [(0, 0.5, 0.5, 0.2, 0.2)])
+    result = evaluate(Detector(cfg=MODEL[0], weights=MODEL[1]), "set.data")
+    truths = [(k % 3, 0.05 + k / 15, 0.5, 0.05, 0.2) for k in range(12)]
+    for shift, is_told in ((1, True), (0, False)):
+        picture = judged([((k + shift) % 3, 0.9, *box) for k, *box in truths], truths)
+        shifted = summarise(replace(result.analysis, tables=Tables([picture], 3)))
+        assert ("another order" in advice.verdict(shifted)[0]) == is_told
+        assert not (is_told and advice.findings(shifted))

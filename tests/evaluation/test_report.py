@@ -67,7 +67,7 @@ def test_the_advice_names_the_commonest_error_and_its_class(detector):
     (_, text), *_, (_, last) = advice.findings(result)
     assert f"{result.errors[kind]:,} of its {sum(result.errors.values()):,} errors" in text
     assert f"most is {worst.label}," in text
-    assert last.endswith("largely chance: ant, bee, cat.")
+    assert last.endswith("largely chance: ant, bee and cat.")
 
 
 @pytest.mark.parametrize(("scale", "is_told"), [(1, True), (0.45, False)])

@@ -21,7 +21,7 @@ from cldarknet.tasks.faces.detector import LEAST_SCALE_FACTOR, FaceDetector
 )
 @click.option(
     "--scale-factor",
-    type=click.FloatRange(LEAST_SCALE_FACTOR, 1000),
+    type=options.FloatRange(LEAST_SCALE_FACTOR, 1000),
     default=1.1,
     help="From one size to the next. Lower finds more, slowly.",
 )

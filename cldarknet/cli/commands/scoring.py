@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -9,11 +10,11 @@ import click
 from cldarknet.base.output import check_spares_inputs, choose_another
 from cldarknet.cli import console, options
 from cldarknet.cli.arguments import Arguments, data_and_model, sort_arguments
+from cldarknet.cli.run.inputs import given_files
 from cldarknet.cli.run.outputs import drawing_of_set
 from cldarknet.cli.run.result_files import JsonLines
 from cldarknet.data.dataset import SPLITS, Split
 from cldarknet.data.reader import describe
-from cldarknet.evaluation.analysis import files_of
 from cldarknet.evaluation.evaluator import Evaluator
 from cldarknet.evaluation.report import advice, coco_results, curves, page, plots
 from cldarknet.evaluation.result import Evaluation
@@ -81,7 +82,7 @@ def map_command(
     model = given.load("detect", size)
     evaluator = Evaluator(model, data, split, classes or None)
     for option, name in (("--json", json_path), ("--coco-results", coco_path)):
-        check_spares_inputs(name, files_of(evaluator.dataset), option)
+        check_spares_inputs(name, chain(evaluator.inputs, given_files(option)), option)
     json_lines = JsonLines(json_path, force)
     coco_file = coco_path and results_file(Path(coco_path), force, choose_another("--coco-results"))
     drawings = [] if no_save else [drawing_of_set(Path(output, one), data, force) for one in _SAVED]

@@ -115,7 +115,7 @@ def serve(
     # SIGTERM is such an interrupt too, and the usual end. The files are closed after the service.
     with suppress(KeyboardInterrupt), ExitStack() as files, service:
         sources = _open(given.sources, zoning, Selection(every=every).snapshot_interval(True))
-        check_spares_inputs(events_path, [zoning.path, *(one.path for one in sources)], "--events")
+        check_spares_inputs(events_path, (one.path for one in sources), "--events")
         is_live = any(source.is_fleeting for source in sources)
         events, lock = files.enter_context(EventLines(events_path, force, is_live)), Lock()
 

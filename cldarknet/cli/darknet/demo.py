@@ -39,7 +39,7 @@ _COUNT = click.IntRange(0)
 @flags.dont_show
 @click.option("-dontdraw_bbox", is_flag=True, help="Leave the frames as they are.")
 @click.option("-s", "skip", type=_COUNT, metavar="N", default=0, help="Frames to skip after each.")
-@click.option("-time_limit_sec", type=click.FloatRange(0), metavar="S", help="Stop after this.")
+@click.option("-time_limit_sec", type=options.FloatRange(0), metavar="S", help="Stop after this.")
 @options.path("-out_filename", metavar="VIDEO", help="Save the drawn video.")
 @options.path(
     "-prefix", metavar="P", help="Save the drawn frames as P_00000001.jpg, and open no window."

@@ -24,7 +24,7 @@ _COUNT = click.IntRange(1)
 
 every_option = click.option(
     "--every",
-    type=click.FloatRange(0.001, 10**6),
+    type=options.FloatRange(0.001, 10**6),
     metavar="SECONDS",
     help="Fetch a snapshot address again and again.",
 )
@@ -33,7 +33,7 @@ frame_options = options.all_of(
     click.option("--max-frames", type=_COUNT, metavar="N", help="Stop each source after N frames."),
     click.option(
         "--reconnect",
-        type=click.FloatRange(0),
+        type=options.FloatRange(0),
         metavar="SECONDS",
         default=30.0,
         help="How long a live source may be away.",

@@ -11,11 +11,13 @@ from cldarknet.base.output import (
     Origin,
     Output,
     ReadOrigin,
+    check_spares_inputs,
     choose_another,
     is_stream,
     prepare_folder,
 )
 from cldarknet.cli import console
+from cldarknet.cli.run.inputs import given_files
 from cldarknet.formats.json_results import ARRAY_END, LIVE_ARRAY, LIVE_LINES, read_origin
 from cldarknet.formats.result_logs import (
     COLUMNS,
@@ -51,6 +53,7 @@ class ResultFile:
         self._is_stream = self._goes_on = False
         if not name:
             return
+        check_spares_inputs(name, given_files(option), option)
         path, advice = Path(name), choose_another(option)
         with file_errors("write", path):
             self._is_stream = is_stream(path)

@@ -1,12 +1,13 @@
 """What the scores mean for a model's owner, in plain sentences."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cldarknet.base.text import listed
 from cldarknet.evaluation.coco import has_size
 from cldarknet.evaluation.errors import Kind
 from cldarknet.evaluation.judging import NMS
@@ -44,6 +45,7 @@ _WORTH_TELLING = 0.2  # an error kind's share of all errors
 _WEAK = 0.7  # a score's share of its peers'
 _OFTEN = 0.1  # suspected objects without a label, for each that has one
 _LIKELY = 0.5  # a lower score is no sign of a missing label, however usual it is
+_PLAINLY = 0.8  # of the detections on a class's objects
 _GAIN = 0.02  # of F1, for which a class deserves a threshold of its own
 
 Finding = tuple[str, str]  # a headline, and what follows it
@@ -53,6 +55,12 @@ def verdict(result: "Evaluation") -> Finding:
     pooled, best = result.analysis.pooled, result.best_thresh
     if not pooled.truths:
         return "There is nothing to score.", "These pictures have no labelled objects."
+    if swaps := _other_order(result):
+        return (
+            "The model's classes seem to be in another order than the set's.",
+            f"It nearly always takes {listed(swaps, _MOST_NAMED)}, so these scores mean little. "
+            "List the model's classes in its own order in a file, and give that with --names.",
+        )
     if best is None:
         return (
             "The model finds nothing at any threshold.",
@@ -69,7 +77,7 @@ def verdict(result: "Evaluation") -> Finding:
 
 def findings(result: "Evaluation") -> list[Finding]:
     """The weightiest first."""
-    if result.best_thresh is None:
+    if result.best_thresh is None or _other_order(result):
         return []
     topics = _errors, _labels, _weak_classes, _sizes, _own_thresholds, _thin_evidence
     return [finding for topic in topics for finding in topic(result)]
@@ -97,6 +105,23 @@ def confused_pairs(result: "Evaluation") -> list[tuple[str, str, int]]:
     errors = errors[errors.kind == Kind.WRONG_CLASS]
     pairs = Counter(zip(errors.true_class.tolist(), errors.found_class.tolist(), strict=True))
     return [(names[true], names[found], count) for (true, found), count in pairs.most_common()]
+
+
+def _other_order(result: "Evaluation") -> list[str]:
+    """Classes that each nearly always get one other's name, which is as seldom used rightly."""
+    pairs, right = confused_pairs(result), {o.label: o.recall * o.truths for o in result.classes}
+    seen = Counter[str]()
+    for true, _, count in pairs:
+        seen[true] += count
+    swaps = [
+        (true, found, count)
+        for true, found, count in pairs
+        if count >= _PLAINLY * (seen[true] + right.get(true, 0))
+        and right.get(found, 0) <= (1 - _PLAINLY) * count
+    ]
+    is_one_to_one = len({found for _, found, _ in swaps}) == len(swaps) > 1
+    is_sure = is_one_to_one and sum(count for *_, count in swaps) >= _FEW
+    return [f"{true} for {found}" for true, found, _ in swaps] if is_sure else []
 
 
 def _errors(result: "Evaluation") -> Iterator[Finding]:
@@ -128,7 +153,8 @@ def _labels(result: "Evaluation") -> Iterator[Finding]:
         yield (
             "Some objects seem to have no label.",
             "The model is as sure of many detections without a label as of those with one: "
-            f"{_listed(patchy)}. If they are real, the model is better than its scores.",
+            f"{listed(patchy, _MOST_NAMED)}. If they are real, the model is better than its "
+            "scores.",
         )
 
 
@@ -137,14 +163,14 @@ def _weak_classes(result: "Evaluation") -> Iterator[Finding]:
     known = set(analysis.matching.pairs.values())
     scored = [(k in known, one) for k, one in zip(analysis.chosen, result.classes, strict=True)]
     if lacking := [one.label for is_known, one in scored if one.truths and not is_known]:
-        yield "The model lacks some classes.", f"They score 0: {_listed(lacking)}."
+        yield "The model lacks some classes.", f"They score 0: {listed(lacking, _MOST_NAMED)}."
     judged = [one for is_known, one in scored if is_known and one.truths >= _FEW]
     judged.sort(key=lambda one: one.ap50)
     if weak := [f"{o.label} ({o.ap50:.2f})" for o in judged if o.ap50 < _WEAK * result.map50]:
         yield (
             "Some classes are much weaker than the rest.",
-            f"Against a mean AP@0.5 of {result.map50:.2f}, these lag: {_listed(weak)}. More "
-            "labelled examples of them should help most.",
+            f"Against a mean AP@0.5 of {result.map50:.2f}, these lag: "
+            f"{listed(weak, _MOST_NAMED)}. More labelled examples of them should help most.",
         )
 
 
@@ -169,10 +195,10 @@ def _own_thresholds(result: "Evaluation") -> Iterator[Finding]:
     gains = [(one.best_f1 - own.counts(result.best_thresh or 0).f1, one) for one, own in pairs]
     gains.sort(key=lambda pair: -pair[0])
     apart = [one for gain, one in gains if gain >= _GAIN and one.truths >= _FEW]
-    if apart:
+    if own := [f"{one.best_thresh:g} for {one.label}" for one in apart]:
         yield (
             "Some classes do better at a threshold of their own.",
-            f"Use {_listed([f'{one.best_thresh:g} for {one.label}' for one in apart])}.",
+            f"Use {listed(own, _MOST_NAMED)}.",
         )
 
 
@@ -181,10 +207,5 @@ def _thin_evidence(result: "Evaluation") -> Iterator[Finding]:
         yield (
             "Some scores rest on few objects.",
             f"These classes have fewer than {_FEW} here, so their scores and thresholds are "
-            f"largely chance: {_listed(thin)}.",
+            f"largely chance: {listed(thin, _MOST_NAMED)}.",
         )
-
-
-def _listed(items: Sequence[str]) -> str:
-    rest = len(items) - _MOST_NAMED
-    return ", ".join(items[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
