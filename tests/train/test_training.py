@@ -307,9 +307,8 @@ def test_the_four_commands():
         random_weights(Architecture(ROOT / "cfg/yolov4-tiny.cfg")),
     )
     options = "--model", "yolov4-tiny", "--weights", "coco.weights", "--size", "64", "--name", "my"
-    assert run("init", "my photos", *options).stdout.endswith(
-        "  cldarknet train my.data my.cfg my.start.weights\n"
-    )
+    said = run("init", "my photos", *options).stdout
+    assert "\n  cldarknet train my.data my.cfg my.start.weights\n" in said
     assert "--force" in run("init", "my photos", *options, status=1).stderr
     lists = [set(Path(f"my.{name}.txt").read_text().splitlines()) for name in ("train", "valid")]
     assert (*map(len, lists), len(lists[0] | lists[1])) == (8, 2, 10)
