@@ -93,7 +93,7 @@ def _names(device: Device) -> str:
 
 def _as_asked(device: Device) -> Device:
     profile = os.environ.get("CLDARKNET_PROFILE", "").strip().lower()
-    binary = os.environ.get("CLDARKNET_BINARY")
+    binary = os.environ.get("CLDARKNET_BINARY") or None
     if device.is_forced or not (profile or binary):
         return device
     return device.with_profile(profile or "fpga", binary)
