@@ -203,4 +203,6 @@ def test_a_live_sources_events_have_the_time_of_day_and_add_to_the_log():
     assert 0 < lengths[0] < lengths[1]
     assert {one["name"] for one in found} == {"picture"}
     assert all(datetime.fromisoformat(one["timestamp"]).tzinfo for one in found)
-    assert all(frames_of(path) for path in {one["clip"] for one in found})
+    assert all(frames_of(path) for path in {one["clip"] for one in found if "clip" in one})
+    # Only the run's end, after the recording, can show that a missed object has left.
+    assert {one["event"] for one in found if "clip" not in one} <= {"leave"}
